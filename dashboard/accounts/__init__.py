@@ -1,0 +1,1 @@
+"""Users, roles, SSH keys, API tokens and projects."""

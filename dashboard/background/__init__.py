@@ -1,0 +1,1 @@
+"""Job dispatch and the sweep. Apps register their jobs here."""

@@ -1,0 +1,1 @@
+"""What every app shares: refusals, transactions, encryption, paging and display helpers."""

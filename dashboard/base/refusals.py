@@ -1,0 +1,46 @@
+"""Reasons to turn a caller down. An action raises one; the page, the API and the command each show it their way."""
+
+from typing import Any
+
+from scheduler_core.model.errors import InvalidInput, LockedField
+
+
+class Refusal(Exception):
+    """`extra` joins `detail` and `code` in the API's reply."""
+
+    status: int
+    code: str
+
+    def __init__(self, message: str, **extra: Any) -> None:
+        super().__init__(message)
+        self.extra = extra
+
+
+class Forbidden(Refusal):
+    status, code = 403, "forbidden"
+
+
+class Locked(Forbidden):
+    code = "locked"
+
+
+class NotFound(Refusal):
+    status, code = 404, "not_found"
+
+
+class Conflict(Refusal):
+    status, code = 409, "conflict"
+
+
+class TooLarge(Refusal):
+    status, code = 413, "too_large"
+
+
+class Invalid(Refusal):
+    status, code = 422, "invalid"
+
+
+def as_refusal(error: Refusal | InvalidInput) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    return (Locked if isinstance(error, LockedField) else Invalid)(str(error), fields=list(error.fields))

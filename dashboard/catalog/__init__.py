@@ -1,0 +1,1 @@
+"""Machine templates and generic sizes."""

@@ -1,0 +1,1 @@
+"""The query form and saved queries."""

@@ -1,0 +1,4 @@
+from django.urls import URLPattern
+
+app_name = "composer"
+urlpatterns: list[URLPattern] = []

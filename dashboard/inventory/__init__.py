@@ -1,0 +1,1 @@
+"""Sources, their readings, claims, server groups and history."""

@@ -1,0 +1,1 @@
+"""The socket that keeps pages current. Apps register their fragments here."""

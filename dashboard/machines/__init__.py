@@ -1,0 +1,1 @@
+"""Launching, claims, reconciling and events."""

@@ -1,0 +1,145 @@
+"""Django's settings, from the NODEYARD_* environment variables."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+import platformdirs
+
+from dashboard import data_folder
+
+# Lets annotations such as ModelAdmin[Machine] run.
+django_stubs_ext.monkeypatch()
+
+env = environ.Env()
+env.prefix = "NODEYARD_"
+
+_package = Path(__file__).resolve().parent
+# A wheel carries templates and static files inside the package; a checkout has them beside it.
+ASSETS_DIR = _package / "_bundled" if (_package / "_bundled").is_dir() else _package.parent
+DATA_DIR = Path(env.str("DATA_DIR", "") or platformdirs.user_data_dir("nodeyard")).expanduser().resolve()
+data_folder.prepare(DATA_DIR)
+
+SITE_URL: str = env.str("URL", "").rstrip("/")
+LOCAL_RUNTIME: str = env.str("LOCAL_RUNTIME", "auto").strip().lower() or "auto"
+SECRET_KEY = env.str("SECRET_KEY", "") or data_folder.stored_secret_key(DATA_DIR)
+DEBUG = False
+
+_site = urlsplit(SITE_URL)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *([_site.hostname] if _site.hostname else [])]
+CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"] if _site.hostname else []
+# Cookies ignore ports, so Django's default names would clash with other sites on localhost.
+SESSION_COOKIE_NAME = "nodeyard_session"
+CSRF_COOKIE_NAME = "nodeyard_csrf"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+
+INSTALLED_APPS = [
+    "dashboard.overview",
+    "dashboard.composer",
+    "dashboard.machines",
+    "dashboard.search",
+    "dashboard.catalog",
+    "dashboard.inventory",
+    "dashboard.accounts",
+    "dashboard.live",
+    "dashboard.background",
+    "dashboard.base",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_htmx",
+    "ninja",
+    "template_partials",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "dashboard.base.middleware.RefusalMiddleware",
+]
+
+ROOT_URLCONF = "dashboard.urls"
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS_DIR / "static"]
+SERVESTATIC_USE_FINDERS = True
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "nodeyard.sqlite3",
+        "OPTIONS": {
+            # A deferred transaction that reads and then writes fails at once under contention instead of waiting.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            # With less than FULL, a power cut can lose the row of a machine that exists.
+            "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=FULL",
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+AUTH_USER_MODEL = "accounts.User"
+LOGIN_URL = "accounts:login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "accounts:login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:", "blob:"],
+        # Plotly writes its own style sheet, and bars take their width from a style attribute.
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # A refusal is an answer to its caller, not news for the operator.
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

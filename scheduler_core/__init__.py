@@ -1,0 +1,1 @@
+"""Plain Python that never imports Django: the model, placement, file formats and providers."""

@@ -1,0 +1,1 @@
+"""Machine states, and the step that follows from what a provider reports."""

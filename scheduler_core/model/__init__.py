@@ -1,0 +1,1 @@
+"""The nouns: nodes, workloads, requests and their units."""

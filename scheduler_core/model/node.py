@@ -1,0 +1,97 @@
+"""Hardware as a source reports it, and the work that holds parts of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+NodeStatus = Literal["up", "standby", "draining", "down"]
+GroupPolicy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    """One card, or one MIG instance. Its index is its place in `Node.gpus`."""
+
+    model: str = ""  # as the source reports it
+    vendor: str = ""  # empty when the source does not say
+    memory_gib: float | None = None  # nominal: a card that reports 81,559 MiB has 80
+    device_id: str = ""  # the source's own handle, such as a UUID or a PCI address
+    # What the source knows apart from workloads: "blocked" is working but out of our reach.
+    condition: Literal["ok", "blocked", "offline"] = "ok"
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """Something that holds part of a node: other people's work, or one of our claims.
+
+    A source reports our machines under their machine id, so that they are counted once.
+    """
+
+    id: str
+    owner: str = ""
+    name: str = ""
+    cpus: float = 0
+    memory_gib: float = 0
+    disk_gib: float = 0
+    gpus: float = 0  # whole cards, or under 1 for a share of one card
+    cards: tuple[int, ...] = ()  # which cards; empty when the source gives only a count
+    group: str = ""  # the server group that a claim joined
+
+
+@dataclass(frozen=True, slots=True)
+class GridFacts:
+    """What the ThreeFold Grid says of a node. Other nodes have none, and match no filter on them."""
+
+    node_id: int
+    twin_id: int
+    farm_id: int
+    farm_name: str = ""
+    certification_type: str = ""
+    free_ips: int = 0
+    free_hdd_gib: float = 0
+    classic: bool = True  # a light node has no public IP, Yggdrasil or WireGuard
+    ipv4: bool = False
+    ipv6: bool = False
+    domain: bool = False
+    dedicated: bool = False
+    rentable: bool = False
+    rented: bool = False
+    available: bool = True  # healthy, and open to the source's twin
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """One reading of one node. `None` is a figure that the source does not report, never zero."""
+
+    name: str
+    cpus: float
+    memory_gib: float | None = None
+    disk_gib: float | None = None
+    gpus: tuple[Gpu, ...] = ()
+    kind: Literal["host", "offer"] = "host"
+    status: NodeStatus = "up"
+    ip: str | None = None
+    region: str | None = None
+    country: str | None = None
+    city: str | None = None
+    cell: str | None = None
+    instance_type: str | None = None  # a cloud's own name for this hardware
+    usd_per_hour: float | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    workloads: tuple[Workload, ...] = ()
+    # Kept back for the system itself: never free, and held by nobody.
+    reserved_cpus: float = 0
+    reserved_memory_gib: float = 0
+    reserved_disk_gib: float = 0
+    grid: GridFacts | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServerGroup:
+    """`members` are the ids of other people's workloads; our claims name their group themselves."""
+
+    id: str
+    name: str
+    policy: GroupPolicy
+    max_server_per_host: int | None = None
+    members: tuple[str, ...] = ()

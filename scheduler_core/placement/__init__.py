@@ -1,0 +1,1 @@
+"""Where a machine fits and why. No I/O and no clock."""
