@@ -1,0 +1,26 @@
+"""Reads a file of nodes. The format is chosen here, and from the content alone."""
+
+import re
+from pathlib import Path
+
+from scheduler_core.formats.headings import Schema
+from scheduler_core.formats.json_records import parse_json
+from scheduler_core.formats.node_json import read_node_json
+from scheduler_core.formats.node_records import MAX_NODES, NODE_FIELDS, read_nodes
+from scheduler_core.formats.raw_files import MAX_FILE_BYTES, decode, read_bytes
+from scheduler_core.formats.tables import Table
+from scheduler_core.model.source import Inventory
+
+__all__ = ["MAX_FILE_BYTES", "MAX_NODES", "read_node_file"]
+
+# A table's title may start with a bracket too, as in "[Draft] Our servers".
+_STARTS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\{|\[\s*+[]\[{"])')
+_NODE_TABLE = Schema(*NODE_FIELDS)
+
+
+def read_node_file(path: Path) -> Inventory:
+    """All of a CSV, TSV, xlsx or JSON file, or InvalidInput with the place of its first fault."""
+    data = read_bytes(path)
+    if _STARTS_AS_JSON.match(data):
+        return read_node_json(parse_json(decode(data)))
+    return Inventory(read_nodes(Table(data, _NODE_TABLE, "nodes", MAX_NODES).rows))

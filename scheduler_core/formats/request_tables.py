@@ -1,0 +1,73 @@
+"""Reads the requests that `simulate` replays."""
+
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from scheduler_core.formats.headings import Field, Schema
+from scheduler_core.formats.node_records import CPUS, DISK, GPU_MEMORY, GPUS, MEMORY
+from scheduler_core.formats.numbers import NO_UNITS
+from scheduler_core.formats.raw_files import read_bytes
+from scheduler_core.formats.records import Record
+from scheduler_core.formats.tables import Table
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.request import Resources
+
+MAX_REQUESTS = 1_000_000
+
+_REQUEST_TABLE = Schema(
+    Field("name", ["request"], required=True),
+    CPUS,
+    MEMORY,
+    DISK,
+    GPUS,
+    Field("gpu_milli", units=NO_UNITS),
+    Field("gpu_models", ["gpu_spec", "gpu_model"]),
+    GPU_MEMORY,
+)
+
+
+def read_request_table(path: Path) -> list[tuple[str, Resources]]:
+    """Each request's name and resources, in row order. Names may repeat."""
+    table = Table(read_bytes(path), _REQUEST_TABLE, "requests", MAX_REQUESTS)
+    if len(table.columns) == 1:
+        raise InvalidInput('The table has no column of resources, such as "cpus", "memory_gib" or "gpus".')
+    return [(row.required_text("name"), _resources(row)) for row in table.rows]
+
+
+def _resources(row: Record) -> Resources:
+    gpus = _gpus(row)
+    wants_cards = gpus != 0
+    models = [model.strip() for model in re.split("[|,;]", row.text("gpu_models") or "") if model.strip()]
+    try:
+        return Resources(
+            cpus=row.number("cpus"),
+            memory_gib=row.number("memory_gib"),
+            disk_gib=row.number("disk_gib"),
+            gpus=gpus or None,
+            gpu_models=list(dict.fromkeys(models)) if models and wants_cards else None,
+            gpu_memory_gib=row.number("gpu_memory_gib") if wants_cards else None,
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if first["loc"]:
+            raise row.fault(str(first["loc"][0]), f"cannot be requested: {reason}") from error
+        raise InvalidInput(f"{row.place()}: {reason}.") from error
+
+
+def _gpus(row: Record) -> float | None:
+    """The openb trace gives a number of cards, and in `gpu_milli` the thousandths that it takes of each."""
+    cards, thousandths = row.cards_or_share("gpus"), row.count("gpu_milli")
+    if cards == 0 or thousandths is None:
+        return cards
+    if cards is None and thousandths <= 1000:
+        return thousandths / 1000
+    if not 0 < thousandths <= 1000:
+        raise row.fault("gpu_milli", "must be from 1 to 1000, the thousandths of each card")
+    if thousandths == 1000:
+        return cards
+    if cards != 1:
+        raise row.fault("gpu_milli", "is a share, which can be asked of exactly one card")
+    return thousandths / 1000
