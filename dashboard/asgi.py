@@ -1,0 +1,40 @@
+"""The whole server as one ASGI application: pages, the socket, and background work for as long as it runs."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.core.asgi import get_asgi_application
+from django.urls import path, re_path
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
+pages = get_asgi_application()
+
+# These import models, which Django allows only from here on.
+from dashboard.background import runner  # noqa: E402
+from dashboard.live.consumer import LiveConsumer  # noqa: E402
+from dashboard.live.topics import Publisher  # noqa: E402
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+
+
+async def lifespan(scope: Any, receive: Receive, send: Send) -> None:
+    await receive()
+    publisher = asyncio.create_task(Publisher().run())
+    runner.start()
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await asyncio.to_thread(runner.stop)
+    publisher.cancel()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+async def no_such_socket(scope: Any, receive: Receive, send: Send) -> None:
+    await send({"type": "websocket.close"})
+
+
+sockets: list[Any] = [path("live", LiveConsumer.as_asgi()), re_path("", no_such_socket)]  # type: ignore[arg-type]
+application = ProtocolTypeRouter({"http": pages, "websocket": URLRouter(sockets), "lifespan": lifespan})

@@ -1,0 +1,41 @@
+"""The work that apps register in their `jobs` modules."""
+
+import time
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Job:
+    """`due` lists the keys to `run` now, each with its lane. A lane has threads of its own, so it holds up no other."""
+
+    run: Callable[[Any], object]
+    due: Callable[[], Iterable[tuple[Hashable, str]]]
+
+
+JOBS: list[Job] = []
+
+
+def register(job: Job) -> Job:
+    JOBS.append(job)
+    return job
+
+
+def every(seconds: float) -> Callable[[Callable[[], None]], Callable[[], None]]:
+    """Run a function at start and then at this interval."""
+
+    def decorate(function: Callable[[], None]) -> Callable[[], None]:
+        next_at = 0.0
+
+        def due() -> list[tuple[None, str]]:
+            nonlocal next_at
+            if time.monotonic() < next_at:
+                return []
+            next_at = time.monotonic() + seconds
+            return [(None, function.__name__)]
+
+        register(Job(lambda _: function(), due))
+        return function
+
+    return decorate
