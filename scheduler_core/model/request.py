@@ -1,113 +1,184 @@
 """The request: one object for the composer, saved queries, templates and the API."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from scheduler_core.model.field_types import (
+    LOWER_CASE,
+    UPPER_CASE,
+    Cpus,
+    Gib,
+    Gpus,
+    Image,
+    Labels,
+    LongText,
+    Name,
+    Script,
+    Several,
+    Subnet,
+    Text,
+    TimeLimit,
+    Timeout,
+    Usd,
+    Uuid,
+    Whole,
+)
+from scheduler_core.model.query import parse_query
 
 Policy = Literal["headroom", "cheapest", "spread", "first_fit"]
 
+CLOUDS = ("local", "ssh", "file", "kubernetes", "openstack", "aws", "gcp", "azure", "threefold", "prices")
+_CLOUD_ALIASES = {"az": "azure", "k8s": "kubernetes"}
+# On OpenStack's wire these would overwrite a named hint.
+_RESERVED_HINTS = frozenset(
+    {"group", "same_host", "different_host", "query", "build_near_host_ip", "cidr", "target_cell", "different_cell"}
+)
+_MAX_FIELDS = 100
+
 
 class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_null(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, Mapping):
+            return data
+        if len(data) > _MAX_FIELDS:
+            raise ValueError(f"must have at most {_MAX_FIELDS} fields")
+        return {name: None if isinstance(value, str) and not value.strip() else value for name, value in data.items()}
 
 
 class Resources(Part):
-    cpus: float | None = None
-    memory_gib: float | None = None
-    disk_gib: float | None = None
-    gpus: float | None = None
-    gpu_models: list[str] | None = None
-    gpu_memory_gib: float | None = None
+    cpus: Cpus | None = None
+    memory_gib: Gib | None = None
+    disk_gib: Gib | None = None
+    gpus: Gpus | None = None
+    gpu_models: Several[Text] | None = None
+    gpu_memory_gib: Gib | None = None
 
 
 class Filters(Part):
-    sources: list[str] | None = None
-    max_usd_per_hour: float | None = None
-    certification_type: str | None = None
-    city: str | None = None
-    country: str | None = None
+    sources: Several[Text] | None = None
+    max_usd_per_hour: Usd | None = None
+    certification_type: Text | None = None
+    city: Text | None = None
+    country: Text | None = None
     dedicated: bool | None = None
     domain: bool | None = None
-    farm_ids: list[int] | None = None
-    farm_name: str | None = None
-    free_ips: int | None = None
+    farm_ids: Several[Whole] | None = None
+    farm_name: Text | None = None
+    free_ips: Whole | None = None
     gpu_available: bool | None = None
-    gpu_device_id: str | None = None
-    gpu_device_name: str | None = None
-    gpu_vendor_id: str | None = None
-    gpu_vendor_name: str | None = None
+    gpu_device_id: Text | None = None
+    gpu_device_name: Text | None = None
+    gpu_vendor_id: Text | None = None
+    gpu_vendor_name: Text | None = None
     has_gpu: bool | None = None
-    hru: float | None = None
+    hru: Gib | None = None
     ipv4: bool | None = None
     ipv6: bool | None = None
-    mru: float | None = None
-    node_id: int | None = None
+    mru: Gib | None = None
+    node_id: Whole | None = None
     rentable: bool | None = None
     rented: bool | None = None
-    sru: float | None = None
-    twin_id: int | None = None
+    sru: Gib | None = None
+    twin_id: Whole | None = None
     wireguard: bool | None = None
     ygg: bool | None = None
 
 
 class Hints(Part):
-    additional_properties: dict[str, str] | None = None
-    build_near_host_ip: str | None = None
-    different_hosts: list[str] | None = None
-    group: str | None = None
+    additional_properties: Labels | None = None
+    build_near_host_ip: Subnet | None = None
+    different_hosts: Several[Uuid] | None = None
+    group: Uuid | None = None
     queries: list[Any] | None = None
-    same_hosts: list[str] | None = None
-    target_cell: str | None = None
+    same_hosts: Several[Uuid] | None = None
+    target_cell: Text | None = None
+
+    @field_validator("additional_properties")
+    @classmethod
+    def _no_reserved_key(cls, properties: dict[str, str] | None) -> dict[str, str] | None:
+        if reserved := _RESERVED_HINTS.intersection(key.lower() for key in properties or ()):
+            raise ValueError(f"must not hold the key {min(reserved)}, which OpenStack keeps for a hint of its own")
+        return properties
+
+    @field_validator("queries")
+    @classmethod
+    def _is_a_query(cls, query: list[Any] | None) -> list[Any] | None:
+        if query:
+            parse_query(query)
+        return query
 
 
 class NodeAffinity(Part):
-    key: str
-    operator: Literal["IN", "NOT_IN"]
-    values: list[str]
+    key: Text
+    operator: Annotated[Literal["IN", "NOT_IN"], UPPER_CASE]
+    values: Annotated[Several[Text], Field(min_length=1)]
 
 
 class Scheduling(Part):
     automatic_restart: bool | None = None
-    instance_termination_action: Literal["STOP", "DELETE"] | None = None
-    max_run_duration: float | None = None  # seconds
-    min_node_cpus: int | None = None
-    node_affinities: list[NodeAffinity] | None = None
-    on_host_maintenance: Literal["MIGRATE", "TERMINATE"] | None = None
+    instance_termination_action: Annotated[Literal["STOP", "DELETE"], UPPER_CASE] | None = None
+    max_run_duration: TimeLimit | None = None  # seconds
+    min_node_cpus: Whole | None = None
+    node_affinities: Several[NodeAffinity] | None = None
+    on_host_maintenance: Annotated[Literal["MIGRATE", "TERMINATE"], UPPER_CASE] | None = None
     preemptible: bool | None = None
-    provisioning_model: Literal["STANDARD", "SPOT"] | None = None
+    provisioning_model: Annotated[Literal["STANDARD", "SPOT"], UPPER_CASE] | None = None
 
 
 class Timeouts(Part):
-    create: float | None = None  # seconds
-    delete: float | None = None
+    create: Timeout | None = None  # seconds
+    delete: Timeout | None = None
 
 
 class MachineOptions(Part):
-    aws_security_group: str | None = None
-    aws_subnet_id: str | None = None
-    cloud: str | None = None
-    image: str | None = None
-    instance_gpu: str | None = None
-    instance_hdd_size: float | None = None
-    instance_permission_set: str | None = None
-    instance_type: str | None = None
-    kubernetes_node_selector: dict[str, str] | None = None
-    machine_id: str | None = None
-    metadata: dict[str, str] | None = None
-    name: str | None = None
-    region: str | None = None
+    aws_security_group: Text | None = None
+    aws_subnet_id: Text | None = None
+    cloud: Text | None = None
+    image: Image | None = None
+    instance_gpu: Text | None = None
+    instance_hdd_size: Gib | None = None
+    instance_permission_set: LongText | None = None
+    instance_type: Text | None = None
+    kubernetes_node_selector: Labels | None = None
+    machine_id: Text | None = None
+    metadata: Labels | None = None
+    name: Name | None = None
+    region: Text | None = None
     spot: bool | None = None
-    spot_price: float | None = None
-    ssh_private: str | None = None
-    startup_script: str | None = None
+    spot_price: Usd | None = None
+    ssh_private: str | None = Field(default=None, repr=False)
+    startup_script: Script | None = Field(default=None, repr=False)
     timeouts: Timeouts | None = None
+
+    @field_validator("cloud")
+    @classmethod
+    def _is_a_source_kind(cls, cloud: str | None) -> str | None:
+        if cloud is None:
+            return None
+        kind = _CLOUD_ALIASES.get(cloud.lower(), cloud.lower())
+        if kind not in CLOUDS:
+            raise ValueError(f"must be a kind of source: {', '.join(CLOUDS)}. A source's name goes in filters.sources")
+        return kind
+
+    @field_validator("spot_price", mode="before")
+    @classmethod
+    def _minus_one_is_no_ceiling(cls, price: Any) -> Any:
+        return None if price in (-1, "-1") else price
 
 
 class Request(Part):
-    template: str | None = None
+    template: Name | None = None
     resources: Resources = Resources()
     filters: Filters = Filters()
     hints: Hints = Hints()
     scheduling: Scheduling = Scheduling()
     machine: MachineOptions = MachineOptions()
-    policy: Policy | None = None
+    policy: Annotated[Policy, LOWER_CASE] | None = None

@@ -1,0 +1,20 @@
+"""The templates that a new installation starts with."""
+
+from dashboard.catalog.models import MachineTemplate
+
+_STARTERS: dict[str, tuple[str, dict[str, int]]] = {
+    "small": ("A shell, a script or a small service.", {"cpus": 1, "memory_gib": 1}),
+    "medium": ("Development, builds and notebooks.", {"cpus": 4, "memory_gib": 16}),
+    "large": ("Data preparation and heavy builds.", {"cpus": 16, "memory_gib": 64}),
+    "gpu-1": ("One GPU of any model, for experiments and inference.", {"gpus": 1, "cpus": 4, "memory_gib": 16}),
+    "gpu-2": ("Two GPUs on one node, for fine-tuning.", {"gpus": 2, "cpus": 16, "memory_gib": 64}),
+    "gpu-8": ("Eight GPUs on one node, for training.", {"gpus": 8, "cpus": 64, "memory_gib": 256}),
+}
+
+
+def install_starters() -> None:
+    """A template that already has a starter's name is left as it is."""
+    for name, (description, resources) in _STARTERS.items():
+        MachineTemplate.objects.get_or_create(
+            name__iexact=name, defaults={"name": name, "description": description, "request": {"resources": resources}}
+        )
