@@ -1,13 +1,43 @@
 """The HTTP API: each app's routes under one token check and one shape of error."""
 
-from ninja import NinjaAPI
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
 
 from dashboard.accounts import api as accounts
+from dashboard.accounts.tokens import TokenAuth
+from dashboard.base.api_errors import StrictJsonParser, add_error_handlers, unauthorized_reply
 from dashboard.catalog import api as catalog
 from dashboard.inventory import api as inventory
 from dashboard.machines import api as machines
 from dashboard.search import api as search
 
-api = NinjaAPI(title="Nodeyard", version="1")
+token_auth = TokenAuth()
+
+
+def _for_users(view: Callable[..., HttpResponse]) -> Any:
+    """The API's description is open to a token, and to a signed-in browser."""
+
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if request.user.is_authenticated or token_auth(request):
+            return view(request)
+        return unauthorized_reply() if request.path.endswith(".json") else redirect_to_login(request.path)
+
+    return guarded
+
+
+api = NinjaAPI(
+    title="Nodeyard",
+    version="1",
+    auth=token_auth,
+    parser=StrictJsonParser(),
+    # By default the page would send the description's address to an online validator.
+    docs=Swagger(settings={"validatorUrl": None}),
+    docs_decorator=_for_users,
+)
+add_error_handlers(api)
 for app in (accounts, search, machines, catalog, inventory):
     api.add_router("", app.router)

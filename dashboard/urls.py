@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 from dashboard.api import api
+from dashboard.base.api_errors import api_urls
 
 urlpatterns = [
     path("", include("dashboard.overview.urls")),
@@ -12,5 +13,5 @@ urlpatterns = [
     path("sources/", include("dashboard.inventory.urls")),
     path("accounts/", include("dashboard.accounts.urls")),
     path("admin/", admin.site.urls),
-    path("api/v1/", api.urls),
+    path("api/v1/", api_urls(api)),
 ]

@@ -1,6 +1,68 @@
+import json as jsonlib
+
+import pytest
+from django.test import Client
 from hypothesis import HealthCheck, settings
+
+from dashboard.accounts.first_users import ensure_user
+from dashboard.accounts.tokens import make_token
+
+pytest_plugins = ["tests.fixtures"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+class ApiClient:
+    """Calls /api/v1 with a token. `json` is encoded; `content` is sent as it is."""
+
+    def __init__(self, token):
+        self.client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {token}"})
+
+    def request(self, method, path, json=None, params=None, content=""):
+        body = content if json is None else jsonlib.dumps(json, default=str)
+        return self.client.generic(method, f"/api/v1{path}", body, "application/json", query_params=params)
+
+    def get(self, path, **options):
+        return self.request("GET", path, **options)
+
+    def post(self, path, **options):
+        return self.request("POST", path, **options)
+
+    def patch(self, path, **options):
+        return self.request("PATCH", path, **options)
+
+    def delete(self, path, **options):
+        return self.request("DELETE", path, **options)
+
+
+@pytest.fixture
+def admin(db):
+    return ensure_user("admin", "admin")
+
+
+@pytest.fixture
+def member(db):
+    return ensure_user("member", "member")
+
+
+@pytest.fixture
+def viewer(db):
+    return ensure_user("viewer", "viewer")
+
+
+@pytest.fixture
+def api_as(db):
+    return lambda user: ApiClient(make_token(user, "tests"))
+
+
+@pytest.fixture
+def client_as(db):
+    def signed_in(user):
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return signed_in

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
-from django.db import models
+from django.db import models, transaction
 
 
 class Role(models.TextChoices):
@@ -16,7 +16,16 @@ class User(AbstractUser):
     def save(self, *args: Any, **kwargs: Any) -> None:
         # The role is the only authority; Django's admin reads these two flags.
         self.is_staff = self.is_superuser = self.is_admin
-        super().save(*args, **kwargs)
+        is_new = self._state.adding
+        with transaction.atomic():
+            super().save(*args, **kwargs)
+            if is_new:
+                self.projects.add(Project.default())
+
+    @classmethod
+    def named(cls, username: str) -> "User | None":
+        """Names that differ only in letter case are one user, as in Django's own form for adding one."""
+        return cls.objects.filter(username__iexact=username.strip()).first()
 
     @property
     def is_admin(self) -> bool:
@@ -47,3 +56,30 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def default(cls) -> "Project":
+        return cls.objects.get_or_create(name=cls.DEFAULT_NAME)[0]
+
+
+class ApiToken(models.Model):
+    """Acts as its user in the API. Only a digest is kept, so a copy of the database opens nothing."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SignInLink(models.Model):
+    """Signs its user in once; using it deletes it."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="sign_in_links")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Sign-in link for {self.user}"

@@ -1,0 +1,24 @@
+"""API tokens: making one, and finding who sent one."""
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from dashboard.accounts.digests import digest_of, new_secret
+from dashboard.accounts.models import User
+
+# Lets a person, or a secret scanner, tell what a stray token opens.
+PREFIX = "nodeyard_"
+
+
+def make_token(user: User, name: str) -> str:
+    token = PREFIX + new_secret()
+    user.api_tokens.create(name=name, digest=digest_of(token))
+    return token
+
+
+class TokenAuth(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        user = User.objects.filter(api_tokens__digest=digest_of(token.strip()), is_active=True).first()
+        if user:
+            request.user = user
+        return user

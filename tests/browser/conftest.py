@@ -1,0 +1,93 @@
+"""The real site under uvicorn, in the system's Chromium."""
+
+import os
+import socket
+import threading
+import time
+
+import pytest
+import uvicorn
+from playwright.sync_api import sync_playwright
+
+from tests.programs import need
+
+BROWSERS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+
+
+# Playwright keeps an event loop running in the main thread, so it and its browser end with this folder's tests.
+@pytest.fixture(scope="package")
+def playwright():
+    need(*BROWSERS)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as running:
+        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        yield running
+
+
+@pytest.fixture(scope="package")
+def browser(playwright, pytestconfig):
+    chromium = playwright.chromium.launch(
+        executable_path=need(*BROWSERS),
+        headless=not pytestconfig.getoption("--headed"),
+        args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    )
+    yield chromium
+    chromium.close()
+
+
+@pytest.fixture
+def site(transactional_db, settings):
+    """The address of a running Nodeyard, background work included."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        settings.SITE_URL = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        config = uvicorn.Config("dashboard.asgi:application", log_config=None, timeout_graceful_shutdown=5)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        while not server.started:
+            assert thread.is_alive(), "the server did not start"
+            time.sleep(0.01)
+        yield settings.SITE_URL
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def page_as(browser, site, client_as):
+    """`page_as(user, **context_options)` opens a page, signed out if `user` is None.
+
+    A console error, a script error or a request to another origin fails the test. Chromium logs a 4xx reply as
+    an error, so a test that provokes one says so: `page_as(user, expected_statuses=[422])`.
+    """
+    contexts, faults = [], []
+
+    def open_page(user, expected_statuses=(), **options):
+        context = browser.new_context(**{"base_url": site, "viewport": {"width": 1440, "height": 900}} | options)
+        contexts.append(context)
+        if user:
+            cookies = client_as(user).cookies
+            context.add_cookies([{"name": name, "value": cookies[name].value, "url": site} for name in cookies])
+        expected = [f"status of {status}" for status in expected_statuses]
+
+        def check_message(message):
+            if message.type == "error" and not any(words in message.text for words in expected):
+                faults.append(f"console: {message.text} ({message.location['url']})")
+
+        def check_request(request):
+            if not request.url.startswith((f"{site}/", "data:", "blob:")):
+                faults.append(f"request to another origin: {request.url}")
+
+        context.on("console", check_message)
+        context.on("request", check_request)
+        context.on("weberror", lambda error: faults.append(f"script: {error.error}"))
+        return context.new_page()
+
+    yield open_page
+    seen = list(faults)
+    for context in contexts:
+        context.close()
+    assert not seen
