@@ -43,6 +43,7 @@ class Order:
     startup_script: str = ""
     metadata: Mapping[str, str] = field(default_factory=dict)
     handle: Mapping[str, str] = field(default_factory=dict)
+    isolated_only: bool = False  # its owner may not run code outside a container: refuse rather than do so
 
 
 class Reader(Protocol):

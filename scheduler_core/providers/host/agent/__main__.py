@@ -1,0 +1,21 @@
+"""`run FOLDER` is the machine, `report FOLDER` prints its log, and `probe` describes the container around it."""
+
+import sys
+import warnings
+from pathlib import Path
+
+from .probe import describe_container
+from .state import report
+from .supervisor import supervise
+
+warnings.simplefilter("ignore")  # our libraries' warnings would land in the user's log
+
+match sys.argv[1:]:
+    case ["run", folder]:
+        sys.exit(supervise(Path(folder)))
+    case ["report", folder]:
+        sys.stdout.buffer.write(report(Path(folder)).encode())
+    case ["probe"]:
+        print(describe_container())
+    case _:
+        sys.exit(__doc__)

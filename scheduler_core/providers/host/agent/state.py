@@ -1,0 +1,57 @@
+"""The files through which the agent is told what to do, and tells what it did."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+LOG_LIMIT_BYTES = 64 * 1024
+SPEC = "spec.json"
+LOG = "log"
+SCRIPT_STATUS = "script-status"  # missing before the first start; then RUNNING, INTERRUPTED or an exit code
+RUNNING = "running"
+INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    address: str
+    port: int
+    login: str
+    home: str
+    host_key: str
+    public_keys: list[str]
+    startup_script: str
+    environment: dict[str, str]  # all that logins and the script get: the agent's own is never passed on
+    login_shell: bool
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Spec":
+        return cls(**json.loads((folder / SPEC).read_bytes()))
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Neither a reader nor a power cut ever meets half a file."""
+    draft = path.with_name(f"{path.name}.new")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def tail(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - LOG_LIMIT_BYTES))
+            return file.read(LOG_LIMIT_BYTES).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def report(folder: Path) -> str:
+    """The script's status on one line, then the log. Read in this order, a finished script's log is complete."""
+    return f"{tail(folder / SCRIPT_STATUS)}\n{tail(folder / LOG)}"

@@ -1,0 +1,108 @@
+"""A machine's first process: it runs the start-up script, keeps the ssh server up and adopts orphans."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from .state import INTERRUPTED, LOG, RUNNING, SCRIPT_STATUS, Spec, tail, write_whole
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def supervise(folder: Path) -> int:
+    """Returns only when the ssh server cannot run."""
+    spec = Spec.load(folder)
+    _start_afresh(Path(spec.home))
+    listener = socket.create_server((spec.address, spec.port), family=address_family(spec.address), backlog=128)
+    script = _start_script(folder, spec)
+    server_pid = _fork_server(spec, listener)
+    while True:
+        pid, status = os.wait()
+        code = os.waitstatus_to_exitcode(status)
+        if script and pid == script.pid:
+            script.returncode = code if code >= 0 else 128 - code
+            write_whole(folder / SCRIPT_STATUS, str(script.returncode))
+            script = None
+        elif pid == server_pid:
+            if code >= 0:
+                return 1
+            time.sleep(1)  # killed, by a user or for want of memory: that must not lock everyone out
+            server_pid = _fork_server(spec, listener)
+
+
+def address_family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def _start_afresh(home: Path) -> None:
+    """Undo what our launcher's way of starting left behind, since every login would inherit it."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, _shut_down)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    os.umask(0o022)
+    home.mkdir(parents=True, exist_ok=True)
+    os.chdir(home)
+    if sys.platform == "linux":
+        # Programs that detach themselves stay our descendants, so that a delete finds them.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _shut_down(_number: int, _frame: object) -> None:
+    """Outlast every descendant, so that none is orphaned out of sight while it saves its work."""
+    if os.getpid() == 1:  # in a container only the first process is told to stop
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGTERM)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
+def _start_script(folder: Path, spec: Spec) -> subprocess.Popen[bytes] | None:
+    status = folder / SCRIPT_STATUS
+    if tail(status) == RUNNING:
+        write_whole(status, INTERRUPTED)
+    if status.exists() or not spec.startup_script.strip():
+        return None
+    path = folder / "startup-script"
+    write_whole(path, spec.startup_script)
+    write_whole(status, RUNNING)
+    # Reading the #! line here, as the kernel would, also works on a disk mounted noexec.
+    first_line = spec.startup_script.partition("\n")[0]
+    interpreter = (first_line.startswith("#!") and first_line[2:].strip().split(maxsplit=1)) or ["/bin/sh"]
+    with (folder / LOG).open("ab") as log:
+        try:
+            return subprocess.Popen(
+                [*interpreter, path],
+                env=spec.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            log.write(f"The start-up script cannot run with {interpreter[0]}: {error.strerror}.\n".encode())
+            write_whole(status, "127")
+            return None
+
+
+def _fork_server(spec: Spec, listener: socket.socket) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        from .server import serve  # only this process pays for loading asyncssh
+
+        serve(spec, listener)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

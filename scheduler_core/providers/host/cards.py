@@ -1,0 +1,51 @@
+"""A computer's GPUs as its vendors' tools list them, and who is using them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from scheduler_core.model.node import Gpu, Workload
+
+NVIDIA = "NVIDIA"
+AMD = "AMD"
+
+
+@dataclass(frozen=True, slots=True)
+class GpuProcess:
+    pid: int
+    program: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    gpu: Gpu
+    selector: str  # what CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES calls it
+    processes: tuple[GpuProcess, ...] = ()  # those that compute on it
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """Whose a process is: one of our machines, or a Unix user's program."""
+
+    machine_id: str = ""
+    user: str = ""
+    program: str = ""
+
+
+def card_workloads(cards: Sequence[Card], holder_of: Callable[[GpuProcess], Holder]) -> tuple[Workload, ...]:
+    """One workload for each holder, so that its id survives a job's processes coming and going."""
+    held: defaultdict[Holder, set[int]] = defaultdict(set)
+    for index, card in enumerate(cards):
+        for process in card.processes:
+            held[holder_of(process)].add(index)
+    workloads = (
+        Workload(
+            id=holder.machine_id or f"process:{holder.user}:{holder.program}",
+            owner=holder.user,
+            name=holder.program,
+            gpus=len(indexes),
+            cards=tuple(sorted(indexes)),
+        )
+        for holder, indexes in held.items()
+    )
+    return tuple(sorted(workloads, key=lambda workload: workload.id))

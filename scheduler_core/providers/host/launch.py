@@ -1,0 +1,52 @@
+"""What is the same for every runtime: how the agent is started and briefed, and how its report is read."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from scheduler_core.model.observation import Observation, Presence, SshAddress
+from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES, RUNNING
+from scheduler_core.providers.protocol import Order
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def agent_import_path() -> str:
+    """A PYTHONPATH on which `agent` and our packages are found, however they were installed."""
+    return os.pathsep.join([str(Path(__file__).parent), *(entry for entry in sys.path if Path(entry).is_absolute())])
+
+
+def new_host_key() -> tuple[str, str]:
+    """The private and the public half, as OpenSSH writes them."""
+    key = Ed25519PrivateKey.generate()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    return private.decode(), key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+
+
+def login_environment(base: Mapping[str, str], login: str, home: str) -> dict[str, str]:
+    return {"PATH": SYSTEM_PATH, **base, "HOME": home, "USER": login, "LOGNAME": login}
+
+
+def script_text(order: Order) -> str:
+    """What an editor or a paste adds in front would hide the #! line."""
+    return order.startup_script.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
+
+
+def observation(presence: Presence, step: str, ssh: SshAddress, report: str | None) -> Observation:
+    """`report` is the agent's. A machine's user can write anything there, so it is only ever taken as text."""
+    if report is None:
+        return Observation(presence, step, ssh)
+    status, _, log = report.partition("\n")
+    return Observation(
+        presence,
+        step,
+        ssh,
+        log=log.replace("\0", "").encode()[-LOG_LIMIT_BYTES:].decode(errors="ignore"),
+        script_running=status == RUNNING and presence != "stopped",
+        script_exit_code=int(status) if re.fullmatch(r"[0-9]{1,3}", status) else None,
+    )

@@ -1,0 +1,48 @@
+"""This computer as a node."""
+
+import math
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from scheduler_core.model.node import Gpu, Node, Workload
+from scheduler_core.providers.host.cards import GpuProcess, Holder
+from scheduler_core.providers.local.config import LocalConfig
+
+GIB = 2**30
+# The smallest starter template, which fits whatever the reserve is.
+STARTER_CPUS = 1
+STARTER_MEMORY_GIB = 1
+
+
+def this_node(config: LocalConfig, data_dir: Path, gpus: tuple[Gpu, ...], workloads: tuple[Workload, ...]) -> Node:
+    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    memory_gib = round(psutil.virtual_memory().total / GIB, 1)
+    disk = shutil.disk_usage(next(path for path in (data_dir, *data_dir.absolute().parents) if path.exists()))
+    return Node(
+        name=socket.gethostname(),
+        cpus=cpus,
+        memory_gib=memory_gib,
+        # Whole GiB, so that a reading does not differ from the last one with every file that is written.
+        disk_gib=disk.total // GIB,
+        gpus=gpus,
+        workloads=workloads,
+        reserved_cpus=min(config.reserved_cpus, cpus - STARTER_CPUS),
+        reserved_memory_gib=min(config.reserved_memory_gib, max(0, math.floor(memory_gib) - STARTER_MEMORY_GIB)),
+        reserved_disk_gib=disk.total // GIB - disk.free // GIB,
+    )
+
+
+def holder_of(machine_by_pid: Mapping[int, str], process: GpuProcess) -> Holder:
+    if process.pid in machine_by_pid:
+        return Holder(machine_id=machine_by_pid[process.pid])
+    try:
+        found = psutil.Process(process.pid)
+        return Holder(user=found.username(), program=process.program or found.name())
+    except psutil.Error:  # it has just ended, or is hidden from us; its card was in use all the same
+        return Holder(program=process.program)

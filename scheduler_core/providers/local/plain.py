@@ -1,0 +1,98 @@
+"""A machine as a plain process: the agent, run by the server's own user in a home folder of its own."""
+
+import sys
+
+from scheduler_core.model.source import Traits
+from scheduler_core.providers.host.agent import state
+from scheduler_core.providers.host.cards import AMD
+from scheduler_core.providers.host.commands import Run, last_line
+from scheduler_core.providers.host.launch import SYSTEM_PATH, agent_import_path, login_environment, script_text
+from scheduler_core.providers.host.rocm import read_rocm
+from scheduler_core.providers.local import processes
+from scheduler_core.providers.local.folder import MachineFolder, Record
+from scheduler_core.providers.local.runtime import Status
+from scheduler_core.providers.protocol import Order, Refused
+
+PROCESS = "process"
+PLAIN_TRAITS = Traits(
+    launches=True,
+    runtime="Plain process",
+    caveats=(
+        "A machine is not isolated: it runs as the same user as Nodeyard and can read and change that user's files, "
+        "Nodeyard's own data included. Only admins may launch one.",
+        "CPU, memory and disk are counted but not enforced, and GPUs are assigned only by an environment variable.",
+        "Machines use this computer's programs and network, and cannot run an image.",
+    ),
+    isolated=False,
+    runs_images=False,
+)
+
+
+def check_plain(order: Order) -> None:
+    if order.isolated_only:
+        raise Refused("Only admins may launch outside a container, and this machine would be a plain process.")
+    if order.image:
+        raise Refused(f"A plain process cannot run the image {order.image}. Leave it out, or install Podman or Docker.")
+
+
+class PlainProcess:
+    starting_step = "Starting the ssh server"
+
+    def __init__(self, folder: MachineFolder, record: Record, run: Run) -> None:
+        self._folder = folder
+        self._record = record
+        self._run = run
+
+    def status(self) -> Status:
+        return Status(alive=processes.detached_is_alive(self._folder))
+
+    def prepare(self, order: Order) -> bool:
+        check_plain(order)
+        record, home = self._record, str(self._folder.home)
+        base = {processes.TAG_VARIABLE: self._folder.tag, **self._visible_cards(order)}
+        if sys.platform == "darwin":
+            base["PATH"] = f"/opt/homebrew/bin:{SYSTEM_PATH}"
+        spec = state.Spec(
+            address=record.address,
+            port=record.port,
+            login=record.login,
+            home=home,
+            host_key=record.host_key,
+            public_keys=list(order.public_keys),
+            startup_script=script_text(order),
+            environment=login_environment(base, record.login, home),
+            login_shell=True,
+        )
+        state.write_whole(self._folder.path / state.SPEC, spec.to_json())
+        return True
+
+    def _visible_cards(self, order: Order) -> dict[str, str]:
+        amd_ids = {card.device_id for card in order.cards if card.vendor == AMD}
+        amd = [card.selector for card in read_rocm(self._run) if card.gpu.device_id in amd_ids] if amd_ids else []
+        if len(amd) != len(amd_ids):
+            raise Refused("A GPU of this machine is no longer in this computer.")
+        nvidia = [card.device_id for card in order.cards if card.vendor != AMD]
+        visible = {"CUDA_VISIBLE_DEVICES": ",".join(nvidia), "ROCR_VISIBLE_DEVICES": ",".join(amd)}
+        if amd:
+            # AMD's runtime falls back on CUDA_VISIBLE_DEVICES. Its own variable counts among the cards left above.
+            visible["HIP_VISIBLE_DEVICES"] = ",".join(map(str, range(len(amd))))
+        return visible
+
+    def start(self) -> None:
+        argv = [sys.executable, "-P", "-m", "agent", "run", str(self._folder.path)]
+        processes.start_detached(self._folder, argv, {"PYTHONPATH": agent_import_path()}, self._folder.path / state.LOG)
+
+    def report(self, alive: bool) -> str:
+        return state.report(self._folder.path)
+
+    def last_words(self) -> str:
+        return last_line(state.tail(self._folder.path / state.LOG))
+
+    def pids(self) -> set[int]:
+        return {process.pid for process in processes.tagged_processes(self._folder)}
+
+    def stop(self) -> bool:
+        return processes.end_processes(self._folder)
+
+    def remove(self) -> bool:
+        return self.stop()

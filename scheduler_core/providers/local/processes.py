@@ -1,0 +1,87 @@
+"""A machine's processes on this computer: starting them detached, finding them all and ending them."""
+
+import contextlib
+import fcntl
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from scheduler_core.providers.local.folder import MachineFolder, try_lock
+
+TAG_VARIABLE = "NODEYARD_MACHINE"
+GRACE_SECONDS = 5
+KILL_SECONDS = 3
+
+
+def start_detached(folder: MachineFolder, argv: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
+    """Start the machine's one detached program, unless it is running. It holds a lock for as long as it lives."""
+    with (folder.path / "alive").open("a") as lock, log.open("ab") as output:
+        if try_lock(lock.fileno(), fcntl.LOCK_EX):
+            # The shell leaves at once, so the program is neither our child nor in our session.
+            subprocess.run(
+                ["/bin/sh", "-c", '"$@" &', "sh", *argv],
+                env={**environment, TAG_VARIABLE: folder.tag},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+                check=False,
+            )
+
+
+def detached_is_alive(folder: MachineFolder) -> bool:
+    """Unlike a process id, a lock cannot be mistaken for another's after a reboot."""
+    try:
+        with (folder.path / "alive").open() as lock:
+            return not try_lock(lock.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def tagged_processes(folder: MachineFolder) -> set[psutil.Process]:
+    """Those that carry the machine's tag, and their descendants, which may have dropped it."""
+    # Not process_iter: it shares its objects between threads.
+    parents, found = {}, set()
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.status() != psutil.STATUS_ZOMBIE:
+                parents[process] = process.ppid()
+                if process.environ().get(TAG_VARIABLE) == folder.tag:
+                    found.add(process)
+    while True:
+        pids = {process.pid for process in found}
+        children = {process for process, parent in parents.items() if parent in pids} - found
+        if not children:
+            return found
+        found |= children
+
+
+def end_processes(folder: MachineFolder) -> bool:
+    """Ask them to end, then make them. Says whether all are gone."""
+    known = tagged_processes(folder)
+    for number, seconds in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS)):
+        deadline = time.monotonic() + seconds
+        told: set[psutil.Process] = set()
+        while known and time.monotonic() < deadline:
+            # The oldest adopts orphans, so it goes last.
+            for process in sorted(known - told, key=psutil.Process.create_time, reverse=True):
+                with contextlib.suppress(psutil.Error):
+                    process.send_signal(number)
+            told |= known
+            time.sleep(0.05)
+            known = set(filter(_lives, known)) | tagged_processes(folder)
+    return not known
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
