@@ -2,10 +2,39 @@
 
 import os
 import sys
+from importlib.metadata import version
 
-from django.core.management import execute_from_command_line
+import django
+from django.core.management import execute_from_command_line, get_commands, load_command_class
 
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    execute_from_command_line(sys.argv)
+    words = sys.argv[1:]
+    if words in (["--version"], ["version"]):
+        print(f"nodeyard {version('nodeyard')}")
+        return
+    try:
+        django.setup()
+    except OSError as error:
+        sys.exit(f"Cannot use the data folder: {error}. Set NODEYARD_DATA_DIR to a folder that you can write to.")
+    if words in ([], ["-h"], ["--help"], ["help"]):
+        print(_usage())
+    else:
+        execute_from_command_line(sys.argv)
+
+
+def _usage() -> str:
+    ours = {name: app for name, app in get_commands().items() if app.startswith("dashboard.")}
+    names = sorted(ours, key=lambda name: (name != "serve", name))
+    lines = [f"  {name:<10}{load_command_class(ours[name], name).help}" for name in names]
+    return "\n".join(
+        [
+            "Usage: nodeyard COMMAND [options]",
+            "",
+            *lines,
+            "",
+            "`nodeyard COMMAND --help` shows a command's options.",
+            "Django's own commands work too; `nodeyard help --commands` lists them.",
+        ]
+    )

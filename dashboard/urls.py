@@ -1,8 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from dashboard.accounts.views import admin_login
 from dashboard.api import api
 from dashboard.base.api_errors import api_urls
+from dashboard.base.static_files import plotly_script
 
 urlpatterns = [
     path("", include("dashboard.overview.urls")),
@@ -12,6 +14,8 @@ urlpatterns = [
     path("machines/", include("dashboard.machines.urls")),
     path("sources/", include("dashboard.inventory.urls")),
     path("accounts/", include("dashboard.accounts.urls")),
+    path("admin/login/", admin_login),
     path("admin/", admin.site.urls),
     path("api/v1/", api_urls(api)),
+    path("static/plotly-<version>.min.js", plotly_script, name="plotly"),
 ]

@@ -20,3 +20,8 @@ def require_admin(user: User) -> None:
 def require_member(user: User) -> None:
     if not user.may_launch:
         raise Forbidden("Viewers may look but not change anything. Ask an admin to make you a member.")
+
+
+def require_active(user: User) -> None:
+    if not user.is_active:
+        raise Forbidden(f"The user {user} is disabled. An admin can enable it under Admin, Users.")

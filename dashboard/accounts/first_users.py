@@ -12,16 +12,17 @@ ADMIN_NAME = "admin"
 
 @transaction.atomic
 def ensure_user(username: str, role: str | None = None) -> User:
-    """The user of this name, made with `role` if missing. An existing user is left as it is."""
+    """The user of this name, made if missing. A `role` also applies to a user who exists."""
     username = User.normalize_username(username.strip())
-    if user := User.named(username):
-        return user
     usual_role = Role.ADMIN if username.lower() == ADMIN_NAME else Role.MEMBER
-    user = User(username=username, role=role or usual_role, password=make_password(None))
+    user = User.named(username) or User(username=username, role=usual_role, password=make_password(None))
+    if user.pk and role in (None, user.role):
+        return user
+    user.role = role or user.role
     try:
         user.full_clean()
     except ValidationError as error:
-        raise Invalid(f"Cannot make the user “{username}”. {' '.join(error.messages)}") from error
+        raise Invalid(f"Cannot save the user “{username}”. {' '.join(error.messages)}") from error
     user.save()
     return user
 

@@ -1,7 +1,10 @@
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ValidationError
 from django.db import models, transaction
+
+from scheduler_core.model import ssh_keys
 
 
 class Role(models.TextChoices):
@@ -14,9 +17,11 @@ class User(AbstractUser):
     role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
 
     def save(self, *args: Any, **kwargs: Any) -> None:
+        is_new = self._state.adding
+        if is_new and self.is_superuser:  # as Django's createsuperuser asks
+            self.role = Role.ADMIN
         # The role is the only authority; Django's admin reads these two flags.
         self.is_staff = self.is_superuser = self.is_admin
-        is_new = self._state.adding
         with transaction.atomic():
             super().save(*args, **kwargs)
             if is_new:
@@ -30,6 +35,16 @@ class User(AbstractUser):
     @property
     def is_admin(self) -> bool:
         return self.role == Role.ADMIN
+
+    def is_last_admin(self) -> bool:
+        """As stored, whatever this instance has been changed to."""
+        admins = User.objects.filter(role=Role.ADMIN, is_active=True).values_list("pk", flat=True)
+        return list(admins[:2]) == [self.pk]
+
+    def clean(self) -> None:
+        super().clean()
+        if not (self.is_admin and self.is_active) and self.is_last_admin():
+            raise ValidationError(f"{self} is the only admin. Make another user an admin first.")
 
     @property
     def may_launch(self) -> bool:
@@ -46,6 +61,10 @@ class SshKey(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def fingerprint(self) -> str:
+        return ssh_keys.fingerprint(self.public_key)
 
 
 class Project(models.Model):

@@ -5,17 +5,16 @@ from datetime import timedelta
 from django.urls import reverse
 from django.utils import timezone
 
+from dashboard.accounts.access import require_active
 from dashboard.accounts.digests import digest_of, new_secret
 from dashboard.accounts.models import SignInLink, User
 from dashboard.base.installation import site_url
-from dashboard.base.refusals import Forbidden
 
 LIFETIME_HOURS = 24
 
 
 def make_link(user: User) -> str:
-    if not user.is_active:
-        raise Forbidden(f"The user {user} is disabled. An admin can enable it under Admin, Users.")
+    require_active(user)
     now = timezone.now()
     SignInLink.objects.filter(expires_at__lte=now).delete()
     secret = new_secret()

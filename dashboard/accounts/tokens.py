@@ -3,6 +3,7 @@
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
+from dashboard.accounts.access import require_active
 from dashboard.accounts.digests import digest_of, new_secret
 from dashboard.accounts.models import User
 
@@ -11,6 +12,7 @@ PREFIX = "nodeyard_"
 
 
 def make_token(user: User, name: str) -> str:
+    require_active(user)
     token = PREFIX + new_secret()
     user.api_tokens.create(name=name, digest=digest_of(token))
     return token

@@ -1,0 +1,37 @@
+from django.contrib import admin, messages
+from django.contrib.auth import admin as django_auth
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from dashboard.accounts import sign_in_links
+from dashboard.accounts.models import User
+
+admin.site.site_title = admin.site.site_header = "Nodeyard"
+admin.site.index_title = "Admin"
+# A user's role is the only authority, so Django's groups and permissions would do nothing.
+admin.site.unregister(Group)
+
+
+@admin.register(User)
+class UserAdmin(django_auth.UserAdmin[User]):
+    list_display = ("username", "role", "is_active", "last_login")
+    list_filter = ("role", "is_active")
+    search_fields = ("username",)
+    readonly_fields = ("last_login", "date_joined")
+    fieldsets = ((None, {"fields": ("username", "password", "role", "is_active", "last_login", "date_joined")}),)
+    add_fieldsets = ((None, {"fields": ("username", "role", "usable_password", "password1", "password2")}),)
+    filter_horizontal = ()
+    actions = ("make_sign_in_links",)
+
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        # One at a time, since a selection could hold every admin.
+        return obj is not None and not obj.is_last_admin() and super().has_delete_permission(request, obj)
+
+    @admin.action(description="Make a sign-in link for each selected user")
+    def make_sign_in_links(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        for user in users:
+            if user.is_active:
+                messages.success(request, f"Signs {user} in once: {sign_in_links.make_link(user)}")
+            else:
+                messages.warning(request, f"No link for {user}, who is disabled.")

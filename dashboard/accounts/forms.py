@@ -1,0 +1,61 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
+
+from dashboard.accounts.models import SshKey, User
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.ssh_keys import clean_public_key
+
+MAX_KEYS_PER_USER = 50
+NAME_LENGTH = 100
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = AuthenticationForm.error_messages | {"invalid_login": "That username and password do not match."}
+
+    def clean_username(self) -> str:
+        typed: str = self.cleaned_data["username"]
+        user = User.named(typed)
+        return user.username if user else typed
+
+
+def password_form(user: User, ask_for_old: bool, data: Any = None) -> "SetPasswordForm[User]":
+    form = (PasswordChangeForm if ask_for_old else SetPasswordForm)(user, data)
+    form.fields["new_password1"].help_text = "At least 8 characters, and not a common password."
+    form.fields["new_password2"].label = "New password again"
+    form.fields["new_password2"].help_text = ""
+    for field in form.fields.values():
+        field.widget.attrs.pop("autofocus", None)
+    return form
+
+
+class SshKeyForm(forms.Form):
+    public_key = forms.CharField(
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": "ssh-ed25519 AAAA… laptop"}),
+        help_text="The one line in a file such as ~/.ssh/id_ed25519.pub. Its last words become the key’s name.",
+    )
+
+    def __init__(self, user: User, data: Any = None) -> None:
+        super().__init__(data)
+        self.user = user
+
+    def clean_public_key(self) -> SshKey:
+        pasted = self.cleaned_data["public_key"]
+        if "PRIVATE KEY" in pasted:
+            self.data = {}  # so that it is not written back into the page
+        try:
+            key, comment = clean_public_key(pasted)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from error
+        if saved := self.user.ssh_keys.filter(public_key=key).first():
+            raise forms.ValidationError(f"You already saved this key, as “{saved.name}”.")
+        if self.user.ssh_keys.count() >= MAX_KEYS_PER_USER:
+            raise forms.ValidationError(f"You can save at most {MAX_KEYS_PER_USER} keys. Remove one first.")
+        return SshKey(user=self.user, public_key=key, name=comment[:NAME_LENGTH] or key.split()[0])
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(
+        label="Token name", max_length=NAME_LENGTH, help_text="What will use it, so you know which one to revoke."
+    )

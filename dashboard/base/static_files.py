@@ -1,0 +1,87 @@
+"""Scripts and styles, served from where they are installed, at addresses that change with their content."""
+
+import gzip
+import zlib
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.staticfiles import finders
+from django.contrib.staticfiles.storage import StaticFilesStorage
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.middleware.gzip import GZipMiddleware
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+from servestatic.middleware import ServeStaticMiddleware
+
+from dashboard import data_folder
+
+FOR_GOOD = "public, max-age=31536000, immutable"
+
+
+class VersionedStorage(StaticFilesStorage):
+    """Makes `{% static %}` add a checksum, with no collectstatic step."""
+
+    def url(self, name: str | None) -> str:
+        return super().url(name) + _version_query(name)
+
+
+@cache
+def _version_query(name: str) -> str:
+    found = finders.find(name)
+    return f"?v={zlib.crc32(Path(found).read_bytes()):x}" if found and Path(found).is_file() else ""
+
+
+class StaticFilesMiddleware(ServeStaticMiddleware):  # type: ignore[misc]
+    """Lets browsers keep a file asked for by checksum. They check any other, such as a script's import, each time."""
+
+    @staticmethod
+    async def aserve(static_file: Any, request: HttpRequest) -> HttpResponseBase:
+        response: HttpResponseBase = await ServeStaticMiddleware.aserve(static_file, request)
+        response["Cache-Control"] = FOR_GOOD if "v" in request.GET else "no-cache"
+        return response
+
+
+class CompressPagesMiddleware(GZipMiddleware):
+    """Pages only: Django compresses an asynchronous stream as many gzip members, of which browsers read the first."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        is_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
+        return super().process_response(request, response) if is_page else response
+
+
+@cache
+def _plotly_version() -> str:
+    return distribution("plotly").version
+
+
+def plotly_url() -> str:
+    return reverse("plotly", args=[_plotly_version()])
+
+
+@login_not_required
+@require_safe
+def plotly_script(request: HttpRequest, version: str) -> HttpResponse:
+    if version != _plotly_version():
+        raise Http404
+    script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    headers = {"Content-Type": "text/javascript; charset=utf-8", "Cache-Control": FOR_GOOD, "Vary": "Accept-Encoding"}
+    if "gzip" not in request.headers.get("Accept-Encoding", ""):
+        return HttpResponse(script.read_bytes(), headers=headers)
+    return HttpResponse(_compressed(script, version), headers=headers | {"Content-Encoding": "gzip"})
+
+
+def _compressed(script: Path, version: str) -> bytes:
+    path: Path = settings.DATA_DIR / f"plotly-{version}.js.gz"
+    with data_folder.set_up_lock(settings.DATA_DIR):
+        if not path.exists():
+            for outdated in settings.DATA_DIR.glob("plotly-*"):
+                outdated.unlink()
+            draft = path.with_suffix(".new")
+            draft.write_bytes(gzip.compress(script.read_bytes(), compresslevel=6))
+            draft.rename(path)
+        return path.read_bytes()

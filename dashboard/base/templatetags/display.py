@@ -1,0 +1,124 @@
+"""`{% load display %}`: figures, times, icons and small components, written the same way on every page."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+from dashboard.base import static_files
+from dashboard.base.templatetags.icon_shapes import SHAPES
+
+register = template.Library()
+register.simple_tag(static_files.plotly_url)
+
+GPU_WORDS = {
+    "obtainable": "free",
+    "shared": "partly shared",
+    "in_use": "busy",
+    "blocked": "blocked",
+    "offline": "offline",
+    "listed": "listed",
+}
+
+
+class Card(Protocol):
+    index: int
+    state: str
+    free_share: float
+    label: str
+
+
+@register.filter
+def number(value: float | str | None, places: int = 2) -> str:
+    """`{{ 1024.50|number }}` is "1,024.5". A missing variable reaches a filter as "", and is unknown like None."""
+    if value is None or value == "":
+        return "unknown"
+    whole, _, fraction = f"{float(value):z,.{places}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".rstrip(".")
+
+
+@register.filter
+def usd(value: float | str | None) -> str:
+    """`{{ 2.2|usd }}` is "$2.20". A price under a cent keeps two figures, so that it never reads as free."""
+    if value is None or value == "":
+        return "No price"
+    amount = float(value)
+    if 0 < amount < 0.01:
+        return f"${number(max(float(f'{amount:.2g}'), 1e-6), 7)}"
+    return f"${amount:,.2f}"
+
+
+@register.filter
+def span(seconds: float) -> str:
+    """`{{ 130|span }}` is "2 min". static/base/times.js takes the same steps."""
+    for below, unit_seconds, unit in ((60, 1, "s"), (3600, 60, "min"), (48 * 3600, 3600, "h")):
+        if seconds < below:
+            return f"{int(seconds // unit_seconds)} {unit}"
+    return f"{int(seconds // 86400)} d"
+
+
+@register.filter
+def message_tone(level_tag: str) -> str:
+    return {"success": "ok", "warning": "warn", "error": "bad"}.get(level_tag, "")
+
+
+@register.simple_tag
+def age(moment: datetime | None) -> str:
+    """`{% age node.seen_at %}` is "21 s", and keeps counting in the browser."""
+    if not moment:
+        return "never"
+    seconds = max(0, int((timezone.now() - moment).total_seconds()))
+    return format_html('<time datetime="{}" data-age="{}">{}</time>', moment.isoformat(), seconds, span(seconds))
+
+
+@register.simple_tag
+def clock(moment: datetime | None, seconds: bool = False) -> str:
+    """`{% clock event.at %}` is "14:00" in the browser's time zone, with the day unless it is today."""
+    if not moment:
+        return "unknown"
+    return format_html(
+        '<time datetime="{}" data-clock="{}">{}</time>',
+        moment.isoformat(),
+        "seconds" if seconds else "minutes",
+        f"{moment.astimezone(UTC):%d %b, %H:%M} UTC",
+    )
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    """`{% icon "check" %}`; icon_shapes.py has the names. Screen readers skip it, so put a word beside it."""
+    return format_html('<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="{}"/></svg>', SHAPES[name])
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.Context, label: str, path: str) -> str:
+    here = context["request"].path
+    is_current = here == path or (path != "/" and here.startswith(path))
+    current = format_html(' aria-current="{}"', "page") if is_current else ""
+    return format_html('<a class="nav-link" href="{}"{}>{}{}</a>', path, current, icon(label.lower()), label)
+
+
+@register.inclusion_tag("components/meter.html")
+def meter(used: float | None, total: float | None, label: str = "") -> dict[str, Any]:
+    percent = min(100, max(0, round(100 * used / total))) if used and total else 0
+    known = used is not None and total is not None
+    return {"used": used, "total": total, "label": label, "known": known, "percent": percent}
+
+
+@register.inclusion_tag("components/gpu_squares.html")
+def gpu_squares(cards: Iterable[Card]) -> dict[str, Any]:
+    squares = [_square(card) for card in cards]
+    counts = Counter(look for look, _ in squares)
+    summary = ", ".join(f"{counts[look]} {word}" for look, word in GPU_WORDS.items() if counts[look])
+    return {"squares": squares, "summary": summary}
+
+
+def _square(card: Card) -> tuple[str, str]:
+    name = f"GPU {card.index}, {card.label}" if card.label else f"GPU {card.index}"
+    if card.state in ("obtainable", "in_use") and 0 < card.free_share < 1:
+        return "shared", f"{name}: partly shared, {card.free_share:.0%} idle"
+    return card.state, f"{name}: {GPU_WORDS[card.state]}"

@@ -1,0 +1,41 @@
+// Copy buttons, the search key and menus. Listeners sit on the document, so they survive htmx's swaps.
+
+// <button data-copy="TEXT">, or a bare data-copy inside a .copy-line. Its last <span> is the label.
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const text = button.dataset.copy || button.closest(".copy-line").querySelector("pre").textContent;
+  const label = button.querySelector("span:last-of-type") ?? button;
+  label.dataset.idleLabel ??= label.textContent;
+  label.textContent = (await copy(text)) ? "Copied" : "Not copied";
+  setTimeout(() => (label.textContent = label.dataset.idleLabel), 1500);
+});
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text).then(() => true, () => false);
+  // Browsers offer the clipboard API only on https and localhost.
+  const fill = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", fill);
+  const copied = document.execCommand("copy");
+  document.removeEventListener("copy", fill);
+  return copied;
+}
+
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) if (!menu.contains(except)) menu.open = false;
+}
+
+document.addEventListener("click", (event) => closeMenus(event.target));
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") closeMenus(null);
+  if (event.key !== "/" || event.ctrlKey || event.metaKey) return;
+  const search = document.querySelector('input[type="search"]');
+  if (!search || event.target.matches('input:not([type="checkbox"], [type="radio"]), textarea, select')) return;
+  event.preventDefault();
+  search.focus();
+  search.select();
+});
