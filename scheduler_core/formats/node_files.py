@@ -13,8 +13,9 @@ from scheduler_core.model.source import Inventory
 
 __all__ = ["MAX_FILE_BYTES", "MAX_NODES", "read_node_file"]
 
-# A table's title may start with a bracket too, as in "[Draft] Our servers".
-_STARTS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\{|\[\s*+[]\[{"])')
+# A table's title may start with a bracket too, as in "[Draft] Our servers". JSON under a comment or a code fence
+# is not valid, and the JSON reader is the one that can say so.
+_STARTS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\{|(?://|/\*|```)[^\n]*+\s*+[\[{]|\[\s*+[]\[{"])')
 _NODE_TABLE = Schema(*NODE_FIELDS)
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar, get_args
 
@@ -9,6 +10,7 @@ from scheduler_core.formats.cell_text import parse_labels
 from scheduler_core.formats.headings import Field
 from scheduler_core.formats.numbers import CPU_UNITS, NO_UNITS, PRICE_UNITS, SIZE_UNITS
 from scheduler_core.formats.records import UNKNOWN_TEXTS, Record, quote, trim
+from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, NodeStatus, Workload
 
 MAX_NODES = 250_000
@@ -23,7 +25,7 @@ GPUS = Field("gpus", ["gpu", "num_gpu", "num_gpus", "gpu count"], NO_UNITS)
 GPU_MEMORY = Field("gpu_memory_gib", ["vram", "gpu ram", "gpu mem"], SIZE_UNITS)
 NODE_FIELDS = (
     Field("name", ["sn", "hostname", "host", "node", "node name"], required=True),
-    Field(CPUS.name, CPUS.aliases, CPU_UNITS, required=True),
+    replace(CPUS, required=True),
     MEMORY,
     DISK,
     GPUS,
@@ -103,7 +105,14 @@ def _for_each_card(
 def _shared_cards(models: tuple[str | None, ...], sizes_gib: tuple[float | None, ...]) -> tuple[Gpu, ...]:
     """A fleet has few kinds of node, and those of a kind share one tuple."""
     names = ("" if model is None or model.lower() in UNKNOWN_TEXTS else model for model in models)
-    return tuple(Gpu(model=name, memory_gib=size or None) for name, size in zip(names, sizes_gib, strict=True))
+    return tuple(Gpu(name, memory_gib=_nominal(size)) for name, size in zip(names, sizes_gib, strict=True))
+
+
+def _nominal(size_gib: float | None) -> float | None:
+    """A size that is not whole was copied from a driver, as 81,559 MiB is for a card sold as 80."""
+    if not size_gib:
+        return None
+    return size_gib if size_gib.is_integer() else nominal_gib(size_gib * 1024)
 
 
 def _ip(record: Record) -> str | None:

@@ -14,7 +14,7 @@ SIZE_UNITS: Units = {"bytes": 2**30} | {
     for ending in ("", "i", "b", "ib")
 }
 
-_WRITTEN = re.compile(r"(\$|us\$|usd)?\s*([-+−]?[.,]?[0-9](?:[0-9.,'’\s]*[0-9])?(?:e[-+]?[0-9]+)?)\s*([a-z$/ ]*)")
+_WRITTEN = re.compile(r"(\$|us\$|usd)?\s*([-+−]?[.,]?[0-9](?:[0-9.,'’\s]*[0-9])?(?:e[-+]?[0-9]+)?)\s*+([a-z$/ ]*+)")
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WITH_DECIMAL_MARK = {
     mark: re.compile(
@@ -25,8 +25,12 @@ _WITH_DECIMAL_MARK = {
 _NOT_A_NUMBER = "is not a number"
 
 
+class BadNumber(Exception):
+    """Its message continues a sentence that starts with the text at fault."""
+
+
 def parse_number(text: str, units: Units, decimal_mark: Callable[[], str | None]) -> tuple[float, float | None]:
-    """The number, and the entry in `units` of its own unit if it has one. A ValueError says what is wrong with `text`.
+    """The number, and the entry in `units` of its own unit if it has one.
 
     `decimal_mark` is asked only about a number such as "1,024", which can be read both ways.
     """
@@ -35,12 +39,13 @@ def parse_number(text: str, units: Units, decimal_mark: Callable[[], str | None]
     digits, unit = _split(text)
     marks = _possible_marks(digits)
     if not marks:
-        raise ValueError(_NOT_A_NUMBER)
+        raise BadNumber(_NOT_A_NUMBER)
     if unit and unit not in units:
-        raise ValueError(f"{_NOT_A_NUMBER} in a unit that fits here")
+        raise BadNumber(f"{_NOT_A_NUMBER} in a unit that fits here")
     mark = decimal_mark() if _EITHER_WAY.fullmatch(digits) else marks[0]
     if mark is None:
-        raise ValueError(f"can be read two ways. Write {re.sub('[.,]', '', digits)}, or {digits}0 for the fraction")
+        fraction = digits.rstrip("0").rstrip(".,") if digits.endswith("0") else f"{digits}0"
+        raise BadNumber(f"can be read two ways. Write {re.sub('[.,]', '', digits)} or {fraction}, whichever is meant")
     plain = re.sub(rf"[^-+0-9e{mark}]", "", digits).replace(",", ".")
     return float(plain), units[unit] if unit else None
 

@@ -20,6 +20,8 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
     check_size(len(data), "The file is")
+    if not data:
+        raise InvalidInput("The file is empty.")
     return _gunzip(data) if data.startswith(b"\x1f\x8b") else data
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from scheduler_core.formats.headings import Column
-from scheduler_core.formats.numbers import NO_UNITS, parse_number
+from scheduler_core.formats.numbers import NO_UNITS, BadNumber, parse_number
 from scheduler_core.model.errors import InvalidInput
 
 MAX_TEXT_LENGTH = 200
@@ -93,9 +93,7 @@ class Record(ABC):
                 value, per_unit = parse_number(
                     self.checked_text(field, text), column.field.units or NO_UNITS, self.decimal_mark
                 )
-            except InvalidInput:
-                raise
-            except ValueError as error:
+            except BadNumber as error:
                 raise self.fault(field, str(error)) from error
         elif isinstance(value, bool) or not isinstance(value, int | float) or value != value:
             raise self.fault(field, "is not a number")

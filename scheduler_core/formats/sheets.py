@@ -1,16 +1,12 @@
 """The rows of delimited text or of a workbook, before anything is known of their meaning."""
 
 import csv
-import io
 import re
-import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from scheduler_core.formats.raw_files import check_size, decode
+from scheduler_core.formats.raw_files import decode
 from scheduler_core.model.errors import InvalidInput
 
 MAX_LINE_LENGTH = 100_000
@@ -28,7 +24,10 @@ class Sheet(NamedTuple):
 
 def read_sheets(data: bytes) -> list[Sheet]:
     if data.startswith(b"PK\x03\x04"):
-        return _worksheets(data)
+        # Imported here because openpyxl is slow to load, which no other format should pay for.
+        from scheduler_core.formats.workbooks import visible_worksheets
+
+        return [Sheet(worksheet.rows, worksheet.title) for worksheet in visible_worksheets(data)]
     text, separators = decode(data), ",;\t|"
     if hint := _SEPARATOR_HINT.match(text):  # Excel hides this line, so it is no row
         text, separators = text[hint.end() :], hint[1]
@@ -54,33 +53,3 @@ def _lines(text: str) -> Iterator[str]:
         if line.end() - line.start() > MAX_LINE_LENGTH:
             raise InvalidInput(f"Line {number} is longer than the limit of {MAX_LINE_LENGTH:,} characters.")
         yield line[0]
-
-
-def _worksheets(data: bytes) -> list[Sheet]:
-    import openpyxl  # takes a third of a second, which no other format should pay
-
-    with _workbook_faults(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()), "The workbook unpacks to")
-        workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-    visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    return [Sheet(partial(_worksheet_rows, sheet), title=sheet.title) for sheet in visible]
-
-
-def _worksheet_rows(sheet: Any) -> Iterator[Sequence[object]]:
-    sheet.reset_dimensions()  # some programs record a size that leaves rows out
-    with _workbook_faults():
-        yield from sheet.iter_rows(values_only=True)
-
-
-@contextmanager
-def _workbook_faults() -> Iterator[None]:
-    try:
-        yield
-    except InvalidInput:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its zip and XML layers raise
-        raise InvalidInput(
-            "The file is a damaged workbook or another kind of archive. Save it as xlsx or CSV."
-        ) from error

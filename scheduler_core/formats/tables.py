@@ -52,13 +52,18 @@ class Table:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        """What the table's other numbers prove. Without proof, commas between values leave the point for decimals."""
-        keys = [column.key for column in self.columns.values() if column.field.units is not None]
-        texts = {cell for row in self.rows for key in keys if isinstance(cell := row.cells[key], str)}
-        marks = shown_decimal_marks(texts)
-        if not marks and self._header.sheet.separator == "," and not any("," in text for text in texts):
+        """What the table's numbers prove, or else what its shape shows."""
+        numeric = [column for column in self.columns.values() if column.field.units is not None]
+        if marks := shown_decimal_marks(self._texts(numeric)):
+            return marks.pop() if len(marks) == 1 else None
+        # Nobody counts fractions of a thousandth or of a MiB, so a comma there groups thousands.
+        if any("," in text for text in self._texts([column for column in numeric if column.per_unit >= 1000])):
             return "."
-        return marks.pop() if len(marks) == 1 else None
+        is_plain_csv = self._header.sheet.separator == "," and not any("," in text for text in self._texts(numeric))
+        return "." if is_plain_csv else None
+
+    def _texts(self, columns: list[Column]) -> set[str]:
+        return {cell for row in self.rows for column in columns if isinstance(cell := row.cells[column.key], str)}
 
     def _read_rows(self) -> Iterator["Row"]:
         places = [int(column.key) for column in self._columns.values()]
@@ -90,7 +95,7 @@ class Table:
         else:
             return
         start = quote(separator.join(map(str, cells)))
-        raise InvalidInput(f"Row {number} ({start}) has {len(cells)} of the header's {width} columns. {fix}.")
+        raise InvalidInput(f"Row {number} ({start}) has {len(cells)} values where the header has {width}. {fix}.")
 
 
 class Row(Record):
