@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -68,6 +69,8 @@ class Record(ABC):
             raise self.fault(field, f"is longer than the limit of {MAX_TEXT_LENGTH} characters")
         if not text.isprintable() and _UNSHOWABLE.search(text):
             raise self.fault(field, "holds a line break or another control character")
+        if not text.isascii():  # what looks the same must match the same filters
+            text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
         return sys.intern(text)
 
     def choice(self, field: str, choices: Sequence[Choice]) -> Choice | None:

@@ -89,13 +89,13 @@ class Table:
         width, separator = len(self._headings), self._header.sheet.separator
         # A separator at the end of every row is harmless.
         if len(cells) > width and (len(cells) != first_width or not _is_blank_or_comment(cells[width:])):
-            fix = f"Put quotes around a value that holds {quote(separator)}"
+            amount, fix = "more", f"Put quotes around a value that holds {quote(separator)}"
         elif len(cells) < named_width:
-            fix = f"Write a {quote(separator)} for each empty value too, or remove the row"
+            amount, fix = "fewer", f"Write a {quote(separator)} for each empty value too, or remove the row"
         else:
             return
         start = quote(separator.join(map(str, cells)))
-        raise InvalidInput(f"Row {number} ({start}) has {len(cells)} values where the header has {width}. {fix}.")
+        raise InvalidInput(f"Row {number} ({start}) has {amount} values than the header's {width} columns. {fix}.")
 
 
 class Row(Record):

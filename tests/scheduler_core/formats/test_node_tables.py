@@ -81,6 +81,10 @@ def test_a_point_is_a_decimal_point_in_plain_csv(nodes_in):
     assert nodes_in("name,cpus,usd_per_hour\na,1,2.125")[0].usd_per_hour == 2.125
 
 
+def test_pasted_text_equals_typed_text(nodes_in):
+    assert nodes_in("name,cpus,city\n\u200ba,1,Sa\u0303o\xa0Paulo") == [Node("a", 1, city="São Paulo")]
+
+
 def test_gpu_memory_from_a_driver_becomes_nominal(nodes_in):
     assert nodes_in("name,cpus,gpus,GPU memory (MiB)\na,1,1,81559")[0].gpus == (Gpu(memory_gib=80),)
 
@@ -134,9 +138,9 @@ def test_a_bad_value_is_named_with_its_row_and_column(refusal, column, value, pr
         ("name,cpus,gups\na,4,1", 'did you mean "gpus"'),
         ("nmae,cpus\na,4", 'did you mean "name"'),
         ("name,cpus,Disk (blocks)\na,4,1", 'did you mean "disk_gib"'),
-        ("name,cpus,memory_gib\na,4,503,5", 'Row 2 ("a,4,503,5") has 4 values where the header has 3'),
+        ("name,cpus,memory_gib\na,4,503,5", 'Row 2 ("a,4,503,5") has more values than the header'),
         ("name,cpus,memory_gib,gpus\na,4,8,\nb,4,503,5,", "Row 3"),
-        ("name,cpus,memory_gib,disk_gib\na,4,100", "has 3 values where the header has 4"),
+        ("name,cpus,memory_gib,disk_gib\na,4,100", "has fewer values than the header's 4 columns"),
         ('name,cpus,notes\na,4,"old\nb,4,new', "Row 2: a quote"),
         ("name;cpus;disk_gib\na;1,5;1,024\nb;1.5;1", "two ways"),
         ("name,cpus,gpus,gpu_model\na,4,3,T4|L4", "one for each of the node's cards"),

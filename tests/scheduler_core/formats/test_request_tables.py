@@ -39,6 +39,7 @@ def test_commas_in_columns_of_thousandths_group_thousands(saved):
         (OPENB + "a,1,1,1,0,,", "from 1 to 1000"),
         (OPENB, "no requests"),
         ("name,gpus\na,2.5", "neither a whole number of cards nor a share"),
+        ("name,cpus\na,900000", 'Row 2, column "cpus": "900000" cannot be requested'),
         ("name,qos\na,BE", "no column of resources"),
         ("name,cpus,gpu_modles\na,1,T4", 'did you mean "gpu_models"'),
     ],
