@@ -1,3 +1,100 @@
-from ninja import Router
+"""The API's routes for machine templates."""
 
-router = Router()
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from ninja import Query, Router, Schema, Status
+from pydantic import Field
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.accounts.models import User
+from dashboard.base.api_schemas import Body
+from dashboard.base.paging import Listing, Window
+from dashboard.base.refusals import Conflict, Invalid, NotFound
+from dashboard.catalog.models import MachineTemplate
+from dashboard.catalog.resolving import find_template
+from scheduler_core.model.field_types import Several, Text
+
+router = Router(tags=["Templates"])
+
+
+class TemplateChange(Body):
+    """A field that is given replaces the stored one whole; null empties it."""
+
+    name: Text | None = None
+    description: str | None = Field(None, pattern=r"^[^\x00]*$")
+    request: dict[str, Any] | None = None
+    locked: Several[Text] | None = None
+
+
+class NewTemplate(TemplateChange):
+    name: Text
+
+
+class TemplateReply(Schema):
+    name: str
+    description: str
+    request: dict[str, Any]
+    locked: list[str]
+
+
+@router.get("/templates", response=Listing[TemplateReply])
+def list_templates(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
+    """Smallest first. Only admins are shown a start-up script."""
+    return window.of(MachineTemplate.objects.all(), lambda template: _describe(template, request.user))
+
+
+@router.post("/templates", response={201: TemplateReply})
+def create_template(request: UserRequest, body: NewTemplate) -> Status[dict[str, Any]]:
+    require_admin(request.user)
+    return Status(201, _describe(_save(MachineTemplate(), body), request.user))
+
+
+@router.get("/templates/{name}", response=TemplateReply)
+def read_template(request: UserRequest, name: str) -> dict[str, Any]:
+    return _describe(_named(name), request.user)
+
+
+@router.patch("/templates/{name}", response=TemplateReply)
+def change_template(request: UserRequest, name: str, body: TemplateChange) -> dict[str, Any]:
+    """Machines already launched from it stay as they are."""
+    require_admin(request.user)
+    with transaction.atomic():
+        return _describe(_save(_named(name), body), request.user)
+
+
+@router.delete("/templates/{name}", response={204: None})
+def delete_template(request: UserRequest, name: str) -> Status[None]:
+    """Machines already launched from it stay as they are."""
+    require_admin(request.user)
+    _named(name).delete()
+    return Status(204, None)
+
+
+def _named(name: str) -> MachineTemplate:
+    if template := find_template(name):
+        return template
+    raise NotFound(f"There is no template named {name[:63]}.")
+
+
+def _save(template: MachineTemplate, change: TemplateChange) -> MachineTemplate:
+    for name, value in change.model_dump(exclude_unset=True).items():
+        setattr(template, name, value or getattr(MachineTemplate(), name))
+    try:
+        template.clean_fields(exclude=["request"])
+        with transaction.atomic():
+            template.save()
+    except ValidationError as error:
+        faults = error.message_dict
+        raise Invalid(" ".join(f"{name}: {faults[name][0]}" for name in faults), fields=list(faults)) from None
+    except IntegrityError:
+        raise Conflict(f"There is already a template named {template.name}.") from None
+    return template
+
+
+def _describe(template: MachineTemplate, reader: User) -> dict[str, Any]:
+    document = dict(template.request)
+    if not reader.is_admin and document.get("machine"):
+        document["machine"] = {name: value for name, value in document["machine"].items() if name != "startup_script"}
+    return {"name": template.name, "description": template.description, "request": document, "locked": template.locked}

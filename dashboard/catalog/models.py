@@ -4,7 +4,10 @@ from typing import Any
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
 
+from dashboard.live.topics import publish
 from scheduler_core.model import sizes
 from scheduler_core.model.field_types import MAX_CPUS, MAX_GIB, MAX_GPUS
 from scheduler_core.model.resolve import Resolved, Template, resolve
@@ -96,3 +99,10 @@ class MachineTemplate(models.Model):
     def resolved(self) -> Resolved:
         """What launching it unchanged asks for."""
         return resolve({}, self.as_template(), sizes_for([self.request]))
+
+
+@receiver([post_save, post_delete], sender=MachineTemplate)
+@receiver([post_save, post_delete], sender=Size)
+def _announce(**kwargs: Any) -> None:
+    """A size's change is one too for the templates that name it."""
+    publish("templates")

@@ -80,7 +80,7 @@ def _image(text: str) -> str:
 
 
 def _script(text: str) -> str:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text.lstrip("\ufeff"))
     if "\0" in text:
         raise ValueError("must be text, without NUL characters")
     if len(text.encode()) > MAX_SCRIPT_BYTES:

@@ -13,10 +13,11 @@ from scheduler_core.model.sizes import Hardware, Size, read_hardware
 
 TYPE, GPU = "machine.instance_type", "machine.instance_gpu"
 GPUS, GPU_MODELS = "resources.gpus", "resources.gpu_models"
+# Spellings that say no more than one canonical field does.
+SYNONYMS = {"machine.spot": "scheduling.provisioning_model", "machine.instance_hdd_size": "resources.disk_gib"}
 # The canonical fields that each other spelling can set.
 SPELLINGS: dict[str, tuple[str, ...]] = {
-    "machine.spot": ("scheduling.provisioning_model",),
-    "machine.instance_hdd_size": ("resources.disk_gib",),
+    **{spelling: (path,) for spelling, path in SYNONYMS.items()},
     TYPE: (TYPE, "resources.cpus", "resources.memory_gib", GPUS, GPU_MODELS),
     GPU: (GPUS, GPU_MODELS),
 }
@@ -53,15 +54,24 @@ class Layer:
 def read_layer(document: Any, sizes: Mapping[str, Size]) -> Layer:
     written = parse_values(document)
     layer = Layer(written, {path: value for path, value in written.items() if path not in SPELLINGS})
-    if "machine.spot" in written:
-        model = {True: "SPOT", False: "STANDARD", None: None}[written["machine.spot"]]
-        _spell(layer, "machine.spot", "scheduling.provisioning_model", model)
-    if "machine.instance_hdd_size" in written:
-        _spell(layer, "machine.instance_hdd_size", "resources.disk_gib", written["machine.instance_hdd_size"])
+    _spell_synonyms(layer)
     if TYPE in written or GPU in written:
         _spell_hardware(layer, read_hardware(written.get(TYPE), written.get(GPU), sizes))
     layer.values = {path: value if path in _ZERO_COUNTS else value or None for path, value in layer.values.items()}
     return layer
+
+
+def without_synonyms(written: dict[str, Any]) -> dict[str, Any]:
+    layer = Layer(written, {path: value for path, value in written.items() if path not in SYNONYMS})
+    _spell_synonyms(layer)
+    return layer.values
+
+
+def _spell_synonyms(layer: Layer) -> None:
+    for spelling, path in SYNONYMS.items():
+        if spelling in layer.written:
+            value = layer.written[spelling]
+            _spell(layer, spelling, path, ("SPOT" if value else "STANDARD") if isinstance(value, bool) else value)
 
 
 def _spell_hardware(layer: Layer, hardware: Hardware) -> None:

@@ -1,0 +1,86 @@
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from dashboard.catalog.models import CLOUD_TYPE_FIELDS, MachineTemplate, Size
+from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS
+from dashboard.catalog.resolving import find_template
+from dashboard.catalog.template_form import TemplateForm
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.resolve import summary
+
+
+@admin.register(MachineTemplate)
+class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
+    form = TemplateForm
+    fields = ["name", "description"]
+    list_display = ["name", "asks_for", "fits", "locks", "description"]
+    search_fields = ["name", "description"]
+    actions = ["duplicate"]
+    save_as = True
+
+    @admin.display(description="Asks for")
+    def asks_for(self, template: MachineTemplate) -> str:
+        try:
+            return summary(template.resolved().request)
+        except InvalidInput as error:  # a size that it names has changed since it was saved
+            return f"Cannot be used: {error}"
+
+    @admin.display(description="Fits now")
+    def fits(self, template: MachineTemplate) -> str:
+        address = reverse("search:template-fit", args=[template.name])
+        return format_html('<span class="template-fit" hx-get="{}" hx-trigger="load">Checking…</span>', address)
+
+    @admin.display(description="Locked")
+    def locks(self, template: MachineTemplate) -> str:
+        labels = (CONTROLS[FIELD_NAMES[lock]].label if lock in FIELD_NAMES else lock for lock in template.locked)
+        return ", ".join(map(str, labels))
+
+    @admin.action(description="Duplicate selected machine templates", permissions=["add"])
+    def duplicate(self, request: HttpRequest, templates: QuerySet[MachineTemplate]) -> None:
+        for template in templates:
+            original = template.name
+            template.pk, template.name = None, _name_for_copy(original)
+            try:
+                template.save(force_insert=True)
+            except InvalidInput as error:
+                self.message_user(request, f"{original} was not copied: {error}", "error")
+            else:
+                self.log_addition(request, template, f"Copied from {original}.")
+                self.message_user(request, f"Copied {original} to {template.name}.", "success")
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """The add page takes the form's fields from its address, or `copy`, the name of a template to start from."""
+        if original := find_template(request.GET.get("copy", "")):
+            own = {"name": _name_for_copy(original.name), "description": original.description}
+            return TemplateForm.initial_from_template(original) | own
+        lists = {name: request.GET.getlist(name) for name in ("sources", "locked")}
+        return {name: request.GET[name] for name in request.GET.keys() - SECRET_FIELDS} | lists
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        # From the database: after a refused save, the form's instance holds what was typed.
+        with suppress(MachineTemplate.DoesNotExist):
+            context["stored"] = stored = MachineTemplate.objects.get(pk=getattr(context["original"], "pk", None))
+            context["fit"] = self.fits(stored)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+
+@admin.register(Size)
+class SizeAdmin(admin.ModelAdmin[Size]):
+    list_display = ["name", "cpus", "memory_gib", "gpus", "gpu_model", "aws_type", "gcp_type", "azure_type"]
+    fieldsets = [
+        (None, {"fields": ["name"]}),
+        ("On your own nodes", {"fields": ["cpus", "memory_gib", "gpus", "gpu_model"]}),
+        ("On a cloud", {"fields": list(CLOUD_TYPE_FIELDS.values())}),
+    ]
+
+
+def _name_for_copy(name: str) -> str:
+    candidates = (f"{name[:53]}-copy{f'-{number}' if number > 1 else ''}" for number in count(1))
+    return next(candidate for candidate in candidates if not find_template(candidate))

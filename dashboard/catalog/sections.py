@@ -1,0 +1,205 @@
+"""Every field of a request as a control, with its words, in the order and groups that the form shows."""
+
+from typing import NamedTuple
+
+from dashboard.catalog import typed_text
+from dashboard.catalog.controls import (
+    Control,
+    Flag,
+    Pick,
+    QueryBuilder,
+    Ticks,
+    Typed,
+    duration,
+    ids,
+    names,
+    number,
+    pairs,
+)
+
+NOT_ACTED_ON = (
+    "These settings are checked and recorded, but nothing acts on them yet: "
+    "a machine runs until someone stops or deletes it."
+)
+
+
+class Section(NamedTuple):
+    title: str
+    controls: list[Control]
+    folded: bool = False  # rarely used
+    note: str = ""
+
+
+_CLOUDS = {
+    "": "Any",
+    "local": "This computer",
+    "ssh": "Servers over SSH",
+    "file": "Imported from a file",
+    "kubernetes": "Kubernetes",
+    "openstack": "OpenStack",
+    "aws": "AWS",
+    "gcp": "Google Cloud",
+    "azure": "Azure",
+    "threefold": "ThreeFold Grid",
+    "prices": "Price lists",
+}
+_POLICIES = {
+    "": "Default",
+    "headroom": "Keep room for others",
+    "cheapest": "Cheapest",
+    "spread": "Spread out",
+    "first_fit": "First that fits",
+}
+
+_RESOURCES: list[Control] = [
+    number("resources.gpus", "GPUs", "Whole cards, or a share of one such as 0.5."),
+    names("resources.gpu_models", "GPU model", "Any of these, such as A100, H100."),
+    number("resources.gpu_memory_gib", "GPU memory", "At least this on each card.", "GiB"),
+    number("resources.cpus", "CPUs", "Held for the machine."),
+    number("resources.memory_gib", "Memory", "Held for the machine.", "GiB"),
+    number("resources.disk_gib", "Disk", "Held for the machine.", "GiB"),
+]
+_PLACE: list[Control] = [
+    Typed("machine.region", "Region", "Such as eu-west, or a cloud's own region or zone."),
+    number("filters.max_usd_per_hour", "Price cap", "Nodes with no known price drop out.", "$/h"),
+    Pick("policy", "Ranking", "Which of the nodes that fit comes first.", _POLICIES),
+    Ticks("filters.sources", "Sources", "With none ticked, all are searched.", wide=True),
+]
+_CONDITIONS: list[Control] = [
+    Typed(
+        "hints.queries",
+        "Conditions on the node",
+        "Figures describe the node before your machine joins it.",
+        read=typed_text.read_json,
+        write=typed_text.show_json,
+        example='[">=", "$free_gpus", 2]',
+        rows=3,
+        widget=QueryBuilder,
+    ),
+    Typed(
+        "scheduling.node_affinities",
+        "Label rules",
+        "One to a line, and all must hold: “team in vision, speech” or “rack not in a”.",
+        read=typed_text.read_rules,
+        write=typed_text.show_rules,
+        rows=2,
+    ),
+]
+_MACHINE: list[Control] = [
+    Typed("machine.name", "Machine name", "Shown in lists."),
+    Typed("machine.image", "Image", "Such as ubuntu:24.04. Empty for the source's default."),
+    Typed("machine.machine_id", "Your reference", "A label of your own to look the machine up by."),
+    pairs("machine.metadata", "Tags", "Kept with the machine, such as team=vision, job=42."),
+    Typed("machine.startup_script", "Start-up script", "Runs once, at the first start.", example="#!/bin/sh", rows=4),
+    Typed(
+        "machine.ssh_private",
+        "Private SSH key",
+        "Only its public half is kept. Leave it empty to log in with your saved keys, or with one made for you.",
+        rows=2,
+    ),
+]
+_LIFETIME: list[Control] = [
+    duration("scheduling.max_run_duration", "Time limit", "For each run, such as 8h or 2d."),
+    Pick(
+        "scheduling.provisioning_model",
+        "Spot",
+        "A spot machine gives way when others need its room.",
+        {"": "Default", "STANDARD": "No", "SPOT": "Yes"},
+    ),
+    Pick(
+        "scheduling.instance_termination_action",
+        "When it ends",
+        "At the time limit, or when it gives way.",
+        {"": "Automatic", "STOP": "Stop, keep the disk", "DELETE": "Delete"},
+    ),
+    Pick(
+        "scheduling.automatic_restart",
+        "After a node fails",
+        "Spot machines never restart by themselves.",
+        {"": "Automatic", "true": "Restart", "false": "Stay stopped"},
+    ),
+    Pick(
+        "scheduling.on_host_maintenance",
+        "During maintenance",
+        "Spot and GPU machines cannot move.",
+        {"": "Automatic", "MIGRATE": "Move", "TERMINATE": "Stop"},
+    ),
+    Pick(
+        "scheduling.preemptible",
+        "Preemptible",
+        "The older kind of spot, limited to 24 hours.",
+        {"": "Automatic", "true": "Yes", "false": "No"},
+    ),
+    number("scheduling.min_node_cpus", "Guaranteed CPUs", "On nodes that share CPUs. Needs a label rule."),
+]
+_NEIGHBOURS: list[Control] = [
+    Pick("hints.group", "Server group", "Joins a group that keeps its machines together or apart.", {"": "None"}),
+    Typed("hints.target_cell", "Cell", "The rack or room that the node is in."),
+    Typed("hints.build_near_host_ip", "Subnet", "Such as 192.0.2.0/25. An address alone means its /24."),
+    ids("hints.same_hosts", "On a node with", "Ids of machines or workloads. The node holds at least one."),
+    ids("hints.different_hosts", "Not on a node with", "Ids of machines or workloads. The node holds none."),
+    pairs("machine.kubernetes_node_selector", "Node labels", "The node has each of these, such as disk=nvme, rack=a."),
+    pairs("hints.additional_properties", "Extra hints", "Passed to OpenStack as they are. Elsewhere, node labels."),
+]
+_HARDWARE: list[Control] = [
+    Typed("filters.country", "Country", "Its English name, such as Belgium."),
+    Typed("filters.city", "City", "The whole name, in any letter case."),
+    Typed("filters.gpu_vendor_name", "GPU maker", "Part of its name, such as nvidia."),
+    Typed("filters.gpu_device_name", "GPU name", "Part of the name as reported, such as SXM4."),
+    Typed("filters.gpu_vendor_id", "GPU maker's id", "Part of the card's PCI id, such as 10de."),
+    Typed("filters.gpu_device_id", "GPU device id", "Part of the card's PCI id, such as 2204."),
+    number("filters.mru", "Free memory", "At least this, without holding it.", "GiB"),
+    number("filters.sru", "Free SSD", "At least this, without holding it.", "GiB"),
+    number("filters.hru", "Free hard disk", "At least this, without holding it.", "GiB"),
+    Flag("filters.has_gpu", "Has a GPU", "Free or not."),
+    Flag("filters.gpu_available", "Has an idle GPU", "A card that nobody uses."),
+]
+_CLOUD: list[Control] = [
+    Pick("machine.cloud", "Kind of source", "A paid cloud is used only when it is named.", _CLOUDS),
+    Typed("machine.instance_type", "Instance type", "A size such as m or m+t4, or a cloud's own type."),
+    Typed("machine.instance_gpu", "GPU to add", "Joins the instance type, such as t4."),
+    number("machine.spot_price", "Highest spot price", "Empty for up to the standard price.", "$/h"),
+    Typed("machine.aws_security_group", "AWS security group", "The firewall rules, by id or name."),
+    Typed("machine.aws_subnet_id", "AWS subnet", "Its id, which starts with subnet-."),
+    duration("machine.timeouts.create", "Time to start", "How long starting may take, such as 20m."),
+    duration("machine.timeouts.delete", "Time to delete", "How long deleting may take."),
+    Typed(
+        "machine.instance_permission_set",
+        "Cloud identity",
+        "The instance profile, service account or managed identity that the machine acts as.",
+        wide=True,
+    ),
+]
+_FARM: list[Control] = [
+    Typed("filters.farm_name", "Farm name", "A farm is one owner's group of nodes."),
+    ids("filters.farm_ids", "Farm numbers", "Any of these, such as 1, 42.", wide=False),
+    Typed("filters.certification_type", "Certification", "Certified, or Diy for a self-built node."),
+    number("filters.node_id", "Node number", "The grid's own number for one node."),
+    number("filters.twin_id", "Twin number", "The node's own account on the grid."),
+    Flag("filters.rentable", "Can be rented", "The whole node is on offer now."),
+    Flag("filters.rented", "Is rented", "By this source's account."),
+    Flag("filters.dedicated", "Has one tenant at most", "Idle, rented, or only ever rented whole."),
+]
+_NETWORK: list[Control] = [
+    number("filters.free_ips", "Public IPv4 addresses", "At least this many free for machines."),
+    Flag("filters.ipv4", "Reachable over IPv4", "The node itself has a public address."),
+    Flag("filters.ipv6", "Reachable over IPv6", "The node itself has a public address."),
+    Flag("filters.domain", "Web gateway", "The node has a public domain name."),
+    Flag("filters.wireguard", "WireGuard", "Can join a private network."),
+    Flag("filters.ygg", "Yggdrasil", "Can join that IPv6 overlay network."),
+]
+_GRID_ONLY = "Only nodes of the ThreeFold Grid have these facts, so setting one leaves out all others."
+
+SECTIONS = [
+    Section("Template", [Pick("template", "Template", "Fields that you leave empty come from it.", {"": "None"})]),
+    Section("Resources", _RESOURCES),
+    Section("Place and price", _PLACE),
+    Section("Conditions", _CONDITIONS),
+    Section("Machine", _MACHINE),
+    Section("Time limit, spot and restarts", _LIFETIME, folded=True, note=NOT_ACTED_ON),
+    Section("Neighbours and labels", _NEIGHBOURS, folded=True),
+    Section("Location and hardware", _HARDWARE, folded=True),
+    Section("Cloud", _CLOUD, folded=True),
+    Section("Farm and rental", _FARM, folded=True, note=_GRID_ONLY),
+    Section("Network", _NETWORK, folded=True, note=_GRID_ONLY),
+]

@@ -1,0 +1,106 @@
+"""Numbers, lists, maps and label rules as people type them. Each `show_` is read back exactly by its `read_`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+_QUOTED = r'"(?:[^"]|"")*+"'
+_ITEM = re.compile(rf'(?:{_QUOTED}|[^,;\n"])+')
+_PAIR = re.compile(rf'({_QUOTED}|[^="]+) *=(.*)', re.DOTALL)
+_RULE = re.compile(rf'({_QUOTED}|[^\s"=!]+)(?: *(!=|==?)| +(not[ _-]?in|in)\b)(.*)', re.IGNORECASE)
+_UNIT = re.compile(r"^\$|(?:gib|gb|g|/h)$")
+
+
+def read_number(text: str) -> float:
+    text = _UNIT.sub("", "".join(text.lower().split()))
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValidationError(
+            f"{text} could mean {text.replace(',', '')} or {text.replace(',', '.')}. Type one of them."
+        )
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValidationError("Enter a number, such as 8 or 0.5.") from None
+
+
+def read_list(text: str) -> list[str]:
+    return [_unquoted(item) for item in _items(text)]
+
+
+def show_list(items: Iterable[Any]) -> str:
+    return ", ".join(_quoted(str(item), ',;"') for item in items)
+
+
+def read_ids(text: str) -> list[str]:
+    """Ids hold no spaces, so spaces part them too."""
+    return re.findall(r"[^\s,;]+", text)
+
+
+def read_map(text: str) -> dict[str, str]:
+    entries: dict[str, str] = {}
+    for item in _items(text):
+        if not (pair := _PAIR.fullmatch(item)):
+            raise ValidationError(f"“{item[:40]}” is not a name and a value. Write them as team=vision, rack=a.")
+        key, value = map(_unquoted, pair.groups())
+        if entries.setdefault(key, value) != value:
+            raise ValidationError(f"“{key[:40]}” has two values. Keep one.")
+    return entries
+
+
+def show_map(entries: Mapping[str, str]) -> str:
+    return ", ".join("=".join((_quoted(key, ',;"='), _quoted(value, ',;"'))) for key, value in entries.items())
+
+
+def read_rules(text: str) -> list[dict[str, Any]]:
+    rules = []
+    for number, line in enumerate(text.replace("\t", " ").splitlines(), 1):
+        if not line.strip():
+            continue
+        if not (rule := _RULE.fullmatch(line.strip())):
+            raise ValidationError(f"Line {number} is not a rule such as “team in vision, speech” or “rack not in a”.")
+        key, sign, words, values = rule.groups()
+        if (values := values.strip()).startswith("(") and values.endswith(")"):  # as Kubernetes writes them
+            values = values[1:-1]
+        operator = "NOT_IN" if (sign or words).lower().startswith(("!", "not")) else "IN"
+        rules.append({"key": _unquoted(key), "operator": operator, "values": read_list(values)})
+    return rules
+
+
+def show_rules(rules: Iterable[Mapping[str, Any]]) -> str:
+    lines = []
+    for rule in rules:
+        key = _quoted(rule["key"], r'\s"=!')
+        values = ", ".join(_quoted(value, ',;"(') for value in rule["values"])
+        lines.append(f"{key} {rule['operator'].lower().replace('_', ' ')} {values}")
+    return "\n".join(lines)
+
+
+def read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValidationError(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
+    except (RecursionError, ValueError):
+        raise ValidationError("This is nested too deeply, or holds too long a number.") from None
+
+
+def show_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _items(text: str) -> list[str]:
+    if text.count('"') % 2:
+        raise ValidationError("A double quote is not closed. Inside quotes, write one twice.")
+    return [item.strip() for item in _ITEM.findall(text) if item.strip()]
+
+
+def _quoted(text: str, special: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search(f"[{special}]", text) else text
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, text) else text

@@ -1,0 +1,77 @@
+import pytest
+
+from dashboard.catalog.models import MachineTemplate, Size
+
+LIST = "/admin/catalog/machinetemplate/"
+
+
+@pytest.fixture
+def client(client_as, admin):
+    return client_as(admin)
+
+
+def form_of(reply):
+    return reply.context["adminform"].form
+
+
+def test_a_template_is_saved_from_real_fields(client):
+    fields = {"name": "train", "gpus": "2", "memory_gib": "1,5", "metadata": "a=b", "locked": ["resources.gpus"]}
+    assert client.post(f"{LIST}add/", fields).status_code == 302
+    template = MachineTemplate.objects.get()
+    assert template.request == {"resources": {"gpus": 2, "memory_gib": 1.5}, "machine": {"metadata": {"a": "b"}}}
+    assert template.locked == ["resources.gpus"]
+    assert "2 GPUs · 1.5 GiB" in client.get(LIST).text
+
+
+def test_a_refused_save_keeps_what_was_typed_and_changes_nothing(client):
+    template = MachineTemplate.objects.create(name="train")
+    fields = {"name": "a/b", "gpus": "1", "on_host_maintenance": "MIGRATE", "locked": ["resources.cpus"]}
+    reply = client.post(f"{LIST}{template.pk}/change/", fields)
+    assert set(form_of(reply).errors) == {"name", "gpus", "on_host_maintenance"}
+    assert 'aria-label="Lock CPUs" checked' in reply.text
+    assert MachineTemplate.objects.get().request == {}
+
+
+def test_a_taken_name_is_refused(client):
+    MachineTemplate.objects.create(name="train")
+    assert "That name is taken." in client.post(f"{LIST}add/", {"name": "Train"}).text
+
+
+def test_saving_a_template_made_through_the_api_keeps_its_meaning(client):
+    request = {"machine": {"spot": True, "instance_hdd_size": 50}, "filters": {"sources": ["gone"]}}
+    template = MachineTemplate.objects.create(name="train", request=request, locked=["machine", "policy"])
+    before, page = template.resolved(), f"{LIST}{template.pk}/change/"
+    reply = client.get(page)
+    assert '<input type="hidden" name="locked" value="machine.ssh_private">' in reply.text
+    assert client.post(page, form_of(reply).initial | {"id": ""}).status_code == 302
+    after = MachineTemplate.objects.get().resolved()
+    assert (after.request, after.locked) == (before.request, before.locked)
+
+
+def test_the_add_page_is_prefilled_from_its_address_except_with_secrets(client):
+    reply = client.get(f"{LIST}add/?gpus=2&sources=a&sources=b&startup_script=planted")
+    assert (form_of(reply)["gpus"].value(), form_of(reply)["sources"].value()) == ("2", ["a", "b"])
+    assert not form_of(reply)["startup_script"].value()
+
+
+def test_duplicates_get_free_names(client):
+    template = MachineTemplate.objects.create(name="a", request={"resources": {"cpus": 2}}, locked=["resources.cpus"])
+    for _ in range(2):
+        client.post(LIST, {"action": "duplicate", "_selected_action": [template.pk]})
+    assert list(MachineTemplate.objects.values_list("name", "request", "locked")) == [
+        (name, template.request, template.locked) for name in ("a", "a-copy", "a-copy-2")
+    ]
+
+
+def test_a_template_that_a_changed_size_breaks_is_still_listed_and_opens(client):
+    size = Size.objects.create(name="own", cpus=2, memory_gib=4)
+    request = {"resources": {"cpus": 2}, "machine": {"instance_type": "own"}}
+    template = MachineTemplate.objects.create(name="a", request=request)
+    client.post(f"/admin/catalog/size/{size.pk}/change/", {"name": "own", "cpus": 3, "memory_gib": 4, "gpus": 0})
+    assert "Cannot be used: machine.instance_type means 3" in client.get(LIST).text
+    assert client.get(f"{LIST}{template.pk}/change/").status_code == 200
+
+
+def test_members_are_kept_out(client_as, member):
+    assert client_as(member).post(f"{LIST}add/", {"name": "mine"}).status_code in (302, 403)
+    assert not MachineTemplate.objects.exists()
