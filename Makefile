@@ -1,0 +1,47 @@
+# Every target sets up .venv by itself. Needs only Python 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: help run test lint bench
+
+help:
+	@echo "make run [PORT=8000] [ARGS=--demo]   Start Nodeyard and print a sign-in link"
+	@echo "make test [ARGS='-k nodes']          Run the tests"
+	@echo "make lint                            Check style, types, imports and migrations"
+	@echo "make bench [TRACE=folder]            Measure speed, and packing on the openb trace in that folder"
+
+run: $(READY)
+	@exec $(BIN)/nodeyard serve $(if $(PORT),--port $(PORT)) $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest -ra $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@NODEYARD_DATA_DIR=$$(mktemp -d) && export NODEYARD_DATA_DIR && trap 'rm -rf "$$NODEYARD_DATA_DIR"' EXIT && \
+		$(BIN)/nodeyard check --fail-level WARNING && $(BIN)/nodeyard makemigrations --check --dry-run
+
+bench: $(READY)
+	$(BIN)/python -m tests.benchmarks.decision
+	$(if $(TRACE),$(BIN)/python -m tests.benchmarks.packing "$(TRACE)",@echo "Packing is skipped: it needs TRACE=folder.")
+	$(BIN)/python -m tests.benchmarks.server
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Nodeyard and its dependencies into .venv. The first time takes a minute or two."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[all,dev]"
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Nodeyard needs Python 3.11 or newer, and $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)."; \
+		echo "Install a newer one and name it, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; \
+		exit 1; } >&2
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { \
+		echo "$(PYTHON) cannot make a virtual environment. On Debian or Ubuntu, run:"; \
+		$(PYTHON) -c 'import sys; print("sudo apt install python%d.%d-venv" % sys.version_info[:2])'; \
+		exit 1; } >&2
+	@$(PYTHON) -m venv --clear .venv

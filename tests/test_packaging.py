@@ -1,0 +1,60 @@
+"""The wheel, built with the installed backend so that nothing is downloaded."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).parent.parent
+
+SHOW_SIGN_IN_PAGE = """
+import django, dashboard
+django.setup()
+from django.test import Client
+client = Client(headers={"Host": "localhost"})
+print(dashboard.__file__, client.get("/accounts/login/").status_code, client.head("/static/base/tokens.css").status_code)
+"""
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pattern", "place"),
+    [("templates/**/*.*", "dashboard/_bundled"), ("static/**/*.*", "dashboard/_bundled"), ("*/*/migrations/*.py", "")],
+)
+def test_the_wheel_holds_every_template_static_file_and_migration(unpacked, pattern, place):
+    files = [path.relative_to(ROOT) for path in ROOT.glob(pattern) if not path.name.startswith(".")]
+    assert files
+    assert [file for file in files if not (unpacked / place / file).is_file()] == []
+
+
+def test_the_wheel_serves_pages_and_styles_outside_the_checkout(unpacked, tmp_path):
+    env = os.environ | {"NODEYARD_DATA_DIR": str(tmp_path), "DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    done = subprocess.run(
+        [sys.executable, "-c", SHOW_SIGN_IN_PAGE], cwd=unpacked, env=env, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == f"{unpacked}/dashboard/__init__.py 200 200", done.stderr
+
+
+def test_constraints_pin_every_dependency_and_hold_no_address():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    wanted = {canonicalize_name(Requirement(line).name) for group in groups for line in group} - {"nodeyard"}
+    constraints = (ROOT / "constraints.txt").read_text()
+    assert wanted - set(re.findall(r"^([\w-]+)==", constraints, re.MULTILINE)) == set()
+    assert "://" not in constraints
