@@ -3,7 +3,7 @@ from django.urls import include, path
 
 from dashboard.accounts.views import admin_login
 from dashboard.api import api
-from dashboard.base.api_errors import api_urls
+from dashboard.base.api_errors import api_urls, bad_request, server_error
 from dashboard.base.static_files import plotly_script
 
 urlpatterns = [
@@ -19,3 +19,5 @@ urlpatterns = [
     path("api/v1/", api_urls(api)),
     path("static/plotly-<version>.min.js", plotly_script, name="plotly"),
 ]
+handler400 = bad_request
+handler500 = server_error

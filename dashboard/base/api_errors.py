@@ -10,6 +10,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.urls import URLPattern, URLResolver, re_path
+from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -19,6 +20,7 @@ from pydantic_core import from_json
 from dashboard.base.refusals import Invalid, NotFound, Refusal, TooLarge, as_refusal
 from scheduler_core.model.errors import InvalidInput
 
+API_PATH = "/api/"
 MAX_FAULTS_SHOWN = 5
 MAX_PATH_CHARACTERS = 120
 PLAIN_FAULTS = {
@@ -51,6 +53,18 @@ def unauthorized_reply() -> HttpResponse:
     reply = error_reply(401, "unauthorized", detail)
     reply["WWW-Authenticate"] = "Bearer"
     return reply
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if not request.path.startswith(API_PATH):
+        return defaults.bad_request(request, exception)
+    return error_reply(400, "bad_request", "The request is malformed, or its host is not the one in NODEYARD_URL.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if not request.path.startswith(API_PATH):
+        return defaults.server_error(request)
+    return error_reply(500, "server_error", "Nodeyard hit a fault. The server's log has the cause.")
 
 
 def add_error_handlers(api: NinjaAPI) -> None:

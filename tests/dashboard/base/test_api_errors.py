@@ -7,6 +7,7 @@ from django.http import Http404
 from django.urls import path
 from ninja import NinjaAPI, Query
 
+from dashboard import urls
 from dashboard.accounts.tokens import TokenAuth
 from dashboard.base.api_errors import StrictJsonParser, add_error_handlers, api_urls
 from dashboard.base.api_schemas import Body
@@ -49,6 +50,7 @@ def fail(request, name: str):
 
 
 urlpatterns = [path("api/v1/", api_urls(api))]
+handler400, handler500 = urls.handler400, urls.handler500
 
 
 @pytest.fixture
@@ -125,3 +127,16 @@ def test_a_wrong_method_names_the_right_one(caller):
 def test_an_unknown_path_is_a_json_404(caller, path):
     reply = caller.post(path, json={})
     assert (reply.status_code, reply.json()["code"]) == (404, "not_found")
+
+
+def test_a_crash_is_json_too_and_keeps_its_cause_to_the_log(caller):
+    caller.client.raise_request_exception = False
+    reply = caller.get("/fail/hunter2")
+    assert (reply.status_code, reply.json()["code"]) == (500, "server_error")
+    assert "hunter2" not in reply.text
+
+
+def test_an_unknown_host_names_the_setting(client):
+    reply = client.get("/api/v1/orders", headers={"Host": "yard.example"})
+    assert (reply.status_code, reply.json()["code"]) == (400, "bad_request")
+    assert "NODEYARD_URL" in reply.json()["detail"]
