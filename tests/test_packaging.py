@@ -20,7 +20,8 @@ import django, dashboard
 django.setup()
 from django.test import Client
 client = Client(headers={"Host": "localhost"})
-print(dashboard.__file__, client.get("/accounts/login/").status_code, client.head("/static/base/tokens.css").status_code)
+page, style = client.get("/accounts/login/"), client.head("/static/base/tokens.css")
+print(dashboard.__file__, page.status_code, style.status_code)
 """
 
 
