@@ -1,0 +1,137 @@
+"""From a request to its requirements, in the order of the funnel."""
+
+from collections.abc import Iterator
+
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.node import GridFacts
+from scheduler_core.model.query import did_you_mean
+from scheduler_core.model.regions import region_matches
+from scheduler_core.model.request import Request
+from scheduler_core.placement.compile_grid import grid_requirements
+from scheduler_core.placement.compile_hints import hint_requirements
+from scheduler_core.placement.compile_resources import resource_requirements
+from scheduler_core.placement.conditions import IsNode, Not, OnSource, Test, Where, same_text
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.need import Need
+from scheduler_core.placement.requirement import Requirement
+from scheduler_core.placement.scope import LaunchRule, Scope, launch_rules
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import Mask, listed
+from scheduler_core.placement.usage import NodeView
+
+
+def requirements_of(fleet: Fleet, request: Request, scope: Scope, need: Need) -> list[Requirement]:
+    """Raises InvalidInput if the request names a source, workload or group that the fleet does not have."""
+    return [
+        *_scope_requirements(fleet, request, scope),
+        *_place_requirements(fleet, request),
+        *grid_requirements(request.filters),
+        *resource_requirements(fleet, request, need),
+        *hint_requirements(fleet, request),
+    ]
+
+
+def _closed(grid: GridFacts, _: None) -> bool:
+    return not grid.available
+
+
+def _open_for_work(table: Table) -> Mask:
+    return table.online() & ~Where("grid", _closed).mask(table)
+
+
+def _status_problem(view: NodeView) -> str:
+    if view.source.stale:
+        return "has a reading too old to trust"
+    problems = {"up": "is unhealthy, or not open to this source's twin", "standby": "is on standby"}
+    return problems.get(view.node.status, f"is {view.node.status}")
+
+
+_ONLINE = Requirement(
+    "status", "Online and not draining", Test(_open_for_work), _status_problem, about="state", fixed=True
+)
+
+
+def _scope_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterator[Requirement]:
+    if scope.node_id is not None:
+        chosen = fleet.entry(scope.node_id)
+        label = f"On {chosen.node.name if chosen else 'the chosen node'}"
+        yield Requirement("node", label, IsNode([scope.node_id]), lambda _: "is not the chosen node", fixed=True)
+    yield _ONLINE
+    if scope.without_sources:
+        yield Requirement(
+            "launch.allowed",
+            "On a source open to this launch",
+            OnSource(lambda source: source.name not in scope.without_sources),
+            lambda view: f"is on {view.source.name}, which is not open to this launch",
+            fixed=True,
+        )
+    if scope.without_nodes:
+        untried = Not(IsNode(scope.without_nodes))
+        yield Requirement(
+            "launch.nodes", "Not ruled out", untried, lambda _: "is ruled out this time", about="state", fixed=True
+        )
+    for rule in launch_rules(request, scope) if scope.launch_only else ():
+        if rule.path == "launch.source" or not all(map(rule.allows, fleet.sources.values())):
+            yield _launch_requirement(rule)
+
+
+def _launch_requirement(rule: LaunchRule) -> Requirement:
+    return Requirement(
+        rule.path,
+        rule.label,
+        OnSource(rule.allows),
+        lambda view: f"is on {view.source.name}, which {rule.obstacle}",
+        fixed=rule.path.startswith("launch."),
+    )
+
+
+def _in_region(region: str, wanted: str) -> bool:
+    return region_matches(wanted, region)
+
+
+def _place_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
+    filters, machine = request.filters, request.machine
+    if filters.sources:
+        names = {_known_source(fleet, name) for name in filters.sources}
+        yield Requirement(
+            "filters.sources",
+            f"On {listed(sorted(names))}",
+            OnSource(lambda source: source.name in names),
+            lambda view: f"is on {view.source.name}, not {listed(sorted(names))}",
+        )
+    if machine.cloud:
+        yield Requirement(
+            "machine.cloud",
+            f"On a source of kind {machine.cloud}",
+            OnSource(lambda source: source.kind == machine.cloud),
+            lambda view: f"is on a source of kind {view.source.kind}, not {machine.cloud}",
+        )
+    for path, column, wanted, holds in (
+        ("machine.region", "region", machine.region, _in_region),
+        ("filters.country", "country", filters.country, same_text),
+        ("filters.city", "city", filters.city, same_text),
+        ("hints.target_cell", "cell", request.hints.target_cell, same_text),
+        ("machine.instance_type", "instance_type", machine.instance_type, same_text),
+    ):
+        if wanted:
+            yield _attribute_requirement(path, Where(column, holds, wanted))
+
+
+def _attribute_requirement(path: str, condition: Where) -> Requirement:
+    noun = condition.column.replace("_", " ")
+
+    def problem(view: NodeView) -> str:
+        found = getattr(view.node, condition.column)
+        return f"has {noun} {found}, not {condition.wanted}" if found else f"reports no {noun}"
+
+    return Requirement(path, f"{noun.capitalize()} {condition.wanted}", condition, problem)
+
+
+def _known_source(fleet: Fleet, name: str) -> str:
+    if name in fleet.sources:
+        return name
+    for known in fleet.sources:
+        if same_text(known, name):
+            return known
+    advice = did_you_mean(name, list(fleet.sources))
+    raise InvalidInput(f'filters.sources: there is no source named "{name}".{advice}', "filters.sources")

@@ -1,0 +1,123 @@
+"""The requirements on GPUs, CPUs, memory, disk and price."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from scheduler_core.model.request import Request
+from scheduler_core.placement.cards import CardFilter, CardNeed
+from scheduler_core.placement.conditions import Between, OnSource, Test
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.need import PARTS, Need
+from scheduler_core.placement.requirement import Amount, Requirement
+from scheduler_core.placement.units import CARD, GIB, cpus_text, figure, gib_text, gpus_text, listed, price_text
+from scheduler_core.placement.usage import NodeView
+
+SHARING_PATH = "resources.gpus.share"
+
+# A field of CardFilter, its path, its label, and what the node lacks.
+_CARD_CONDITIONS = (
+    ("models", "resources.gpu_models", "GPU model {}", "no {}"),
+    ("memory_gib", "resources.gpu_memory_gib", "GPU memory ≥ {} GB", "no such GPU known to have {} GB"),
+    ("vendor_name", "filters.gpu_vendor_name", 'GPU maker contains "{}"', 'no such GPU made by "{}"'),
+    ("device_name", "filters.gpu_device_name", 'GPU name contains "{}"', 'no such GPU with "{}" in its name'),
+    ("vendor_id", "filters.gpu_vendor_id", 'GPU vendor id contains "{}"', 'no such GPU with "{}" in its id'),
+    ("device_id", "filters.gpu_device_id", 'GPU device id contains "{}"', 'no such GPU with "{}" in its id'),
+    ("idle", "filters.gpu_available", "A GPU that nobody uses", "no such GPU idle"),
+)
+_WORDS: dict[str, tuple[str, Callable[[float], str], str]] = {
+    "cpus": ("resources.cpus", cpus_text, ""),
+    "memory": ("resources.memory_gib", gib_text, " of memory"),
+    "disk": ("resources.disk_gib", gib_text, " of disk"),
+}
+_SHARING = Requirement(
+    SHARING_PATH,
+    "Lets machines share a GPU",
+    OnSource(lambda source: source.traits.shares_gpus),
+    lambda view: f"is on {view.source.name}, which gives out whole GPUs only",
+)
+
+
+def resource_requirements(fleet: Fleet, request: Request, need: Need) -> Iterator[Requirement]:
+    filters = request.filters
+    if filters.has_gpu:
+        yield Requirement("filters.has_gpu", "Has a GPU", CardFilter(), lambda _: "has no GPU", alone=CardFilter())
+    yield from _card_requirements(need.cards.filter)
+    if need.cards.share < CARD and not all(source.traits.shares_gpus for source in fleet.sources.values()):
+        yield _SHARING
+    if need.cards.count:
+        yield _gpu_requirement(need.cards)
+    for part, wanted in (("cpus", need.cpus), ("memory", need.memory_gib), ("disk", need.disk_gib)):
+        if wanted:
+            yield _room_requirement(need, part, wanted)
+        elif any(need.on_source(part, source) for source in fleet.sources.values()):
+            yield _default_requirement(need, part)
+    for path, part, gib in (("filters.mru", "memory", filters.mru), ("filters.sru", "disk", filters.sru)):
+        if gib:
+            amount = _amount(part, gib)
+            label = f"{gib_text(gib)}{amount.of} known to be free"
+            yield Requirement(path, label, Between(f"left_{part}", round(gib * GIB)), amount=amount, about="room")
+    if limit := filters.max_usd_per_hour:
+        amount = Amount(limit, need.prices, price_text, ceiling=True)
+        label = f"At most {price_text(limit)}"
+        yield Requirement("filters.max_usd_per_hour", label, Between(need.prices, high=limit), amount=amount)
+
+
+def _card_requirements(wanted: CardFilter) -> Iterator[Requirement]:
+    so_far: dict[str, Any] = {}
+    for name, path, label, lack in _CARD_CONDITIONS:
+        if value := getattr(wanted, name):
+            shown = listed(list(value)) if name == "models" else figure(value) if name == "memory_gib" else value
+            lacking = (lack if so_far else lack.replace("such ", "")).format(shown)
+            so_far[name] = value
+            yield Requirement(
+                path,
+                label.format(shown),
+                CardFilter(**so_far),
+                _card_problem(lacking),
+                about="room" if name == "idle" else "fact",
+                alone=replace(CardFilter(), **{name: value}),
+            )
+
+
+def _card_problem(lacking: str) -> Callable[[NodeView], str]:
+    def problem(view: NodeView) -> str:
+        cards = [f"{count} × {label}" for label, count in Counter(card.label for card in view.cards).items()]
+        return f"has {listed(cards, 'and')}, and {lacking}" if cards else "has no GPU"
+
+    return problem
+
+
+def _gpu_requirement(cards: CardNeed) -> Requirement:
+    gpus = cards.total / CARD
+    amount = Amount(gpus, cards.most, gpus_text)
+    label = f"{gpus_text(gpus)} free on one {'node' if cards.share == CARD else 'card'}"
+    return Requirement("resources.gpus", label, cards, amount=amount, about="room", alone=cards.of_any_kind())
+
+
+def _amount(part: str, wanted: float) -> Amount:
+    _, text, of = _WORDS[part]
+    return Amount(wanted, lambda table: table.number(f"left_{part}") / PARTS[part], text, of)
+
+
+def _has_room(need: Need, part: str) -> Test:
+    # Written as "not less", so that an amount that the source does not report blocks nothing.
+    return Test(lambda table: ~(table.number(f"left_{part}") < need.units(part, table)))
+
+
+def _room_requirement(need: Need, part: str, wanted: float) -> Requirement:
+    amount = _amount(part, wanted)
+    label = f"{amount.text(wanted)}{amount.of} free"
+    return Requirement(_WORDS[part][0], label, _has_room(need, part), amount=amount, about="room")
+
+
+def _default_requirement(need: Need, part: str) -> Requirement:
+    path, text, of = _WORDS[part]
+
+    def problem(view: NodeView) -> str:
+        free = view.free.cpus if part == "cpus" else view.free.memory_gib or 0
+        return f"needs {text(need.on_source(part, view.source))}{of} by default, {figure(free)} free"
+
+    label = f"Room for the default {'CPUs' if part == 'cpus' else part}"
+    return Requirement(path, label, _has_room(need, part), problem, about="room", fixed=True)

@@ -1,0 +1,171 @@
+"""Why nodes do not fit, read from the same requirements that filtered them."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from scheduler_core.model.request import Request
+from scheduler_core.placement.compile_resources import SHARING_PATH
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.ordering import first_rows
+from scheduler_core.placement.requirement import Amount, Requirement
+from scheduler_core.placement.scope import ANYWHERE, Scope
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import CARD, Floats, Ints, counted, figure, listed
+from scheduler_core.placement.usage import NodeView
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    requirement: str
+    text: str  # words to follow the node's name, such as "needs 4 GPUs, 2 free"
+    never: bool  # it would not fit even if the node were empty
+
+
+def reasons(fleet: Fleet, request: Request, node_id: int, scope: Scope = ANYWHERE) -> list[Reason]:
+    """Every reason that the node does not match; none if it does, or if there is no such node."""
+    decision = Decision(fleet, request, scope)
+    return [reason for row in fleet.rows([node_id]).tolist() for reason in _reasons(decision, row)]
+
+
+def near_misses(
+    fleet: Fleet, request: Request, scope: Scope = ANYWHERE, limit: int = 10
+) -> list[tuple[NodeView, list[Reason]]]:
+    """Nodes that do not match, closest first: those that are only full, then by fewest and smallest shortfalls."""
+    decision = Decision(fleet, request, scope)
+
+    def lasting(rows: Ints) -> Ints:
+        emptied = Table(fleet, rows).if_empty()
+        failures = np.zeros(len(rows), np.intp)
+        for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
+            if requirement.about != "state":
+                failures += ~mask[rows] & ~requirement.condition.mask(emptied)
+        return failures
+
+    def failures(rows: Ints) -> Ints:
+        return np.count_nonzero([~mask[rows] for mask in decision.masks], axis=0)
+
+    def shortfall(rows: Ints) -> Floats:
+        amounts = [requirement.amount for requirement in decision.requirements if requirement.amount]
+        return sum((_shortfall(amount, Table(fleet, rows)) for amount in amounts), np.zeros(len(rows)))
+
+    keys = [lasting, failures, shortfall, decision.ranking.places, decision.ranking.ids]
+    rows = first_rows(np.flatnonzero(~decision.survivors[-1]), keys, limit)
+    return [(fleet.view_at(row), _reasons(decision, row)) for row in rows.tolist()]
+
+
+def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
+    """What blocks the request, as words to follow "Nothing fits now: ". Empty if something fits."""
+    decision = Decision(fleet, request, scope)
+    if not len(fleet):
+        return "there are no nodes yet"
+    step = next((at for at, left in enumerate(decision.survivors[1:]) if not left.any()), None)
+    if step is None:
+        return ""
+    requirement, rows = decision.requirements[step], np.flatnonzero(decision.survivors[step])
+    if requirement.amount:
+        return _amount_verdict(decision, requirement, requirement.amount, step)
+    if requirement.path == "node":
+        return "the chosen node no longer exists"
+    example = _example(decision, requirement, rows)
+    if len(rows) == 1:
+        return example
+    return f'none of {counted(len(rows), "node")} meets "{requirement.label}"; for example, {example}'
+
+
+def dropped(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> dict[str, str]:
+    """For each step of the funnel at which nodes drop out, one of them and its reason."""
+    decision = Decision(fleet, request, scope)
+    examples = {}
+    for requirement, before, mask in zip(decision.requirements, decision.survivors, decision.masks, strict=False):
+        if len(rows := np.flatnonzero(before & ~mask)):
+            examples[requirement.path] = _example(decision, requirement, rows)
+    return examples
+
+
+def _shortfall(amount: Amount, table: Table) -> Floats:
+    """From 0, for enough, to 1."""
+    gap = (amount.offered(table) - amount.wanted) / amount.wanted
+    return np.minimum(np.fmax(gap if amount.ceiling else -gap, 0), 1)
+
+
+def _example(decision: Decision, requirement: Requirement, rows: Ints) -> str:
+    fleet, amount = decision.fleet, requirement.amount
+    closest = [lambda rows: _shortfall(amount, Table(fleet, rows))] if amount else []
+    row = int(first_rows(rows, [*closest, lambda rows: fleet.number("id")[rows]], 1)[0])
+    view = fleet.view_at(row)
+    text = _reason(decision, requirement, row, view).text
+    return f"{view.node.name}{':' if text.startswith('needs') else ''} {text}"
+
+
+def _reasons(decision: Decision, row: int) -> list[Reason]:
+    view, found, no_such_card = decision.fleet.view_at(row), [], False
+    online = view.node.status == "up" and not view.source.stale
+    for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
+        if mask[row]:
+            continue
+        if requirement.alone and no_such_card:
+            # Once no card is left, a later GPU condition counts only if it fails by itself as well.
+            if (
+                requirement.amount
+                or not view.cards
+                or requirement.alone.mask(Table(decision.fleet, np.array([row])))[0]
+            ):
+                continue
+        no_such_card |= requirement.alone is not None
+        reason = _reason(decision, requirement, row, view)
+        # A node that is not online has no free figures to quote.
+        if online or reason.never or requirement.about != "room":
+            found.append(reason)
+    return found
+
+
+def _reason(decision: Decision, requirement: Requirement, row: int, view: NodeView) -> Reason:
+    node = Table(decision.fleet, np.array([row]))
+    emptied = node.if_empty()
+    never = requirement.about != "state" and not requirement.condition.mask(emptied)[0]
+    if amount := requirement.amount:
+        text = _amount_problem(amount, float(amount.offered(emptied if never else node)[0]), never)
+    else:
+        text = requirement.problem(view) if requirement.problem else ""
+    return Reason(requirement.path, text, never)
+
+
+def _amount_problem(amount: Amount, offered: float, never: bool) -> str:
+    if amount.ceiling:
+        return "has no price" if isnan(offered) else f"costs {amount.text(offered)}, over {amount.text(amount.wanted)}"
+    needs = f"needs {amount.text(amount.wanted)}{amount.of}"
+    if isnan(offered):
+        return f"{needs}, and does not report how much is free"
+    have = amount.text(offered) if amount.of else figure(offered)
+    return f"{needs}, has {f'only {have}' if offered else 'none'}" if never else f"{needs}, {have} free"
+
+
+def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount, step: int) -> str:
+    offered = amount.offered(decision.table)[decision.survivors[step]]
+    offered = offered[~np.isnan(offered)]
+    earlier = list(zip(decision.requirements[:step], decision.masks, strict=False))
+    gpus = requirement.path == "resources.gpus"
+    # The figures are true only of the nodes that got this far, so say so when the request ruled others out.
+    narrowed = any(
+        before.path not in ("status", "launch.source", *(["resources.gpu_models", SHARING_PATH] if gpus else []))
+        and not mask.all()
+        for before, mask in earlier
+    )
+    nodes = "no node that meets the other requirements" if narrowed else "no node"
+    if amount.ceiling:
+        lowest = f"the lowest price is {amount.text(offered.min())}" if len(offered) else "none has a price"
+        return f"{nodes} costs {amount.text(amount.wanted)} or less; {lowest}"
+    cards = decision.need.cards
+    wanted, unit = f"{amount.text(amount.wanted)}{amount.of} free", "node"
+    if gpus and cards.share == CARD:
+        models = [model if cards.count == 1 else f"{model}s" for model in cards.filter.models]
+        wanted = f"{cards.count} free {listed(models)}" if models else counted(cards.count, "free GPU")
+    elif gpus:
+        unit = "card"
+    if not offered.any():
+        return f"{nodes} has {wanted}"
+    most = amount.text(offered.max()) if amount.of else figure(offered.max())
+    return f"{nodes} has {wanted}; the most on one {unit} is {most}"

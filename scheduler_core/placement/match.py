@@ -1,0 +1,150 @@
+"""A node that fits, what a machine would hold there, and why it ranks where it does.
+
+Everything here is worked out on first use, from parts that never change, so no lock is needed to read it.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from scheduler_core.model.gpu_names import gpu_label
+from scheduler_core.model.source import SourceInfo
+from scheduler_core.placement.ranking import Judge, Tier
+from scheduler_core.placement.stock import usable_rooms
+from scheduler_core.placement.units import (
+    CARD,
+    CPU,
+    GIB,
+    counted,
+    cpus_text,
+    figure,
+    gib_text,
+    gpus_text,
+    in_units,
+    listed,
+    price_text,
+)
+from scheduler_core.placement.usage import Amounts, Entry, NodeView, usage_of, view_of
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """What a node has left, in placement's units. Unknown memory is NaN."""
+
+    cpus: float
+    memory: float
+    cards: tuple[int, ...]
+    members: int  # of the request's server group
+
+    @classmethod
+    def of(cls, entry: Entry, judge: Judge) -> "Room":
+        usage = usage_of(entry)
+        memory = float("nan") if usage.left_memory is None else usage.left_memory
+        return cls(usage.left_cpus, memory, usable_rooms(entry.node.gpus, usage.rooms), judge.members.get(entry.id, 0))
+
+    def after(self, held: Amounts, cards: tuple[int, ...], share: int) -> "Room":
+        rooms = list(self.cards)
+        for index in cards:
+            rooms[index] -= share
+        cpus, memory = in_units(held.cpus, CPU), in_units(held.memory_gib, GIB)
+        return Room(self.cpus - cpus, self.memory - memory, tuple(rooms), self.members + 1)
+
+
+@dataclass
+class Match:
+    entry: Entry
+    source: SourceInfo
+    usd_per_hour: float | None  # the machine's price
+    judge: Judge = field(repr=False, compare=False)
+    rank: int = 0  # from 0
+
+    @property
+    def node_id(self) -> int:
+        return self.entry.id
+
+    @cached_property
+    def view(self) -> NodeView:
+        return view_of(self.entry, self.source)
+
+    @cached_property
+    def room(self) -> Room:
+        """Before this machine. A batch sets it, to what its earlier machines left."""
+        return Room.of(self.entry, self.judge)
+
+    @cached_property
+    def cards(self) -> tuple[int, ...]:
+        if self.entry.node.kind == "offer":
+            return tuple(range(len(self.entry.node.gpus)))
+        return self.judge.choose_cards(self.entry.node.gpus, self.room.cards)[0]
+
+    @cached_property
+    def held(self) -> Amounts:
+        return self.judge.need.held(self.entry.node, self.source)
+
+    @property
+    def obstacle(self) -> str:
+        """Why this launch may not use the node, or ""."""
+        return self.judge.obstacle(self.source)
+
+    @property
+    def launchable(self) -> bool:
+        return not self.obstacle
+
+    @cached_property
+    def why(self) -> str:
+        fit = "A listed offer, with unknown stock." if self.entry.node.kind == "offer" else self._fit()
+        return " ".join(filter(None, [self._group(), self._policy(), fit, self._tier()]))
+
+    def _group(self) -> str:
+        group = self.judge.group
+        if not group or not self.judge.member_weight:
+            return ""
+        wish = "together" if group.policy == "soft-affinity" else "apart"
+        return f"Runs {counted(self.room.members, 'member')} of {group.name}, which prefers to be {wish}."
+
+    def _policy(self) -> str:
+        if self.judge.policy == "first_fit":
+            return f"Number {self.entry.position + 1} in the list of {self.source.name}."
+        if self.judge.policy == "spread":
+            return "Ranked by the part of it that stays free." if self.rank else "The largest part of it stays free."
+        if self.judge.policy != "cheapest":
+            return ""
+        if self.usd_per_hour is None:
+            return "Has no price, so it follows those that have."
+        return f"{'Costs' if self.rank else 'Cheapest, at'} {price_text(self.usd_per_hour)}."
+
+    def _fit(self) -> str:
+        need, before = self.judge.need.cards, self.room
+        after = before.after(self.held, self.cards, need.share)
+        left = [gpus_text(sum(after.cards) / CARD)] if any(before.cards) else []
+        left.append(cpus_text(after.cpus / CPU))
+        if self.entry.node.memory_gib is not None:
+            left.append(f"{gib_text(after.memory / GIB)} of memory")
+        leaves = f"{listed(left, 'and')} free"
+        if need.share < CARD:
+            index = self.cards[0]
+            card = "Starts on an empty card" if before.cards[index] == CARD else f"Shares card {index}"
+            fit = f"{card}, which keeps {figure(after.cards[index] / CARD)} free, and leaves {leaves} in all."
+        elif need.count and not any(after.cards):
+            fit = f"Exact fit: takes the last {counted(need.count, 'free GPU')} and leaves {listed(left[1:], 'and')}."
+        else:
+            fit = f"Leaves {leaves}."
+        return f"{fit}{self._headroom(before, after)}" if self.judge.keeps_headroom else fit
+
+    def _headroom(self, before: Room, after: Room) -> str:
+        headroom = self.judge.headroom
+        was, now = (headroom.stranded(room.cpus, room.memory, sum(room.cards)) for room in (before, after))
+        if stranded := max(round(float(now - was) / CARD, 1), 0):
+            return f" That leaves about {gpus_text(stranded)} short of CPU or memory."
+        if self.cards and headroom.scarcity(gpu := self.entry.node.gpus[self.cards[0]]) > 1:
+            return f" Recent requests have needed the {gpu_label(gpu)}, so other models go first."
+        if any(after.cards):
+            return " No GPU is stranded."
+        return "" if self.cards else " Takes nothing from beside an idle GPU."
+
+    def _tier(self) -> str:
+        tier = self.judge.tier(self.source)
+        if tier == Tier.SEARCH_ONLY:
+            return "Ranks after the nodes that take this launch."
+        if tier == Tier.PAID:
+            return "Paid, so own hardware ranks first."
+        return "Simulated, so real nodes rank first." if self.source.simulated and self.rank else ""

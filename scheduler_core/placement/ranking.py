@@ -1,0 +1,156 @@
+"""The order of the nodes that fit: by tier, then by soft server group, then by the policy."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler_core.model.node import Gpu
+from scheduler_core.model.request import Request
+from scheduler_core.model.source import SourceInfo
+from scheduler_core.placement.compile_hints import group_of
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.headroom import Headroom
+from scheduler_core.placement.need import Need
+from scheduler_core.placement.ordering import Key
+from scheduler_core.placement.scope import PAID_RULE, Scope, launch_rules
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import CARD, Floats, Ints
+
+
+class Tier(IntEnum):
+    OWN = 10
+    PAID = 30
+    SEARCH_ONLY = 40
+
+
+class Figures(NamedTuple):
+    """What a policy reads of one node, as numbers, or of many, as arrays."""
+
+    cpus: Any  # left, as are the next two
+    memory: Any
+    gpus: Any
+    wanted_cpus: Any
+    wanted_memory: Any
+    card_cost: Any  # only Headroom reads it
+    totals: tuple[Any, ...]  # of CPUs, memory and GPUs; only spreading reads them
+
+
+class Judge:
+    """A request's policy. It holds nothing of the fleet, so it may be asked after the fleet has changed."""
+
+    def __init__(self, fleet: Fleet, request: Request, scope: Scope, need: Need) -> None:
+        self.need = need
+        self.policy = request.policy or "headroom"
+        self.headroom = Headroom(Table(fleet), need.cards)
+        self.group = group_of(fleet, request)
+        self.members = fleet.members_by_node(self.group) if self.group else {}
+        # What each member already on a node adds to its sort key.
+        self.member_weight = (
+            {"soft-affinity": -1, "soft-anti-affinity": 1}.get(self.group.policy, 0) if self.group else 0
+        )
+        self._rules = launch_rules(request, scope)
+
+    @property
+    def keeps_headroom(self) -> bool:
+        """Among equal prices, `cheapest` ranks as Headroom does."""
+        return self.policy in ("headroom", "cheapest")
+
+    def obstacle(self, source: SourceInfo) -> str:
+        return next((f"{source.name} {rule.obstacle}." for rule in self._rules if not rule.allows(source)), "")
+
+    def tier(self, source: SourceInfo) -> Tier:
+        if not all(rule.allows(source) for rule in self._rules if rule.path != PAID_RULE):
+            return Tier.SEARCH_ONLY
+        return Tier.PAID if source.traits.paid and self.policy != "cheapest" else Tier.OWN
+
+    def score(self, figures: Figures) -> Any:
+        """Lower is better."""
+        before = figures[:3]
+        after = (
+            figures.cpus - figures.wanted_cpus,
+            figures.memory - figures.wanted_memory,
+            figures.gpus - self.need.cards.total,
+        )
+        if self.keeps_headroom:
+            return figures.card_cost + self.headroom.node_cost(before, after)
+        if self.policy == "first_fit":
+            return figures.cpus * 0
+        counted = 3 if self.need.cards.count else 2
+        parts = zip(after[:counted], figures.totals, strict=False)
+        return -sum(np.fmax(left / np.maximum(total, 1), 0) for left, total in parts)
+
+    def choose_cards(self, gpus: tuple[Gpu, ...], usable: tuple[int, ...]) -> tuple[tuple[int, ...], float]:
+        """The cards to take on a node that fits, and Headroom's cost for the best of them."""
+        need = self.need.cards
+        if not need.count:
+            return (), 0
+        idle, empty, costs = sum(usable), usable.count(CARD), []
+        last: tuple[Gpu, int] | None = None
+        cost: float | None = None
+        for index, card in enumerate(zip(gpus, usable, strict=True)):
+            if card != last:
+                last, cost = card, self._card_cost(*card, idle, empty) if need.takes(*card) else None
+            if cost is not None:
+                costs.append((cost, index))
+        costs.sort()
+        return tuple(sorted(index for _, index in costs[: need.count])), costs[0][0] if costs else 0
+
+    def _card_cost(self, gpu: Gpu, room: int, idle: int, empty: int) -> float:
+        if self.keeps_headroom:
+            return float(self.headroom.card_cost(room, self.headroom.scarcity(gpu), idle, empty))
+        return -room if self.policy == "spread" else room
+
+
+class Ranking:
+    """A judge's sort keys over the rows of a fleet as it is now."""
+
+    def __init__(self, fleet: Fleet, judge: Judge) -> None:
+        self._fleet, self._judge = fleet, judge
+        self._card_costs = judge.headroom.card_costs(Table(fleet)) if judge.keeps_headroom else None
+        self._source_order = {name: at for at, name in enumerate(fleet.sources)}
+
+    def keys(self) -> list[Key]:
+        judge = self._judge
+        optional = ((self.group_keys, judge.member_weight), (self.price_keys, judge.policy == "cheapest"))
+        return [self.tiers, *(key for key, applies in optional if applies), self.scores, self.places, self.ids]
+
+    def tiers(self, rows: Ints) -> Ints:
+        """Within a tier, real nodes precede simulated ones."""
+        return Table(self._fleet, rows).by_source(lambda source: self._judge.tier(source) + source.simulated)
+
+    def group_keys(self, rows: Ints) -> Floats:
+        return Table(self._fleet, rows).by_node(self._judge.members) * self._judge.member_weight
+
+    def price_keys(self, rows: Ints) -> Floats:
+        """An unknown price comes last."""
+        return np.fmin(self._judge.need.prices(Table(self._fleet, rows)), np.inf)
+
+    def figures(self, rows: Ints) -> Figures:
+        table, need, spreading = Table(self._fleet, rows), self._judge.need, self._judge.policy == "spread"
+        return Figures(
+            cpus=table.number("left_cpus"),
+            memory=table.number("left_memory"),
+            gpus=table.number("left_gpus"),
+            wanted_cpus=need.units("cpus", table),
+            wanted_memory=need.units("memory", table),
+            card_cost=0 if self._card_costs is None else table.spread("stock", self._card_costs),
+            totals=tuple(table.number(f"total_{part}") for part in ("cpus", "memory", "gpus") if spreading),
+        )
+
+    def scores(self, rows: Ints) -> Floats:
+        # In pieces that fit the processor's cache.
+        pieces = [self._judge.score(self.figures(rows[at : at + _PIECE])) for at in range(0, len(rows), _PIECE)]
+        return np.concatenate(pieces)
+
+    def places(self, rows: Ints) -> Floats:
+        """The source's place in the list of sources, then the node's place in its source."""
+        table = Table(self._fleet, rows)
+        sources = table.by_source(lambda source: self._source_order.get(source.name, len(self._source_order)) * 2.0**32)
+        return table.number("position") + sources
+
+    def ids(self, rows: Ints) -> Floats:
+        return Table(self._fleet, rows).number("id")
+
+
+_PIECE = 12_000

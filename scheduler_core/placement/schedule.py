@@ -1,0 +1,87 @@
+"""Where a request fits: a ranked search, or a plan for a launch. Nothing here changes the fleet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler_core.model.request import Request
+from scheduler_core.placement.batch import place
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.demand import Demand
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.match import Match
+from scheduler_core.placement.need import Need
+from scheduler_core.placement.scope import ANYWHERE, Scope
+from scheduler_core.placement.units import CPU, GIB, in_units
+
+__all__ = [
+    "FunnelStep",
+    "Match",
+    "Placement",
+    "Plan",
+    "Result",
+    "Scope",
+    "capacity_for",
+    "count_matches",
+    "demand_after",
+    "plan",
+    "schedule",
+]
+
+MOST_ON_A_NODE = 1000  # stands in for "no limit": on an offer, or for a machine that holds nothing
+
+Placement = Match  # one machine of a plan
+
+
+@dataclass(frozen=True, slots=True)
+class FunnelStep:
+    requirement: str
+    label: str
+    remaining: int
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    count: int
+    matches: list[Match]
+    funnel: list[FunnelStep]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    placements: list[Placement]
+    demand: Demand  # once it has learned of these machines
+
+
+def schedule(fleet: Fleet, request: Request, scope: Scope = ANYWHERE, limit: int = 50) -> Result:
+    decision = Decision(fleet, request, scope)
+    funnel = [FunnelStep("nodes", "All nodes", len(fleet))]
+    for requirement, left in zip(decision.requirements, decision.survivors[1:], strict=True):
+        funnel.append(FunnelStep(requirement.path, requirement.label, int(np.count_nonzero(left))))
+    return Result(funnel[-1].remaining, decision.matches(decision.best(decision.rows, limit)), funnel)
+
+
+def count_matches(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> int:
+    return int(np.count_nonzero(Decision(fleet, request, scope).survivors[-1]))
+
+
+def plan(fleet: Fleet, request: Request, count: int = 1, scope: Scope = ANYWHERE) -> Plan | None:
+    """Places for `count` machines, or None unless all of them fit."""
+    placements = place(Decision(fleet, request, scope), count)
+    return Plan(placements, demand_after(fleet.demand, request, count)) if placements else None
+
+
+def capacity_for(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> int:
+    """How many such machines fit now."""
+    decision = Decision(fleet, request, scope)
+    seats = decision.seats(decision.rows, MOST_ON_A_NODE)
+    return int(seats.max(initial=0) if decision.must_share_a_node else seats.sum())
+
+
+def demand_after(demand: Demand, request: Request, count: int = 1) -> Demand:
+    """The demand once it has learned of `count` such requests, placed or not."""
+    need = Need.of(request)
+    cards = need.cards
+    preference = (tuple(sorted(set(cards.filter.models))), cards.filter.memory_gib)
+    cpus, memory = in_units(need.cpus, CPU), in_units(need.memory_gib, GIB)
+    return demand.after(count, cpus, memory, cards.count, cards.share, preference)

@@ -1,0 +1,64 @@
+"""Who is asking, and which nodes their launch may use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler_core.model.request import Request
+from scheduler_core.model.source import SourceInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    launch_only: bool = False  # otherwise nodes that this launch may not use match too, and rank last
+    admin: bool = True
+    node_id: int | None = None
+    without_sources: frozenset[str] = frozenset()
+    without_nodes: frozenset[int] = frozenset()
+
+
+ANYWHERE = Scope()
+
+
+class LaunchRule(NamedTuple):
+    path: str
+    label: str
+    allows: Callable[[SourceInfo], bool]
+    obstacle: str  # what follows the source's name
+
+
+PAID_RULE = "launch.paid"
+
+
+def launch_rules(request: Request, scope: Scope) -> list[LaunchRule]:
+    named = {name.casefold() for name in request.filters.sources or ()}
+
+    def is_named(source: SourceInfo) -> bool:
+        return scope.node_id is not None or source.name.casefold() in named or source.kind == request.machine.cloud
+
+    return [
+        LaunchRule(
+            "launch.source",
+            "On a source that takes launches",
+            lambda source: source.launchable,
+            "can be searched, but takes no launches",
+        ),
+        LaunchRule(
+            "launch.isolation",
+            "Runs machines in isolation",
+            lambda source: scope.admin or source.traits.isolated,
+            "does not isolate machines, so only admins may launch on it",
+        ),
+        LaunchRule(
+            "machine.image",
+            "Can run an image",
+            lambda source: source.traits.runs_images or not request.machine.image,
+            "cannot run an image",
+        ),
+        LaunchRule(
+            PAID_RULE,
+            "Free to use, or chosen by name",
+            lambda source: not source.traits.paid or is_named(source),
+            "costs money, so a launch must name that cloud, source or node",
+        ),
+    ]

@@ -1,0 +1,173 @@
+"""When nothing matches: the smallest changes to the request that would."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from math import ceil, floor, isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib
+from scheduler_core.model.node import Gpu
+from scheduler_core.model.request import Request
+from scheduler_core.placement.cards import CardFilter
+from scheduler_core.placement.compile_resources import SHARING_PATH
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.requirement import Amount, Requirement
+from scheduler_core.placement.scope import Scope
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import Ints, Mask, figure
+
+MOST_SUGGESTIONS = 6
+_MOST_CHECKS = 24
+_MOST_MODELS = 2
+# How large each sort of change is. Lowering a number costs the part given up, from 0 to 1.
+_ANOTHER_MODEL, _DROPPING, _NO_GPU = 0.2, 1.0, 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    text: str
+    changes: dict[str, Any]  # by path, a new value or None to clear the field
+    count: int
+
+
+class _Change(NamedTuple):
+    size: float
+    text: str
+    changes: dict[str, Any]
+    rows: Ints  # the nodes that it serves
+
+
+def suggest(fleet: Fleet, request: Request, scope: Scope, check: Callable[[dict[str, Any]], int]) -> list[Suggestion]:
+    """Best first. `check` applies changes to the whole request, and gives the true count: 0 if they are refused."""
+    found: list[Suggestion] = []
+    for changes in islice(_candidates(Decision(fleet, request, scope), found), _MOST_CHECKS):
+        merged = {path: value for change in changes for path, value in change.changes.items()}
+        if all(merged != known.changes for known in found) and (count := check(merged)):
+            first, *others = (change.text for change in changes)
+            text = ", and ".join([first, *(other[0].lower() + other[1:] for other in others)])
+            found.append(Suggestion(text, merged, count))
+            if len(found) == MOST_SUGGESTIONS:
+                break
+    return found
+
+
+def _candidates(decision: Decision, found: list[Suggestion]) -> Iterator[list[_Change]]:
+    """Nodes that fail the same requirements call for the same changes. More are tried only while fewer find none."""
+    failing, possible = _failures(decision)
+    signatures = np.zeros(len(decision.fleet), np.int64)
+    for bit, (_, fails) in enumerate(failing):
+        signatures |= fails.astype(np.int64) << bit
+    signatures *= possible
+    by_size: dict[int, list[int]] = {}
+    for signature in np.unique(signatures).tolist():
+        by_size.setdefault(signature.bit_count(), []).append(signature)
+    for size in sorted(by_size.keys() - {0}):
+        options = []
+        for signature in by_size[size][:_MOST_CHECKS]:
+            unmet = [requirement for bit, (requirement, _) in enumerate(failing) if signature >> bit & 1]
+            options += _remedies(decision, unmet, np.flatnonzero(signatures == signature))
+        options.sort(key=lambda changes: sum(change.size for change in changes))
+        yield from options
+        if found:
+            return
+    if decision.need.cards.count:
+        on_cards = [requirement.path for requirement in decision.requirements if requirement.alone]
+        yield [_Change(_NO_GPU, "Do without a GPU", dict.fromkeys(on_cards), decision.rows)]
+
+
+def _failures(decision: Decision) -> tuple[list[tuple[Requirement, Mask]], Mask]:
+    """Who fails each requirement that can be changed, taken by itself, and who passes all that cannot."""
+    failing, possible = [], np.ones(len(decision.fleet), bool)
+    cards_pass = possible.copy()
+    for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
+        if requirement.fixed:
+            possible &= mask
+        elif requirement.alone:
+            # On a node with unlike cards, conditions that each hold for some card may hold for none together.
+            fails = ~requirement.alone.mask(decision.table) | (cards_pass & ~mask)
+            cards_pass &= ~fails
+            failing.append((requirement, fails))
+        else:
+            failing.append((requirement, ~mask))
+    return failing, possible
+
+
+def _remedies(decision: Decision, unmet: list[Requirement], rows: Ints) -> list[list[_Change]]:
+    """Ways to lift all these requirements for some of these nodes."""
+    if not unmet:
+        return [[]]
+    return [
+        [change, *rest]
+        for change in _changes(decision, unmet[0], rows)
+        for rest in _remedies(decision, unmet[1:], change.rows)
+    ]
+
+
+def _changes(decision: Decision, requirement: Requirement, rows: Ints) -> list[_Change]:
+    path, table = requirement.path, Table(decision.fleet, rows)
+    if path == "resources.gpu_models":
+        return _other_models(decision, rows)
+    if path == "resources.gpu_memory_gib" and (smaller := _less_gpu_memory(decision, rows)):
+        return smaller
+    if path == SHARING_PATH:
+        return [_Change(_ANOTHER_MODEL, "Take a whole GPU", {"resources.gpus": 1}, rows)]
+    if amount := requirement.amount:
+        offered = amount.offered(table)
+        if path == "resources.gpus":  # where no card is of the wanted kind, another change has widened the kind
+            cards = decision.need.cards
+            offered = np.where(cards.filter.mask(table), offered, cards.of_any_kind().most(table))
+        best = float((np.fmin if amount.ceiling else np.fmax).reduce(offered))
+        if best > 0:
+            return [_another_amount(path, amount, best, rows[offered == best])]
+        if not isnan(best):
+            return []
+    return [_Change(_DROPPING, f'Drop "{requirement.label}"', {path: None}, rows)]
+
+
+def _another_amount(path: str, amount: Amount, best: float, rows: Ints) -> _Change:
+    if amount.ceiling:
+        value = ceil(round(best * 100, 6)) / 100
+        text = f"Allow up to {amount.text(value)}"
+    else:
+        value = floor(best) if best >= 1 else floor(round(best * 1000, 6)) / 1000
+        text = f"{amount.text(value)}{amount.of} instead of {figure(amount.wanted)}"
+    return _Change(abs(value - amount.wanted) / max(value, amount.wanted), text, {path: value}, rows)
+
+
+def _kinds_on(decision: Decision, rows: Ints) -> list[Gpu]:
+    """The cards of these nodes, those with the most room first."""
+    slots = decision.fleet.slots
+    nodes = np.bincount(Table(decision.fleet, rows).codes("stock"), minlength=slots.size)[slots.stock]
+    room = np.bincount(slots.kind, nodes * slots.count * (slots.usable + 1), len(slots.kinds.values))
+    return [slots.kinds.values[kind].gpu for kind in np.argsort(-room, kind="stable").tolist() if room[kind]]
+
+
+def _other_models(decision: Decision, rows: Ints) -> list[_Change]:
+    gpus = sorted(_kinds_on(decision, rows), key=lambda gpu: -(gpu_memory_gib(gpu) or 0))
+    table, wanted = Table(decision.fleet, rows), decision.need.cards.filter.models
+    if not gpus and not decision.need.cards.count:
+        return [_Change(_DROPPING, "Any node, with or without a GPU", {"resources.gpu_models": None}, rows)]
+    return [
+        _Change(
+            _ANOTHER_MODEL,
+            f"Allow {label} as well",
+            {"resources.gpu_models": [*wanted, label]},
+            rows[CardFilter((label,)).mask(table)],
+        )
+        for label in list(dict.fromkeys(map(gpu_label, gpus)))[:_MOST_MODELS]
+    ]
+
+
+def _less_gpu_memory(decision: Decision, rows: Ints) -> list[_Change]:
+    wanted = decision.need.cards.filter.memory_gib
+    sizes = [size for gpu in _kinds_on(decision, rows) if 0 < (size := gpu_memory_gib(gpu) or 0) < wanted]
+    if not sizes:
+        return []
+    size = max(sizes)
+    served = rows[CardFilter(memory_gib=size).mask(Table(decision.fleet, rows))]
+    text = f"Accept GPUs with {figure(size)} GB instead of {figure(wanted)}"
+    return [_Change(1 - size / wanted, text, {"resources.gpu_memory_gib": size}, served)]
