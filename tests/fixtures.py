@@ -1,0 +1,45 @@
+"""Fixtures for tests that need nodes and machines."""
+
+import pytest
+from django.utils import timezone
+
+from dashboard.inventory.sources import import_nodes
+from dashboard.machines.models import Machine
+from dashboard.machines.reconcile import reconcile
+from dashboard.search import fleet_copy
+from scheduler_core.model.node import Gpu, Node
+from scheduler_core.model.source import Inventory
+
+
+def host(name, gpus=0, model="A100", gpu_memory_gib=80, **fields):
+    cards = (Gpu(model, memory_gib=gpu_memory_gib),) * gpus
+    return Node(name, **{"cpus": 32, "memory_gib": 128, "disk_gib": 1000, "gpus": cards} | fields)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_fleet():
+    """Each test's database starts its revisions again, which the process's copy cannot know."""
+    fleet_copy.forget()
+
+
+@pytest.fixture
+def load(db):
+    """`load("lab", host("a", gpus=8), host("b"))` makes or replaces a source, simulated unless told otherwise."""
+
+    def load(name, *nodes, groups=(), simulate=True):
+        return import_nodes(name, Inventory(nodes, groups), simulate=simulate)
+
+    return load
+
+
+@pytest.fixture
+def step(db):
+    """Does one round of background work on every machine that has any ahead, however far off."""
+
+    def step():
+        waiting = Machine.objects.exclude(due_at=None)
+        waiting.update(due_at=timezone.now())
+        for machine_id in waiting.values_list("id", flat=True):
+            reconcile(machine_id)
+
+    return step

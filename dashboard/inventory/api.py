@@ -1,3 +1,177 @@
-from ninja import Router
+from datetime import datetime
+from typing import Annotated, Any
+from uuid import UUID
 
-router = Router()
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.api_schemas import Body
+from dashboard.base.paging import Listing, Window
+from dashboard.base.refusals import Invalid, NotFound
+from dashboard.inventory import server_groups, sources
+from dashboard.inventory.models import ServerGroup, Source
+from scheduler_core.model.node import GroupPolicy
+
+router = Router(tags=["sources and server groups"])
+
+
+class SourceIn(Body):
+    name: str
+    kind: str
+    config: dict[str, Any] = {}
+    allow_launch: bool | None = None
+    projects: list[str] = Field([], max_length=1000)
+
+
+class SourceChange(Body):
+    name: str | None = None
+    kind: str | None = None
+    config: dict[str, Any] | None = None
+    allow_launch: bool | None = None
+    projects: list[str] | None = Field(None, max_length=1000)
+
+
+class SourceOut(BaseModel):
+    name: str
+    kind: str
+    config: dict[str, Any]
+    allow_launch: bool
+    simulated: bool
+    projects: list[str]
+    status: str
+    error: str | None
+    synced_at: datetime | None
+    node_count: int
+    runtime: str
+    caveats: list[str]
+
+
+def source_out(source: Source) -> SourceOut:
+    return SourceOut(
+        name=source.name,
+        kind=source.kind,
+        config=source.provider.config(**source.config).model_dump(mode="json"),
+        allow_launch=source.allow_launch,
+        simulated=source.simulated,
+        projects=[project.name for project in source.projects.all()],
+        status=source.status,
+        error=source.error or None,
+        synced_at=source.synced_at,
+        node_count=source.node_count,
+        runtime=source.traits.runtime,
+        caveats=list(source.traits.caveats),
+    )
+
+
+@router.get("/sources", response=Listing[SourceOut])
+def list_sources(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
+    return window.of(Source.objects.prefetch_related("projects"), source_out)
+
+
+@router.post("/sources", response={201: SourceOut})
+def add_source(request: UserRequest, body: SourceIn) -> Status[SourceOut]:
+    require_admin(request.user)
+    return Status(201, source_out(sources.add_source(**body.model_dump())))
+
+
+@router.get("/sources/{name}", response=SourceOut)
+def read_source(request: UserRequest, name: str) -> SourceOut:
+    return source_out(sources.source_named(name))
+
+
+@router.patch("/sources/{name}", response=SourceOut)
+def change_source(request: UserRequest, name: str, body: SourceChange) -> SourceOut:
+    require_admin(request.user)
+    source = sources.source_named(name)
+    if body.name not in (None, source.name) or body.kind not in (None, source.kind):
+        raise Invalid("A source's name and kind cannot change. Add a new source instead.", fields=["name", "kind"])
+    sources.change_source(source, config=body.config, allow_launch=body.allow_launch, projects=body.projects)
+    return source_out(source)
+
+
+@router.delete("/sources/{name}", response={204: None})
+def delete_source(request: UserRequest, name: str) -> Status[None]:
+    require_admin(request.user)
+    sources.delete_source(sources.source_named(name))
+    return Status(204, None)
+
+
+@router.post("/sources/{name}/sync", response={202: SourceOut})
+def sync_source(request: UserRequest, name: str) -> Status[SourceOut]:
+    require_admin(request.user)
+    source = sources.source_named(name)
+    sources.request_sync(source)
+    return Status(202, source_out(source))
+
+
+GroupName = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f]*$")]
+PerHost = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class GroupIn(Body):
+    name: GroupName
+    policy: GroupPolicy
+    max_server_per_host: PerHost | None = None
+
+
+class GroupChange(Body):
+    """The defaults stand for fields left out, which keep their value."""
+
+    name: GroupName = ""
+    policy: GroupPolicy = "affinity"
+    max_server_per_host: PerHost | None = None
+
+
+class GroupOut(BaseModel):
+    id: UUID
+    name: str
+    policy: str
+    max_server_per_host: int | None
+    members: list[str]
+
+
+def group_out(group: ServerGroup) -> GroupOut:
+    members = dict.fromkeys([*group.reported_members, *(str(claim.id) for claim in group.claims.all())])
+    return GroupOut(
+        id=group.id,
+        name=group.name,
+        policy=group.policy,
+        max_server_per_host=group.max_server_per_host,
+        members=list(members),
+    )
+
+
+def _group(group_id: UUID) -> ServerGroup:
+    if group := ServerGroup.objects.filter(pk=group_id).first():
+        return group
+    raise NotFound(f"There is no server group with the id {group_id}.")
+
+
+@router.get("/server-groups", response=Listing[GroupOut])
+def list_groups(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
+    return window.of(ServerGroup.objects.prefetch_related("claims"), group_out)
+
+
+@router.post("/server-groups", response={201: GroupOut})
+def add_group(request: UserRequest, body: GroupIn) -> Status[GroupOut]:
+    return Status(201, group_out(server_groups.save_group(request.user, ServerGroup(**body.model_dump()))))
+
+
+@router.get("/server-groups/{uuid:id}", response=GroupOut)
+def read_group(request: UserRequest, id: UUID) -> GroupOut:
+    return group_out(_group(id))
+
+
+@router.patch("/server-groups/{uuid:id}", response=GroupOut)
+def change_group(request: UserRequest, id: UUID, body: GroupChange) -> GroupOut:
+    group = _group(id)
+    for name in body.model_fields_set:
+        setattr(group, name, getattr(body, name))
+    return group_out(server_groups.save_group(request.user, group))
+
+
+@router.delete("/server-groups/{uuid:id}", response={204: None})
+def delete_group(request: UserRequest, id: UUID) -> Status[None]:
+    server_groups.delete_group(request.user, _group(id))
+    return Status(204, None)

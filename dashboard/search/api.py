@@ -1,3 +1,58 @@
-from ninja import Router
+from typing import Any
 
-router = Router()
+from ninja import Body, Field, Query, Router, Schema
+from pydantic import SkipValidation
+
+from dashboard.accounts.access import UserRequest
+from dashboard.base.paging import Listing, Window
+from dashboard.catalog.resolving import resolve_request
+from dashboard.search.answers import answer, scope_for
+from dashboard.search.fleet_copy import current_fleet, require_node
+from dashboard.search.schemas import ExplanationOut, NodeOut, ResultOut, node_fields, result_out
+from scheduler_core.model.request import Request
+from scheduler_core.placement.browse import NodeFilter, matching_ids
+from scheduler_core.placement.explain import reasons
+
+router = Router(tags=["nodes"])
+
+# Described as a Request but handed over as it came: only resolving can tell a null from a field left out.
+GivenRequest = SkipValidation[Request]
+
+
+class NodeQuery(Window):
+    source: str = ""
+    q: str = Field("", max_length=200)
+
+
+class ResultSize(Schema):
+    limit: int = Field(50, ge=0, le=1000)
+
+
+@router.get("/nodes", response=Listing[NodeOut])
+def list_nodes(request: UserRequest, query: Query[NodeQuery]) -> dict[str, Any]:
+    with current_fleet() as fleet:
+        node_ids = matching_ids(fleet, NodeFilter(q=query.q, sources=(query.source,) if query.source else ()), "name")
+        return query.of(node_ids, lambda node_id: node_fields(require_node(fleet, int(node_id))))
+
+
+@router.get("/nodes/{int:id}", response=NodeOut)
+def read_node(request: UserRequest, id: int) -> dict[str, Any]:
+    with current_fleet() as fleet:
+        return node_fields(require_node(fleet, id))
+
+
+@router.post("/schedule", response=ResultOut)
+def schedule(request: UserRequest, body: Body[GivenRequest], size: Query[ResultSize]) -> ResultOut:
+    """Where a machine would fit, and why. Holds nothing."""
+    given: Any = body
+    return result_out(answer(resolve_request(given), scope_for(request.user), size.limit))
+
+
+@router.post("/nodes/{int:id}/explain", response=ExplanationOut)
+def explain_node(request: UserRequest, id: int, body: Body[GivenRequest]) -> dict[str, Any]:
+    """Every reason that a request does not fit one node."""
+    given: Any = body
+    wanted, scope = resolve_request(given).request, scope_for(request.user)
+    with current_fleet() as fleet:
+        found = reasons(fleet, wanted, require_node(fleet, id).id, scope)
+    return {"fits": not found, "reasons": found}

@@ -29,15 +29,16 @@
     const focusable = () => [...part.querySelectorAll("a, button, input, select, summary, [tabindex]")];
     const focused = document.activeElement;
     const focusPlace = focusable().indexOf(focused);
-    const kept = [...part.querySelectorAll("[id]")].map(({ id, open, scrollTop, scrollHeight, clientHeight }) => (
-      { id, open, scrollTop, atEnd: scrollHeight - scrollTop - clientHeight < 24 }));
+    const kept = [...part.querySelectorAll("[id]")].map(({ id, open, scrollTop, scrollLeft, scrollHeight }) => (
+      { id, open, scrollTop, scrollLeft, scrollHeight }));
     htmx.swap(part, html, { swapStyle: "innerHTML", settleDelay: 0 });
     part.dataset.digest = digest;
-    for (const { id, open, scrollTop, atEnd } of kept) {
+    for (const { id, open, scrollTop, scrollLeft, scrollHeight } of kept) {
       const element = document.getElementById(id);
       if (element instanceof HTMLDetailsElement) element.open = open;
-      if (element?.matches("[data-follow]") && atEnd) element.scrollTop = element.scrollHeight;
-      else if (element && scrollTop) element.scrollTop = scrollTop;
+      // A log scrolls upward from its end, so the lines that arrived have to be made up for.
+      const arrived = element && scrollTop < 0 ? element.scrollHeight - scrollHeight : 0;
+      if (scrollTop || scrollLeft) element?.scrollTo(scrollLeft, scrollTop - arrived);
     }
     if (focusPlace >= 0 && !part.contains(document.activeElement)) {
       // Never hand the focus to a different action than the one it was on.
@@ -92,6 +93,5 @@
   addEventListener("pageshow", (event) => {
     // A page restored by the back button has a dead socket, and the identity of a page that already launched.
     if (event.persisted) location.reload();
-    for (const log of document.querySelectorAll("[data-follow]")) log.scrollTop = log.scrollHeight;
   });
 })();

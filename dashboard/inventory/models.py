@@ -1,0 +1,142 @@
+import uuid
+from datetime import datetime, timedelta
+from typing import cast, get_args
+
+from django.db import models
+from django.utils.functional import cached_property
+
+from dashboard.accounts.models import Project, User
+from dashboard.background.models import Leased
+from scheduler_core.model import node as core
+from scheduler_core.model.source import SourceInfo, Traits
+from scheduler_core.providers.registry import KINDS, Kind
+
+MISSED_READINGS_UNTIL_STALE = 3
+
+
+class FleetState(models.Model):
+    """The one row that every change to nodes, claims, groups or sources locks and renumbers. See `revisions`."""
+
+    revision = models.BigIntegerField(default=0)
+    groups_revision = models.BigIntegerField(default=0)
+    demand = models.JSONField(default=dict)  # what the Headroom policy has learned
+
+    def __str__(self) -> str:
+        return f"Revision {self.revision}"
+
+
+class Source(Leased):
+    class Status(models.TextChoices):
+        SYNCING = "syncing"
+        OK = "ok"
+        ERROR = "error"
+
+    name = models.SlugField(max_length=63, unique=True)
+    kind = models.CharField(max_length=20)
+    config = models.JSONField(default=dict)
+    allow_launch = models.BooleanField(default=False)
+    simulated = models.BooleanField(default=False)
+    projects = models.ManyToManyField(Project, related_name="sources", blank=True)
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.SYNCING)
+    error = models.TextField(blank=True)
+    synced_at = models.DateTimeField(null=True)  # the time of every one of its nodes' readings
+    node_count = models.IntegerField(default=0)
+    declared_traits = models.JSONField(default=dict)
+    # Readings numbered above `published_number` are still being written, and count for nothing.
+    staged_number = models.BigIntegerField(default=0)
+    published_number = models.BigIntegerField(default=0)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def provider(self) -> Kind:
+        return KINDS[self.kind]
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(**self.declared_traits | {"caveats": tuple(self.declared_traits.get("caveats", ()))})
+
+    def is_stale(self, now: datetime) -> bool:
+        if self.provider.reader is None or self.synced_at is None:
+            return False
+        return now - self.synced_at > timedelta(seconds=MISSED_READINGS_UNTIL_STALE * self.provider.sync_seconds)
+
+    def info(self, now: datetime) -> SourceInfo:
+        return SourceInfo(
+            self.name, self.kind, self.traits, self.allow_launch, self.simulated, self.is_stale(now), self.synced_at
+        )
+
+
+class Node(models.Model):
+    """A node's lasting identity. What is known of it is in its newest published Reading."""
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="nodes", db_index=False)
+    name = models.TextField()
+    claims_revision = models.BigIntegerField(default=0, db_default=0, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["source", "name"], name="node_name_unique_in_source")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Reading(models.Model):
+    """What one sync or import said of one node, stored only if it differs from the reading before."""
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="readings", db_index=False)
+    # Goes with its source; a cascade from Node would make Django load every row in order to delete it.
+    node = models.ForeignKey(Node, models.DO_NOTHING, related_name="readings")
+    number = models.BigIntegerField()
+    position = models.IntegerField()  # in the source's own order
+    data = models.TextField()  # see stored_nodes
+    withdrawn = models.BooleanField(default=False)  # left out of a newer file: shown only while it has machines
+
+    class Meta:
+        indexes = [models.Index(fields=["source", "number"])]
+
+    def __str__(self) -> str:
+        return f"Reading {self.number} of node {self.node_id}"
+
+
+class ServerGroup(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=255)
+    policy = models.CharField(max_length=20, choices=[(policy, policy) for policy in get_args(core.GroupPolicy)])
+    max_server_per_host = models.PositiveIntegerField(null=True)
+    source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="server_groups")  # which reports it
+    reported_members = models.JSONField(default=list)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        ordering = ["name", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def as_core(self) -> core.ServerGroup:
+        policy = cast(core.GroupPolicy, self.policy)
+        return core.ServerGroup(str(self.id), self.name, policy, self.max_server_per_host, tuple(self.reported_members))
+
+
+class Claim(models.Model):
+    """The part of a node that one of our machines holds. It has that machine's id."""
+
+    id = models.UUIDField(primary_key=True)
+    node = models.ForeignKey(Node, models.DO_NOTHING, related_name="claims")  # the database refuses to orphan it
+    owner = models.CharField(max_length=150)
+    name = models.TextField()
+    cpus = models.FloatField()
+    memory_gib = models.FloatField()
+    disk_gib = models.FloatField()
+    gpus = models.FloatField()
+    cards = models.JSONField()
+    group = models.ForeignKey(ServerGroup, models.PROTECT, null=True, related_name="claims")
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,129 @@
+"""Stores a whole reading of a source, or none of it.
+
+Changed nodes are staged in short transactions, where they count for nothing, and one small transaction publishes them
+all. So a large import never holds the write lock for long, and one that dies half-way has changed nothing.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+from django.db.models import F
+
+from dashboard.base.refusals import Conflict
+from dashboard.base.transactions import writing
+from dashboard.inventory import server_groups, stored_nodes
+from dashboard.inventory.models import Node, Reading, Source
+from dashboard.inventory.revisions import changing_fleet
+from scheduler_core.model import node as core
+from scheduler_core.model.card_order import in_known_order
+from scheduler_core.model.source import Inventory
+
+BATCH_ROWS = 2000
+
+T = TypeVar("T")
+
+
+class Content(NamedTuple):
+    position: int
+    data: str
+    withdrawn: bool = False
+
+
+class Stored(NamedTuple):
+    reading_id: int
+    content: Content
+
+
+def store_reading(source: Source, inventory: Inventory, read_at: datetime, *, simulated: bool = False) -> None:
+    stored, replaced = _published(source)
+    changed = _changed(source, inventory.nodes, stored)
+    number = _stage(source, changed) if changed else None
+    with changing_fleet() as state:
+        current = Source.objects.filter(pk=source.pk, published_number=source.published_number)
+        if number:
+            current = current.filter(staged_number=number)
+        if not current.update(
+            published_number=number or source.published_number,
+            synced_at=read_at,
+            node_count=len(inventory.nodes),
+            declared_traits=dataclasses.asdict(inventory.traits),
+            status=Source.Status.OK,
+            error="",
+        ):
+            raise _overtaken(source)
+        if simulated != source.simulated:
+            _switch_simulation(source, simulated)
+        server_groups.replace_reported(state, source, inventory.server_groups)
+    _delete(replaced + [stored[name].reading_id for name, _ in changed if name in stored])
+
+
+def _switch_simulation(source: Source, simulated: bool) -> None:
+    if source.nodes.filter(claims__isnull=False).exists():
+        raise Conflict(
+            f"The source {source.name} has simulated machines. Delete them, or import it as simulated again."
+        )
+    Source.objects.filter(pk=source.pk).update(simulated=simulated, allow_launch=simulated)
+
+
+def _published(source: Source) -> tuple[dict[str, Stored], list[int]]:
+    """Each node's reading by name, and the ids of older ones that an interrupted clean-up left."""
+    stored: dict[str, Stored] = {}
+    replaced = []
+    rows = source.readings.filter(number__lte=source.published_number).order_by("number")
+    for reading_id, name, *content in rows.values_list("id", "node__name", "position", "data", "withdrawn").iterator():
+        if name in stored:
+            replaced.append(stored[name].reading_id)
+        stored[name] = Stored(reading_id, Content(*content))
+    return stored, replaced
+
+
+def _changed(source: Source, nodes: Sequence[core.Node], stored: dict[str, Stored]) -> list[tuple[str, Content]]:
+    claimed = set(source.nodes.filter(claims__isnull=False).values_list("name", flat=True))
+    contents = {}
+    for position, node in enumerate(nodes):
+        if node.name in claimed:
+            node = in_known_order(node, stored_nodes.decode(stored[node.name].content.data).gpus)
+        contents[node.name] = Content(position, stored_nodes.encode(node))
+    for name in stored.keys() - contents.keys():
+        last = stored[name].content
+        gone = dataclasses.replace(stored_nodes.decode(last.data), status="down")
+        contents[name] = Content(last.position, stored_nodes.encode(gone), withdrawn=source.provider.reader is None)
+    return [(name, new) for name, new in contents.items() if name not in stored or stored[name].content != new]
+
+
+def _stage(source: Source, changed: list[tuple[str, Content]]) -> int:
+    mine = Source.objects.filter(pk=source.pk, published_number=source.published_number)
+    with writing():
+        if not mine.update(staged_number=F("staged_number") + 1):
+            raise _overtaken(source)
+        number = mine.get().staged_number
+    abandoned = source.readings.filter(number__gt=source.published_number, number__lt=number)
+    _delete(list(abandoned.values_list("id", flat=True)))
+    node_ids = dict(source.nodes.values_list("name", "id"))
+    for batch in _batches(changed):
+        nodes = [Node(source_id=source.pk, name=name, claims_revision=0) for name, _ in batch if name not in node_ids]
+        rows = [Reading(source_id=source.pk, number=number, **content._asdict()) for _, content in batch]
+        with writing():
+            if not mine.select_for_update().filter(staged_number=number).exists():
+                raise _overtaken(source)
+            node_ids.update((node.name, node.pk) for node in Node.objects.bulk_create(nodes))
+            for row, (name, _) in zip(rows, batch, strict=True):
+                row.node_id = node_ids[name]
+            Reading.objects.bulk_create(rows)
+    return number
+
+
+def _delete(reading_ids: list[int]) -> None:
+    for batch in _batches(reading_ids):
+        with writing():
+            Reading.objects.filter(pk__in=batch).delete()
+
+
+def _batches(items: list[T]) -> Iterator[list[T]]:
+    return (items[start : start + BATCH_ROWS] for start in range(0, len(items), BATCH_ROWS))
+
+
+def _overtaken(source: Source) -> Conflict:
+    return Conflict(f"The source {source.name} was changed by someone else meanwhile, so this reading was not stored.")

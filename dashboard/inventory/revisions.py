@@ -1,0 +1,27 @@
+"""Numbers every change to the fleet, so that each process can patch its copy.
+
+The number is taken under a row lock that lasts until the commit. Changes therefore commit in the order of their
+numbers, and a reader that has seen revision N can never meet a late commit numbered below it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dashboard.base.transactions import writing
+from dashboard.inventory.models import FleetState
+from dashboard.live.topics import publish
+
+
+def fleet_state() -> FleetState:
+    return FleetState.objects.filter(pk=1).first() or FleetState(pk=1)
+
+
+@contextmanager
+def changing_fleet() -> Iterator[FleetState]:
+    """A transaction in which nobody else changes the fleet. Yields the state with this change's revision. Not nested."""
+    with writing():
+        state = FleetState.objects.select_for_update().get_or_create(pk=1)[0]
+        state.revision += 1
+        yield state
+        state.save()
+        publish("nodes")

@@ -1,0 +1,49 @@
+"""A node's reading as the text that the database holds. Fields at their default are left out."""
+
+import dataclasses
+import itertools
+import json
+import sys
+from functools import cache, lru_cache
+from typing import Any
+
+from scheduler_core.model.node import Gpu, GridFacts, Node, Workload
+
+_REPEATED_TEXT = ("status", "region", "country", "city", "cell", "instance_type")
+
+
+@cache
+def _defaults(kind: type) -> list[tuple[str, Any]]:
+    return [(field.name, {} if field.name == "labels" else field.default) for field in dataclasses.fields(kind)]
+
+
+def _fields(item: Any) -> dict[str, Any]:
+    return {name: value for name, default in _defaults(type(item)) if (value := getattr(item, name)) != default}
+
+
+def encode(node: Node) -> str:
+    fields = _fields(node)
+    if node.gpus:
+        fields["gpus"] = [[len(list(run)), gpu] for gpu, run in itertools.groupby(node.gpus)]
+    return json.dumps(fields, default=_fields, separators=(",", ":"), ensure_ascii=False)
+
+
+@lru_cache(maxsize=4096)
+def _cards(runs: tuple[tuple[int, tuple[tuple[str, Any], ...]], ...]) -> tuple[Gpu, ...]:
+    """Cached so that a large fleet's identical nodes share one tuple."""
+    return tuple(gpu for count, fields in runs for gpu in [Gpu(**dict(fields))] * count)
+
+
+def decode(text: str) -> Node:
+    fields = json.loads(text)
+    for name in fields.keys() & _REPEATED_TEXT:
+        fields[name] = sys.intern(fields[name])
+    if runs := fields.get("gpus"):
+        fields["gpus"] = _cards(tuple((count, tuple(gpu.items())) for count, gpu in runs))
+    if labels := fields.get("labels"):
+        fields["labels"] = {sys.intern(key): sys.intern(value) for key, value in labels.items()}
+    if workloads := fields.get("workloads"):
+        fields["workloads"] = tuple(Workload(**one | {"cards": tuple(one.get("cards", ()))}) for one in workloads)
+    if grid := fields.get("grid"):
+        fields["grid"] = GridFacts(**grid)
+    return Node(**fields)

@@ -1,0 +1,21 @@
+"""Everyone may see that a machine exists and what it holds. What is in it is its owner's and the admins'."""
+
+from uuid import UUID
+
+from dashboard.accounts.models import User
+from dashboard.base.refusals import Forbidden, NotFound
+from dashboard.machines.models import Machine
+
+
+def find_machine(machine_id: UUID | str) -> Machine:
+    try:
+        return Machine.objects.select_related("launch__owner", "launch__project").get(pk=UUID(str(machine_id)))
+    except (ValueError, Machine.DoesNotExist):
+        raise NotFound("There is no such machine.") from None
+
+
+def managed_machine(user: User, machine_id: UUID | str) -> Machine:
+    machine = find_machine(machine_id)
+    if not machine.is_managed_by(user):
+        raise Forbidden(f"Only admins and the owner of {machine.name}, {machine.launch.owner}, may do this.")
+    return machine

@@ -1,0 +1,82 @@
+"""Keys, and the lines that a user pastes to log in."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from dashboard.accounts.models import User
+from dashboard.base.encryption import decrypt, encrypt
+from dashboard.base.refusals import Forbidden, NotFound
+from dashboard.machines.models import Machine
+from scheduler_core.model.observation import SshAddress
+from scheduler_core.model.ssh_keys import generate_key
+
+
+def keys_for(owner: User, given_public_key: str | None) -> tuple[list[str], str]:
+    """The public keys that log in, and the encrypted private key if one had to be generated."""
+    keys = [*filter(None, [given_public_key]), *owner.ssh_keys.values_list("public_key", flat=True)]
+    if keys:
+        return list(dict.fromkeys(keys)), ""
+    private_key, public_key = generate_key()
+    return [public_key], encrypt(private_key)
+
+
+def private_key(user: User, machine: Machine) -> str:
+    if machine.launch.owner_id != user.pk:
+        raise Forbidden("Only its owner may have a machine's key.")
+    if not machine.launch.encrypted_key:
+        raise NotFound("No key is kept for this machine: it was launched with your own keys, or it has ended.")
+    return decrypt(machine.launch.encrypted_key)
+
+
+def key_file_name(machine: Machine) -> str:
+    return f"nodeyard-{machine.id.hex[:8]}"
+
+
+@dataclass(frozen=True)
+class Connection:
+    machine: Machine
+    address: SshAddress
+
+    @property
+    def alias(self) -> str:
+        """Its name in an ssh config. The id keeps two machines of one name apart."""
+        name = re.sub(r"[^a-z0-9]+", "-", self.machine.name.lower()).strip("-") or "machine"
+        suffix = self.machine.id.hex[:4]
+        return name if name.endswith(suffix) else f"{name}-{suffix}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.address.host in ("localhost", "::1") or self.address.host.startswith("127.")
+
+    @property
+    def key_path(self) -> str | None:
+        return f"~/.ssh/{key_file_name(self.machine)}" if self.machine.launch.encrypted_key else None
+
+    @property
+    def options(self) -> dict[str, str]:
+        # Ports are reused, and ssh would take a new machine on an old one's port for an impostor.
+        options = {"HostKeyAlias": key_file_name(self.machine), "StrictHostKeyChecking": "accept-new"}
+        return options | ({"IdentitiesOnly": "yes"} if self.key_path else {})
+
+    @property
+    def command(self) -> str:
+        identity = [f"-i {self.key_path}"] if self.key_path else []
+        options = [f"-o {name}={value}" for name, value in self.options.items()]
+        target = shlex.quote(f"{self.address.login}@{self.address.host}")
+        return " ".join(["ssh", "-p", str(self.address.port), *identity, *options, target])
+
+    @property
+    def config_block(self) -> str:
+        settings = {"HostName": self.address.host, "Port": self.address.port, "User": self.address.login}
+        settings |= {"IdentityFile": self.key_path} if self.key_path else {}
+        lines = [f"  {name} {value}" for name, value in (settings | self.options).items()]
+        return "\n".join([f"Host {self.alias}", *lines])
+
+    def save_key_command(self, key: str) -> str:
+        """One line, because a download would land in an unknown folder with a mode that ssh refuses."""
+        return f"(umask 077; mkdir -p ~/.ssh; printf '%s\\n' {shlex.join(key.splitlines())} > {self.key_path})"
+
+
+def connection_to(machine: Machine) -> Connection | None:
+    return Connection(machine, address) if (address := machine.ssh) else None

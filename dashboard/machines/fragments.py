@@ -1,0 +1,64 @@
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import QueryDict
+
+from dashboard.accounts.models import User
+from dashboard.live.registry import fragment
+from dashboard.machines.access import find_machine, managed_machine
+from dashboard.machines.connecting import connection_to, private_key
+from dashboard.machines.models import Machine
+from dashboard.machines.timeline import steps_of
+from scheduler_core.lifecycle.states import ENDED
+from scheduler_core.model.ssh_keys import fingerprint
+
+PAGE_ROWS = 50
+MY_MACHINES_SHOWN = 5
+ONE_MACHINE = ["machine:{id}"]
+
+
+@fragment("machine-table", "machines/list.html#table", topics=["machines"])
+def table(user: User, params: QueryDict) -> dict[str, Any]:
+    machines = Machine.objects.for_lists()
+    machines = machines.filter(state__in=ENDED) if params.get("show") == "ended" else machines.alive()
+    if params.get("owner") == "me":
+        machines = machines.filter(launch__owner=user)
+    for word in params.get("q", "").replace("\0", "").split()[:10]:
+        columns = ("name", "node_name", "source_name", "launch__owner__username", "launch__machine_id")
+        machines = machines.filter(Q(*(Q(**{f"{name}__icontains": word}) for name in columns), _connector=Q.OR))
+    return {"page": Paginator(machines, PAGE_ROWS).get_page(params.get("page")), "params": params}
+
+
+@fragment("my-machines", "machines/list.html#mine", topics=["machines"])
+def mine(user: User, params: QueryDict) -> dict[str, Any]:
+    machines = Machine.objects.for_lists().alive().filter(launch__owner=user)
+    return {"page": Paginator(machines, MY_MACHINES_SHOWN).page(1)}
+
+
+@fragment("machine-head", "machines/detail.html#head", topics=ONE_MACHINE)
+def head(user: User, params: QueryDict) -> dict[str, Any]:
+    machine = find_machine(params.get("id", ""))
+    return {"machine": machine, "may_change": user.may_launch and machine.is_managed_by(user)}
+
+
+@fragment("machine-connect", "machines/connect.html", topics=ONE_MACHINE)
+def connect(user: User, params: QueryDict) -> dict[str, Any]:
+    machine = find_machine(params.get("id", ""))
+    context: dict[str, Any] = {"machine": machine, "is_owner": machine.launch.owner_id == user.pk}
+    if (connection := connection_to(machine)) and context["is_owner"]:
+        context["connection"] = connection
+        context["host_fingerprint"] = connection.address.host_key and fingerprint(connection.address.host_key)
+        if connection.key_path:
+            context["save_key"] = connection.save_key_command(private_key(user, machine))
+    return context
+
+
+@fragment("machine-steps", "machines/detail.html#steps", topics=ONE_MACHINE)
+def steps(user: User, params: QueryDict) -> dict[str, Any]:
+    return {"steps": steps_of(find_machine(params.get("id", "")))}
+
+
+@fragment("machine-log", "machines/detail.html#log", topics=ONE_MACHINE)
+def log(user: User, params: QueryDict) -> dict[str, Any]:
+    return {"machine": managed_machine(user, params.get("id", ""))}

@@ -1,0 +1,138 @@
+import uuid
+from functools import cached_property
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from dashboard.accounts.models import Project, User
+from dashboard.background.models import Leased
+from dashboard.inventory.models import Source
+from scheduler_core.lifecycle.states import ENDED, State
+from scheduler_core.model.node import Gpu
+from scheduler_core.model.observation import SshAddress
+from scheduler_core.model.request import Request
+
+
+class Launch(models.Model):
+    """One accepted request, copied whole: a template that changes later does not change its machines."""
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="launches")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="launches")
+    request_id = models.UUIDField(null=True)
+    request_digest = models.CharField(max_length=64)  # tells a repeat from another request under the same id
+    document = models.JSONField()  # the resolved request, without its script
+    startup_script = models.TextField(blank=True)
+    machine_id = models.TextField(blank=True, db_index=True)  # the caller's own label
+    owner_was_admin = models.BooleanField()
+    public_keys = models.JSONField()  # the first is the one given or generated for this launch, if any
+    encrypted_key = models.TextField(blank=True)  # the generated private key, until the last machine ends
+    decision = models.JSONField()  # how many nodes fitted, and the best of them
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["owner", "request_id"], name="request_id_unique_per_user")]
+
+    def __str__(self) -> str:
+        return f"Launch {self.pk}"
+
+    @cached_property
+    def request(self) -> Request:
+        return Request.model_validate(self.document)
+
+
+class MachineQuerySet(models.QuerySet["Machine"]):
+    def alive(self) -> "MachineQuerySet":
+        return self.filter(state__in=set(State) - set(ENDED))
+
+    def for_lists(self) -> "MachineQuerySet":
+        return self.select_related("launch__owner", "launch__project").defer("log", "launch__startup_script")
+
+
+class Machine(Leased):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    launch = models.ForeignKey(Launch, models.CASCADE, related_name="machines")
+    number = models.IntegerField()  # within its launch, from 1
+    name = models.TextField()
+
+    state = models.CharField(max_length=10, default=State.STARTING, db_index=True)
+    state_since = models.DateTimeField(default=timezone.now)
+    reason = models.CharField(max_length=20, blank=True)
+    message = models.TextField(blank=True)
+    failures = models.IntegerField(default=0)  # provider calls in a row that went wrong
+    problem = models.TextField(blank=True)  # what the last of them said
+    first_ran_at = models.DateTimeField(null=True)
+
+    # Where it is, committed before the first call. The names outlast the source and the node.
+    source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="machines")
+    source_name = models.CharField(max_length=63)
+    node_id = models.BigIntegerField(null=True)
+    node_name = models.TextField()
+    simulated = models.BooleanField()
+    resources = models.JSONField()  # as held
+    scheduling = models.JSONField()  # as derived
+    cards = models.JSONField()  # each an index and that Gpu's fields
+    usd_per_hour = models.FloatField(null=True)
+    why = models.TextField()
+    runtime = models.TextField()
+    caveats = models.JSONField()
+
+    # What the provider last reported.
+    step = models.TextField(blank=True)
+    handle = models.JSONField(default=dict)
+    ssh_address = models.JSONField(null=True)
+    log = models.TextField(blank=True)
+    script_running = models.BooleanField(default=False)
+    script_exit_code = models.IntegerField(null=True)
+
+    objects = MachineQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-launch_id", "number"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("machines:detail", args=[self.id])
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def ssh(self) -> SshAddress | None:
+        """None once the machine is on its way out, when its port may soon be another's."""
+        reachable = self.ssh_address and self.state in (State.STARTING, State.RUNNING)
+        return SshAddress(**self.ssh_address) if reachable else None
+
+    @property
+    def card_indexes(self) -> list[int]:
+        return [card["index"] for card in self.cards]
+
+    @property
+    def gpus(self) -> tuple[Gpu, ...]:
+        return tuple(Gpu(**{name: value for name, value in card.items() if name != "index"}) for card in self.cards)
+
+    def is_managed_by(self, user: User) -> bool:
+        return user.is_admin or self.launch.owner_id == user.pk
+
+
+class Event(models.Model):
+    class Kind(models.TextChoices):
+        STATE = "state"
+        STEP = "step"
+        PROBLEM = "problem"
+
+    machine = models.ForeignKey(Machine, models.CASCADE, related_name="events")
+    at = models.DateTimeField(default=timezone.now)
+    kind = models.CharField(max_length=10, choices=Kind)
+    state = models.CharField(max_length=10)  # the machine's, just after
+    title = models.TextField()
+    message = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,98 @@
+"""Machines as the API takes and shows them."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dashboard.machines.connecting import connection_to
+from dashboard.machines.launch import MAX_COUNT, Ask
+from dashboard.machines.models import Machine
+from scheduler_core.lifecycle.states import State
+
+
+class LaunchIn(BaseModel):
+    """These fields, beside those of a request as `/schedule` takes it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    request_id: UUID | None = None
+    count: int = Field(1, ge=1, le=MAX_COUNT, strict=True)
+    node: int | None = Field(None, ge=1, lt=2**63, strict=True)
+    project: str | None = Field(None, max_length=63)
+
+    def as_ask(self) -> Ask:
+        return Ask(self.model_extra or {}, self.request_id, self.count, self.node, self.project)
+
+
+class PlaceOut(BaseModel):
+    id: int | None
+    source: str
+    name: str
+
+
+class MachineOut(BaseModel):
+    id: UUID
+    name: str
+    machine_id: str | None
+    owner: str
+    project: str
+    template: str | None
+    resources: dict[str, int | float]
+    scheduling: dict[str, Any]
+    metadata: dict[str, str]
+    state: State
+    reason: str | None
+    message: str
+    node: PlaceOut | None
+    why: str
+    gpu_cards: list[int]
+    simulated: bool
+    runtime: str
+    created_at: datetime
+    expires_at: datetime | None = None
+    usd_per_hour: float | None
+    script_exit_code: int | None
+    instance_ip: str | None
+    instance_launch_time: datetime | None
+    ssh_name: str | None
+    ssh_port: int | None
+    ssh_public: str
+    ssh_command: str | None
+
+
+class EventOut(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    at: datetime
+    kind: str
+    state: State
+    title: str
+    message: str
+
+
+_AS_STORED = ("id", "name", "resources", "scheduling", "state", "why", "simulated", "runtime", "usd_per_hour")
+
+
+def machine_fields(machine: Machine) -> dict[str, Any]:
+    launch, ssh, connection = machine.launch, machine.ssh, connection_to(machine)
+    return {name: getattr(machine, name) for name in _AS_STORED} | {
+        "machine_id": launch.machine_id or None,
+        "owner": launch.owner.username,
+        "project": launch.project.name,
+        "template": launch.document.get("template"),
+        "metadata": launch.document.get("machine", {}).get("metadata", {}),
+        "reason": machine.reason or None,
+        "message": " ".join(filter(None, [machine.message, machine.problem])),
+        "node": {"id": machine.node_id, "source": machine.source_name, "name": machine.node_name},
+        "gpu_cards": machine.card_indexes,
+        "created_at": launch.created_at,
+        "script_exit_code": machine.script_exit_code,
+        "instance_ip": ssh and ssh.host,
+        "instance_launch_time": machine.first_ran_at,
+        "ssh_name": ssh and ssh.login,
+        "ssh_port": ssh and ssh.port,
+        "ssh_public": launch.public_keys[0],
+        "ssh_command": connection and connection.command,
+    }

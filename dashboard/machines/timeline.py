@@ -1,0 +1,38 @@
+"""A machine's events, and what is still to come, as the steps that its page shows."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
+
+from dashboard.machines.models import Event, Machine
+from scheduler_core.lifecycle.states import State
+
+SHOWN_EVENTS = 30
+
+
+@dataclass(frozen=True)
+class Step:
+    state: Literal["done", "current", "failed", "todo"]
+    title: str
+    text: str = ""
+    at: datetime | None = None
+
+
+def steps_of(machine: Machine) -> list[Step]:
+    events = list(machine.events.reverse()[:SHOWN_EVENTS])[::-1]
+    steps = [Step("failed" if _is_bad(event) else "done", event.title, event.message, event.at) for event in events]
+    if machine.state == State.STARTING:
+        if events and events[-1].kind == Event.Kind.STEP:
+            steps[-1] = replace(steps[-1], state="current")
+        else:
+            steps.append(Step("current", "Starting the machine"))
+        steps.append(Step("todo", "Ready"))
+    elif machine.state == State.RUNNING and machine.script_running:
+        steps.append(Step("current", "Running the start-up script", "You can log in meanwhile."))
+    elif machine.state == State.DELETING:
+        steps.append(Step("current", "Removing it from its node", "Its room is held until the node confirms."))
+    return steps
+
+
+def _is_bad(event: Event) -> bool:
+    return event.kind == Event.Kind.PROBLEM or event.state == State.FAILED

@@ -1,0 +1,60 @@
+"""Answers a request from the Fleet, for one user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dashboard.accounts.models import Project, User
+from dashboard.catalog.resolving import resolve_request
+from dashboard.inventory.models import Source
+from dashboard.search.fleet_copy import current_fleet
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.resolve import Resolved
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import Result, Scope, count_matches, schedule
+from scheduler_core.placement.suggest import suggest
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A request close to one that matches nothing, and how many nodes it matches."""
+
+    text: str
+    request: dict[str, Any]
+    count: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Result
+    alternatives: list[Alternative]
+
+
+def scope_for(
+    user: User, *, launch_only: bool = False, node_id: int | None = None, project: Project | None = None
+) -> Scope:
+    """Where this user may launch, under one project or under any of theirs."""
+    closed: frozenset[str] = frozenset()
+    if not user.is_admin:
+        projects = [project] if project else user.projects.all()
+        restricted = Source.objects.filter(projects__isnull=False).exclude(projects__in=projects)
+        closed = frozenset(restricted.values_list("name", flat=True))
+    return Scope(launch_only=launch_only, admin=user.is_admin, node_id=node_id, without_sources=closed)
+
+
+def answer(resolved: Resolved, scope: Scope, limit: int = 50) -> Answer:
+    with current_fleet() as fleet:
+        result = schedule(fleet, resolved.request, scope, limit)
+        return Answer(result, [] if result.count else alternatives(fleet, resolved, scope))
+
+
+def alternatives(fleet: Fleet, resolved: Resolved, scope: Scope) -> list[Alternative]:
+    def count_with(changes: Mapping[str, Any]) -> int:
+        """Goes the way the changed request would if it were sent, so locks and forbidden combinations hold."""
+        try:
+            return count_matches(fleet, resolve_request(resolved.changed(changes)).request, scope)
+        except InvalidInput:
+            return 0
+
+    found = suggest(fleet, resolved.request, scope, count_with)
+    return [Alternative(one.text, resolved.changed(one.changes), one.count) for one in found]

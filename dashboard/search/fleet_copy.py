@@ -1,0 +1,171 @@
+"""This process's Fleet, patched from the database, which is the truth."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from dashboard.base.refusals import NotFound
+from dashboard.inventory import claims, stored_nodes
+from dashboard.inventory.models import Claim, FleetState, Node, Reading, ServerGroup, Source
+from dashboard.inventory.revisions import fleet_state
+from scheduler_core.model.source import SourceInfo
+from scheduler_core.placement.demand import Demand
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.usage import Entry, NodeView
+
+BATCH_ROWS = 2000
+
+Row = tuple[int, int, str, bool]
+
+
+class FleetCopy:
+    """A source with few new readings is patched on the spot. One with many is loaded in batches, and is `behind` until
+    the last: searches wait for it, while launches go on without it."""
+
+    def __init__(self) -> None:
+        self.fleet = Fleet()
+        self.lock = threading.RLock()
+        self.revision = self._groups_revision = -1
+        self._loading = threading.Lock()
+        self._sources: dict[int, Source] = {}
+        self._infos: list[SourceInfo] = []
+        self._loaded_numbers: dict[int, int] = {}
+        self._being_loaded: set[int] = set()
+        self._withdrawn: set[int] = set()
+
+    @property
+    def behind(self) -> list[Source]:
+        return [one for one in self._sources.values() if one.published_number > self._loaded_numbers.get(one.pk, 0)]
+
+    def patch(self, state: FleetState) -> None:
+        """Catch up with everything but large readings. Call it with the lock held."""
+        if state.revision > self.revision:
+            self._patch_sources()
+            self._patch_claims()
+            for source in self.behind:
+                readings = self._new_readings(source)
+                if source.pk not in self._being_loaded and not readings[BATCH_ROWS : BATCH_ROWS + 1].exists():
+                    self._put(self._decode(source, list(readings)))
+                    self._loaded_numbers[source.pk] = source.published_number
+            if state.groups_revision != self._groups_revision:
+                self.fleet.set_groups(group.as_core() for group in ServerGroup.objects.all())
+            self.fleet.demand = Demand.from_json(state.demand)
+            self.revision, self._groups_revision = state.revision, state.groups_revision
+        self._describe_sources()
+
+    def load_large_readings(self) -> None:
+        with self._loading:
+            with self.lock:
+                behind = self.behind
+                self._being_loaded = {source.pk for source in behind}
+            try:
+                for source in behind:
+                    self._load(source)
+            finally:
+                self._being_loaded = set()
+
+    def _load(self, source: Source) -> None:
+        # Read whole before the next query: an open cursor would keep that query on an old snapshot.
+        pending = list(self._new_readings(source).reverse().iterator())
+        while pending:
+            decoded = self._decode(source, [pending.pop() for _ in range(min(BATCH_ROWS, len(pending)))])
+            with self.lock:
+                if source.pk not in self._sources:
+                    return
+                self._put(decoded)
+        self._loaded_numbers[source.pk] = source.published_number
+
+    def _patch_sources(self) -> None:
+        latest = {source.pk: source for source in Source.objects.all()}
+        if self._sources.keys() - latest.keys():
+            # In two steps, or a new source under a deleted one's name would inherit its nodes.
+            self._sources = {pk: source for pk, source in self._sources.items() if pk in latest}
+            self._describe_sources()
+        self._sources = latest
+        self._describe_sources()
+
+    def _describe_sources(self) -> None:
+        now = timezone.now()
+        infos = [source.info(now) for source in self._sources.values()]
+        if infos != self._infos:
+            self._infos = infos
+            self.fleet.set_sources(infos)
+
+    def _patch_claims(self) -> None:
+        if not len(self.fleet):
+            return
+        changed = Node.objects.filter(claims_revision__gt=self.revision)
+        entries = list(filter(None, map(self.fleet.entry, changed.values_list("pk", flat=True))))
+        if entries:
+            held = claims.by_node(Claim.objects.filter(node__in=changed))
+            self._store([replace(entry, claims=held.get(entry.id, ())) for entry in entries])
+
+    def _new_readings(self, source: Source) -> QuerySet[Reading, Row]:
+        loaded = self._loaded_numbers.get(source.pk, 0)
+        new = source.readings.filter(number__gt=loaded, number__lte=source.published_number)
+        return new.order_by("number", "id").values_list("node", "position", "data", "withdrawn")
+
+    @staticmethod
+    def _decode(source: Source, rows: list[Row]) -> dict[int, tuple[Entry, bool]]:
+        return {
+            node_id: (Entry(node_id, source.name, position, stored_nodes.decode(data)), withdrawn)
+            for node_id, position, data, withdrawn in rows
+        }
+
+    def _put(self, decoded: dict[int, tuple[Entry, bool]]) -> None:
+        held = claims.by_node(Claim.objects.filter(node__in=decoded))
+        self._withdrawn -= decoded.keys()
+        self._withdrawn |= {node_id for node_id, (_, withdrawn) in decoded.items() if withdrawn}
+        self._store([replace(entry, claims=held[pk]) if pk in held else entry for pk, (entry, _) in decoded.items()])
+
+    def _store(self, entries: list[Entry]) -> None:
+        gone = {entry.id for entry in entries if entry.id in self._withdrawn and not entry.claims}
+        self._withdrawn -= gone
+        self.fleet.put([entry for entry in entries if entry.id not in gone])
+        if present := [node_id for node_id in gone if self.fleet.entry(node_id)]:
+            self.fleet.remove(present)
+
+
+_copy = FleetCopy()
+
+
+@contextmanager
+def current_fleet() -> Iterator[Fleet]:
+    """The whole Fleet as of now, locked for the caller. Do not write to the database inside."""
+    copy = _copy
+    while True:
+        state = fleet_state()
+        with copy.lock:
+            copy.patch(state)
+            if not copy.behind:
+                yield copy.fleet
+                return
+        copy.load_large_readings()
+
+
+@contextmanager
+def fleet_to_claim(state: FleetState) -> Iterator[tuple[Fleet, frozenset[str]]]:
+    """Inside `changing_fleet` and before its first write: the Fleet, which then equals the database, and the names of
+    the sources for which that is not yet so."""
+    copy = _copy
+    with copy.lock:
+        # The revision of this change is not committed, and may never be.
+        committed = FleetState(revision=state.revision - 1, groups_revision=state.groups_revision, demand=state.demand)
+        copy.patch(committed)
+        yield copy.fleet, frozenset(source.name for source in copy.behind)
+
+
+def require_node(fleet: Fleet, node_id: int) -> NodeView:
+    if view := fleet.view(node_id):
+        return view
+    raise NotFound(f"There is no node with the id {node_id}. Its source may have been replaced or deleted.")
+
+
+def forget() -> None:
+    """Drop the copy, as a restart does."""
+    global _copy
+    _copy = FleetCopy()

@@ -1,0 +1,36 @@
+"""Machines that exist only as our own records, on nodes that were imported or made up."""
+
+from scheduler_core.model.observation import Observation, Presence
+from scheduler_core.model.source import Traits
+from scheduler_core.providers.protocol import Order
+
+SIMULATED_TRAITS = Traits(
+    launches=True,
+    runtime="Simulated",
+    caveats=("It holds capacity on its node, but nothing runs and there is nothing to log in to.",),
+    shares_gpus=True,
+)
+
+
+class SimulatedLauncher:
+    """Keeps a machine's whole state in the handle that is stored for it."""
+
+    def create(self, order: Order) -> Observation:
+        return _become("running")
+
+    def observe(self, order: Order) -> Observation:
+        known: dict[str, Presence] = {"running": "running", "stopped": "stopped"}
+        return Observation(known.get(order.handle.get("presence", ""), "absent"))
+
+    def stop(self, order: Order) -> Observation:
+        return _become("stopped")
+
+    def delete(self, order: Order) -> Observation:
+        return _become("absent")
+
+    def list_machines(self) -> set[str]:
+        return set()
+
+
+def _become(presence: Presence) -> Observation:
+    return Observation(presence, handle={"presence": presence})
