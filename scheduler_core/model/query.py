@@ -102,7 +102,7 @@ def _shown(term: Any) -> str:
     return "an object" if isinstance(term, dict) else json.dumps(term, default=str)[:60]
 
 
-def did_you_mean(word: str, known: list[str]) -> str:
+def _did_you_mean(word: str, known: list[str]) -> str:
     close = get_close_matches(word[:60].lower(), known, n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
 
@@ -114,7 +114,7 @@ def _parse(raw: Any, spot: str) -> Query:
     if isinstance(operator, list):
         raise _fault(spot, 'this is a list of queries. Join them into one by putting "and" or "or" first.')
     if not isinstance(operator, str) or operator not in OPERATORS:
-        advice = ' Write ["not", ["=", …]].' if operator == "!=" else did_you_mean(str(operator), list(OPERATORS))
+        advice = ' Write ["not", ["=", …]].' if operator == "!=" else _did_you_mean(str(operator), list(OPERATORS))
         raise _fault(f"{spot}[0]", f"{_shown(operator)} is not one of the operators {', '.join(OPERATORS)}.{advice}")
     if operator in COMPARISONS:
         return _comparison(operator, arguments, spot)
@@ -131,7 +131,7 @@ def _comparison(operator: str, arguments: list[Any], spot: str) -> Comparison:
     operands = {f"{spot}[{at}]": _operand(term, f"{spot}[{at}]") for at, term in enumerate(arguments, 1)}
     names = [operand.name for operand in operands.values() if isinstance(operand, Variable)]
     if not names:
-        advice = did_you_mean(f"${arguments[0]}", list(VARIABLES))
+        advice = _did_you_mean(f"${arguments[0]}", list(VARIABLES))
         raise _fault(spot, f"nothing here is a variable, whose name starts with $.{advice}")
     kinds = {VARIABLES[name].kind for name in names if not name.startswith(LABEL_PREFIX)}
     if len(kinds) > 1:
@@ -161,7 +161,7 @@ def _operand(term: Any, spot: str) -> Operand:
     name = _ALIASES.get(term, term)
     if name in VARIABLES or (name.startswith(LABEL_PREFIX) and name != LABEL_PREFIX):
         return Variable(name)
-    raise _fault(spot, f"{_shown(term)} is not a variable.{did_you_mean(term, [*VARIABLES, *_ALIASES])}")
+    raise _fault(spot, f"{_shown(term)} is not a variable.{_did_you_mean(term, [*VARIABLES, *_ALIASES])}")
 
 
 def _typed(operand: Operand, numeric: bool, variable: str, spot: str) -> Operand:

@@ -22,7 +22,7 @@ from scheduler_core.placement.node_filter import (
     stock_availability,
     stocks_without_gpus,
 )
-from scheduler_core.placement.ordering import first_rows
+from scheduler_core.placement.ordering import Key, first_rows
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.totals import Totals, totals_of
 from scheduler_core.placement.units import Floats, Ints
@@ -91,7 +91,7 @@ def _sorted_rows(selection: Selection, sort: str, limit: int) -> Ints:
         return np.fmin(sign * figure(Table(fleet, rows)), np.inf)
 
     chosen = [partial(key, figure, 1 if name == sort else -1) for figure in SORTS[name]]
-    keys = [fleet.number("offer").take, *chosen, partial(key, _NAME, 1), fleet.number("id").take]
+    keys: list[Key] = [fleet.number("offer").take, *chosen, partial(key, _NAME, 1), fleet.number("id").take]
     return first_rows(selection.rows, keys, limit)
 
 
@@ -144,12 +144,13 @@ def _nodes_by(column: str, table: Table) -> Ints:
 
 def _count_column(column: str, table: Table) -> list[tuple[str, int, int]]:
     counted = zip(table.column(column).pool.values, _nodes_by(column, table).tolist(), strict=True)
-    return [(value or UNKNOWN_PLACE, *counts) for value, counts in counted]
+    return [(value or UNKNOWN_PLACE, nodes, simulated) for value, (nodes, simulated) in counted]
 
 
 def _count_availability(table: Table) -> list[tuple[str, int, int]]:
     nodes, availability = _nodes_by("stock", table), stock_availability(table.fleet)
-    return [(name, *nodes[availability == at].sum(axis=0).tolist()) for at, name in enumerate(AVAILABILITY)]
+    sums = [nodes[availability == at].sum(axis=0).tolist() for at in range(len(AVAILABILITY))]
+    return [(name, count, simulated) for name, (count, simulated) in zip(AVAILABILITY, sums, strict=True)]
 
 
 def _count_models(table: Table) -> list[tuple[str, int, int]]:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from scheduler_core.model.gpu_names import gpu_memory_gib, gpu_vendor, model_matches
 from scheduler_core.model.node import Gpu
 from scheduler_core.placement.stock import Slots
@@ -43,9 +41,7 @@ class CardFilter:
         return accepted & (slots.room == CARD) if self.idle and not table.emptied else accepted
 
     def mask(self, table: Table) -> Mask:
-        stocks = np.zeros(table.fleet.slots.size, bool)
-        stocks[table.fleet.slots.stock[self.slots(table)]] = True
-        return table.spread("stock", stocks)
+        return table.spread("stock", table.fleet.slots.stocks_with(self.slots(table)))
 
 
 @dataclass(frozen=True, slots=True)

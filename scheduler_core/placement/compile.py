@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import GridFacts
-from scheduler_core.model.query import did_you_mean
+from scheduler_core.model.paths import did_you_mean
 from scheduler_core.model.regions import region_matches
 from scheduler_core.model.request import Request
 from scheduler_core.placement.compile_grid import grid_requirements

@@ -45,7 +45,7 @@ def near_misses(
         return failures
 
     def failures(rows: Ints) -> Ints:
-        return np.count_nonzero([~mask[rows] for mask in decision.masks], axis=0)
+        return sum((~mask[rows] for mask in decision.masks), np.zeros(len(rows), np.intp))
 
     def shortfall(rows: Ints) -> Floats:
         amounts = [requirement.amount for requirement in decision.requirements if requirement.amount]
@@ -102,18 +102,18 @@ def _example(decision: Decision, requirement: Requirement, rows: Ints) -> str:
 
 def _reasons(decision: Decision, row: int) -> list[Reason]:
     view, found, no_such_card = decision.fleet.view_at(row), [], False
+    node = Table(decision.fleet, np.array([row]))
     online = view.node.status == "up" and not view.source.stale
     for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
         if mask[row]:
             continue
-        if requirement.alone and no_such_card:
-            # Once no card is left, a later GPU condition counts only if it fails by itself as well.
-            if (
-                requirement.amount
-                or not view.cards
-                or requirement.alone.mask(Table(decision.fleet, np.array([row])))[0]
-            ):
-                continue
+        # Once no card is left, a later GPU condition counts only if it fails by itself as well.
+        if (
+            requirement.alone
+            and no_such_card
+            and (not view.cards or requirement.amount or requirement.alone.mask(node)[0])
+        ):
+            continue
         no_such_card |= requirement.alone is not None
         reason = _reason(decision, requirement, row, view)
         # A node that is not online has no free figures to quote.

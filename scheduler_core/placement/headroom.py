@@ -48,7 +48,8 @@ def _block_risk(demand: Demand) -> Floats:
     several = {count: weight for count, weight in demand.counts.items() if count > 1}
     wanting = np.zeros(max(several, default=0) + 1)
     wanting[[count - 1 for count in several]] = list(several.values())
-    return wanting[::-1].cumsum()[::-1] / (sum(demand.counts.values()) or 1)
+    risk: Floats = wanting[::-1].cumsum()[::-1]
+    return risk / (sum(demand.counts.values()) or 1)
 
 
 def _pressures(table: Table, demand: Demand) -> list[tuple[CardFilter, float]]:
@@ -62,7 +63,7 @@ def _pressures(table: Table, demand: Demand) -> list[tuple[CardFilter, float]]:
     all_free, pressures = free.sum() or 1, []
     for (models, memory_gib), gpus in demand.preferences.items():
         accepted = _accepting(models, memory_gib)
-        pressures.append((accepted, gpus / demand.gpus / max(free @ accepted.kinds(slots) / all_free, 0.001)))
+        pressures.append((accepted, gpus / demand.gpus / max(float(free @ accepted.kinds(slots) / all_free), 0.001)))
     return pressures
 
 

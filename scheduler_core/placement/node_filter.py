@@ -68,14 +68,8 @@ def slot_labels(fleet: Fleet) -> tuple[Pool[str], Ints]:
     return labels, np.fromiter(map(labels.code, by_kind), np.intp)[fleet.slots.kind]
 
 
-def stocks_with(fleet: Fleet, slots: Mask) -> Mask:
-    stocks = np.zeros(fleet.slots.size, bool)
-    stocks[fleet.slots.stock[slots]] = True
-    return stocks
-
-
 def stocks_without_gpus(fleet: Fleet) -> Mask:
-    return np.bincount(fleet.slots.stock, minlength=fleet.slots.size) == 0
+    return ~fleet.slots.stocks_with(fleet.slots.count > 0)
 
 
 def stocks_where(fleet: Fleet, name: str, *values: object) -> Mask:
@@ -98,8 +92,9 @@ def stock_availability(fleet: Fleet) -> Ints:
     in_order = {
         "none": stocks_where(fleet, "offer", True),
         "offline": offline_stocks(fleet),
-        "free_gpu": stocks_with(fleet, state == CARD_STATES.index("obtainable")),
-        "blocked": stocks_with(fleet, state == CARD_STATES.index("blocked")) | stocks_where(fleet, "reach", "draining"),
+        "free_gpu": fleet.slots.stocks_with(state == CARD_STATES.index("obtainable")),
+        "blocked": fleet.slots.stocks_with(state == CARD_STATES.index("blocked"))
+        | stocks_where(fleet, "reach", "draining"),
         "busy": ~stocks_without_gpus(fleet) | stocks_where(fleet, "reach", "starved"),
     }
     codes = [(*AVAILABILITY, "none").index(name) for name in in_order]
@@ -112,7 +107,7 @@ def _has_word(table: Table, word: str) -> Mask:
 
     slots = table.fleet.slots
     kinds = np.array([word in text for text in slots.kinds.table("text", gpu_text, object)], bool)
-    mask: Mask = table.spread("stock", stocks_with(table.fleet, kinds[slots.kind]))
+    mask: Mask = table.spread("stock", table.fleet.slots.stocks_with(kinds[slots.kind]))
     for column in _SEARCHED:
         mask |= table.spread(column, table.column(column).pool.containing(word))
     return mask
@@ -127,7 +122,7 @@ def _has_words(q: str) -> Condition:
 
 def _has_model(table: Table, wanted: Sequence[str]) -> Mask:
     labels, by_slot = slot_labels(table.fleet)
-    stocks = stocks_with(table.fleet, labels.among(wanted)[by_slot])
+    stocks = table.fleet.slots.stocks_with(labels.among(wanted)[by_slot])
     return table.spread("stock", stocks | stocks_without_gpus(table.fleet) if NO_GPU in wanted else stocks)
 
 

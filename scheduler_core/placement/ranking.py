@@ -17,6 +17,8 @@ from scheduler_core.placement.scope import PAID_RULE, Scope, launch_rules
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import CARD, Floats, Ints
 
+_PIECE = 12_000  # rows
+
 
 class Tier(IntEnum):
     OWN = 10
@@ -146,11 +148,10 @@ class Ranking:
     def places(self, rows: Ints) -> Floats:
         """The source's place in the list of sources, then the node's place in its source."""
         table = Table(self._fleet, rows)
-        sources = table.by_source(lambda source: self._source_order.get(source.name, len(self._source_order)) * 2.0**32)
+        sources: Floats = table.by_source(
+            lambda source: self._source_order.get(source.name, len(self._source_order)) * 2.0**32
+        )
         return table.number("position") + sources
 
     def ids(self, rows: Ints) -> Floats:
         return Table(self._fleet, rows).number("id")
-
-
-_PIECE = 12_000

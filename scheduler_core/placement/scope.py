@@ -56,6 +56,12 @@ def launch_rules(request: Request, scope: Scope) -> list[LaunchRule]:
             "cannot run an image",
         ),
         LaunchRule(
+            "scheduling.instance_termination_action",
+            "Can stop a machine and keep its disk",
+            lambda source: source.traits.can_stop or request.scheduling.instance_termination_action != "STOP",
+            "cannot stop a machine, only delete it",
+        ),
+        LaunchRule(
             PAID_RULE,
             "Free to use, or chosen by name",
             lambda source: not source.traits.paid or is_named(source),

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.placement.coded import Pool
-from scheduler_core.placement.units import CARD, Floats, Ints
+from scheduler_core.placement.units import CARD, Floats, Ints, Mask
 from scheduler_core.placement.usage import CardState, Reach, card_state
 
 CARD_STATES: tuple[CardState, ...] = get_args(CardState)
@@ -74,6 +74,11 @@ class Slots:
         self._matrix = np.ascontiguousarray(np.concatenate([self._matrix, new], axis=1))
         self.stock, self.kind, self.count, self.room, self.usable, self.ours = self._matrix[:6]
         self.state, self.stock_idle, self.stock_empty = self._matrix[6:]
+
+    def stocks_with(self, slots: Mask) -> Mask:
+        stocks = np.zeros(self.size, bool)
+        stocks[self.stock[slots]] = True
+        return stocks
 
     def sum_by_stock(self, per_slot: Ints) -> Floats:
         return np.bincount(self.stock, per_slot, self.size).astype(float, copy=False)

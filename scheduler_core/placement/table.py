@@ -62,7 +62,8 @@ class Table:
         return fresh & (self.number("up") > 0)
 
     def obtainable_gpus(self) -> Floats:
-        return self.number("left_gpus") * ((self.number("left_cpus") > 0) & (self.number("left_memory") != 0))
+        usable: Mask = (self.number("left_cpus") > 0) & (self.number("left_memory") != 0)
+        return self.number("left_gpus") * usable
 
     def if_empty(self) -> "Table":
         nothing = np.zeros(len(self))

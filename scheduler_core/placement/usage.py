@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -152,16 +153,20 @@ def card_state(gpu: Gpu, room: int, reach: Reach) -> CardState:
     return "obtainable" if reach == "open" and gpu.condition == "ok" else "blocked"
 
 
+@lru_cache(maxsize=4096)
+def _card(index: int, gpu: Gpu, room: int, reach: Reach) -> Card:
+    state = card_state(gpu, room, reach)
+    free_share = 0 if state == "offline" else room / CARD
+    return Card(
+        index, gpu_vendor(gpu), gpu.model, gpu_label(gpu), gpu_memory_gib(gpu), free_share, state, gpu.device_id
+    )
+
+
 def view_of(entry: Entry, source: SourceInfo) -> NodeView:
     node, usage = entry.node, usage_of(entry)
     reach = "offline" if source.stale else usage.reach
-    cards, obtainable, last, names = [], 0, None, ("", "", "", None)
-    for index, (gpu, room) in enumerate(zip(node.gpus, usage.rooms, strict=True)):
-        if gpu is not last:
-            last, names = gpu, (gpu_vendor(gpu), gpu.model, gpu_label(gpu), gpu_memory_gib(gpu))
-        state = card_state(gpu, room, reach)
-        cards.append(Card(index, *names, 0 if state == "offline" else room / CARD, state, gpu.device_id))
-        obtainable += room if state == "obtainable" else 0
+    cards = [_card(index, gpu, usage.rooms[index], reach) for index, gpu in enumerate(node.gpus)]
+    obtainable = sum(usage.rooms[card.index] for card in cards if card.state == "obtainable")
     up = reach in ("open", "starved")
     held_gpus = len(cards) * CARD - sum(usage.rooms)
     return NodeView(
@@ -196,4 +201,4 @@ def _note(node: Node, usage: Usage) -> str:
         return "Draining"
     if usage.reach == "starved":
         return "Too little memory left" if usage.left_cpus else "Too little CPU left"
-    return "Cannot be rented now" if node.grid else "Kept back by its source"
+    return "Cannot be rented now" if node.grid else "Not available at its source"

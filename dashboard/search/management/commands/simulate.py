@@ -12,6 +12,7 @@ from typing import Any, get_args
 from tqdm import tqdm
 
 from dashboard.base.commands import NodeyardCommand
+from scheduler_core.formats.cell_text import defuse
 from scheduler_core.formats.node_files import read_node_file
 from scheduler_core.formats.request_tables import read_request_table
 from scheduler_core.model.errors import InvalidInput
@@ -47,7 +48,7 @@ class Command(NodeyardCommand):
                 table.writerow(["request", "node", "cards"])
                 for name, placed in placements:
                     cards = "|".join(map(str, placed.claim.cards)) if placed else ""
-                    table.writerow([name, placed.node if placed else "", cards])
+                    table.writerow([defuse(name), defuse(placed.node) if placed else "", cards])
         self.stdout.write(_as_json(replay, seconds) if options["json"] else _as_text(replay, seconds))
 
 
