@@ -1,4 +1,3 @@
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -25,6 +24,9 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
     actions = ["duplicate"]
     save_as = True
 
+    class Media:
+        css = {"all": ["catalog/template-admin.css"]}
+
     @admin.display(description="Asks for")
     def asks_for(self, template: MachineTemplate) -> str:
         try:
@@ -35,7 +37,7 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
     @admin.display(description="Fits now")
     def fits(self, template: MachineTemplate) -> str:
         address = reverse("search:template-fit", args=[template.name])
-        return format_html('<span class="template-fit" hx-get="{}" hx-trigger="load">Checking…</span>', address)
+        return format_html('<span hx-get="{}" hx-trigger="load">Checking…</span>', address)
 
     @admin.display(description="Locked")
     def locks(self, template: MachineTemplate) -> str:
@@ -65,9 +67,8 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         # From the database: after a refused save, the form's instance holds what was typed.
-        with suppress(MachineTemplate.DoesNotExist):
-            context["stored"] = stored = MachineTemplate.objects.get(pk=getattr(context["original"], "pk", None))
-            context["fit"] = self.fits(stored)
+        if context["original"] and (stored := MachineTemplate.objects.filter(pk=context["original"].pk).first()):
+            context |= {"stored": stored, "fit": self.fits(stored)}
         return super().render_change_form(request, context, *args, **kwargs)
 
 

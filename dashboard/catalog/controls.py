@@ -115,8 +115,8 @@ class Pick(Control):
 
     widget = forms.Select
 
-    def __init__(self, path: str, label: str, help_text: str, options: dict[str, str]) -> None:
-        super().__init__(path, label, help_text)
+    def __init__(self, path: str, label: str, help_text: str, options: dict[str, str], *, wide: bool = False) -> None:
+        super().__init__(path, label, help_text, wide=wide)
         self.offer(list(options.items()))
 
     def to_python(self, value: Any) -> Any:

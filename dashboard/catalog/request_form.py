@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from django import forms
@@ -137,6 +136,4 @@ class RequestForm(_Controls):  # type: ignore[misc]
 
 
 def _label_of(path: re.Match[str]) -> str:
-    with suppress(KeyError):
-        return f"“{CONTROLS[FIELD_NAMES[path[0]]].label}”"
-    return path[0]
+    return f"“{CONTROLS[FIELD_NAMES[path[0]]].label}”" if path[0] in FIELD_NAMES else path[0]

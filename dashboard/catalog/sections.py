@@ -51,8 +51,9 @@ _POLICIES = {
     "first_fit": "First that fits",
 }
 
+_TEMPLATE = Pick("template", "Template", "Fields that you leave empty come from it.", {"": "None"}, wide=True)
 _RESOURCES: list[Control] = [
-    number("resources.gpus", "GPUs", "Whole cards, or a share of one such as 0.5."),
+    number("resources.gpus", "GPUs", "Whole, or a share such as 0.5."),
     names("resources.gpu_models", "GPU model", "Any of these, such as A100, H100."),
     number("resources.gpu_memory_gib", "GPU memory", "At least this on each card.", "GiB"),
     number("resources.cpus", "CPUs", "Held for the machine."),
@@ -60,9 +61,9 @@ _RESOURCES: list[Control] = [
     number("resources.disk_gib", "Disk", "Held for the machine.", "GiB"),
 ]
 _PLACE: list[Control] = [
-    Typed("machine.region", "Region", "Such as eu-west, or a cloud's own region or zone."),
-    number("filters.max_usd_per_hour", "Price cap", "Nodes with no known price drop out.", "$/h"),
-    Pick("policy", "Ranking", "Which of the nodes that fit comes first.", _POLICIES),
+    Typed("machine.region", "Region", "Such as eu-west or us-east-1a."),
+    number("filters.max_usd_per_hour", "Price cap", "Unpriced nodes drop out.", "$/h"),
+    Pick("policy", "Ranking", "Which node comes first.", _POLICIES),
     Ticks("filters.sources", "Sources", "With none ticked, all are searched.", wide=True),
 ]
 _CONDITIONS: list[Control] = [
@@ -87,8 +88,8 @@ _CONDITIONS: list[Control] = [
 ]
 _MACHINE: list[Control] = [
     Typed("machine.name", "Machine name", "Shown in lists."),
-    Typed("machine.image", "Image", "Such as ubuntu:24.04. Empty for the source's default."),
-    Typed("machine.machine_id", "Your reference", "A label of your own to look the machine up by."),
+    Typed("machine.image", "Image", "Empty for the source's default.", example="ubuntu:24.04"),
+    Typed("machine.machine_id", "Your reference", "To look it up by in scripts."),
     pairs("machine.metadata", "Tags", "Kept with the machine, such as team=vision, job=42."),
     Typed("machine.startup_script", "Start-up script", "Runs once, at the first start.", example="#!/bin/sh", rows=4),
     Typed(
@@ -191,7 +192,7 @@ _NETWORK: list[Control] = [
 _GRID_ONLY = "Only nodes of the ThreeFold Grid have these facts, so setting one leaves out all others."
 
 SECTIONS = [
-    Section("Template", [Pick("template", "Template", "Fields that you leave empty come from it.", {"": "None"})]),
+    Section("Start from", [_TEMPLATE]),
     Section("Resources", _RESOURCES),
     Section("Place and price", _PLACE),
     Section("Conditions", _CONDITIONS),

@@ -1,6 +1,6 @@
 """The admin's form for a machine template: its name, the request's fields, and a lock on each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,7 @@ class TemplateForm(RequestForm, forms.ModelForm[MachineTemplate]):
     def __init__(self, *args: Any, instance: MachineTemplate | None = None, **kwargs: Any) -> None:
         if instance:
             kwargs["initial"] = self.initial_from_template(instance)
-        choices = {
+        choices: dict[str, Iterable[str | tuple[str, str]]] = {
             "sources": Source.objects.order_by("name").values_list("name", flat=True),
             "group": [(str(group.id), f"{group.name} ({group.policy})") for group in ServerGroup.objects.all()],
             "instance_type": Size.objects.values_list("name", flat=True),

@@ -9,9 +9,8 @@ from scheduler_core.model.gpu_names import model_matches
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.parsing import parse_values
 from scheduler_core.model.paths import nest
-from scheduler_core.model.sizes import Hardware, Size, read_hardware
+from scheduler_core.model.sizes import GPU, TYPE, Hardware, Size, read_hardware
 
-TYPE, GPU = "machine.instance_type", "machine.instance_gpu"
 GPUS, GPU_MODELS = "resources.gpus", "resources.gpu_models"
 # Spellings that say no more than one canonical field does.
 SYNONYMS = {"machine.spot": "scheduling.provisioning_model", "machine.instance_hdd_size": "resources.disk_gib"}
@@ -23,7 +22,6 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
 }
 # Elsewhere zero and false set no condition; here they are a choice.
 _ZERO_COUNTS = (
-    "filters.max_usd_per_hour",
     "machine.spot_price",
     "scheduling.automatic_restart",
     "scheduling.min_node_cpus",

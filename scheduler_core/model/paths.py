@@ -57,8 +57,7 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a space before it, that names the nearest known word; empty if none is near."""
-    nearest = difflib.get_close_matches(word[:100].lower(), list(known), n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    return _advice(word, {name.lower(): name for name in known})
 
 
 def suggest_path(path: str) -> str:
@@ -66,5 +65,9 @@ def suggest_path(path: str) -> str:
     part, _, name = path.rpartition(".")
     by_name = {known.rpartition(".")[2]: known for known in (*PATHS, *_PARTS)}
     by_name |= {known.rpartition(".")[2]: known for known in PATHS if known.rpartition(".")[0] == part}
-    nearest = difflib.get_close_matches(name[:100].lower(), by_name, n=1)
-    return f" Did you mean {by_name[nearest[0]]}?" if nearest else ""
+    return _advice(name, by_name)
+
+
+def _advice(word: str, answers: Mapping[str, str]) -> str:
+    nearest = difflib.get_close_matches(word[:100].lower(), answers, n=1)
+    return f" Did you mean {answers[nearest[0]]}?" if nearest else ""

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.layers import SPELLINGS, TYPE, Layer, read_layer
+from scheduler_core.model.layers import SPELLINGS, Layer, read_layer
 from scheduler_core.model.locks import canonical_locks, check_locks
 from scheduler_core.model.parsing import parse_request
 from scheduler_core.model.paths import nest
 from scheduler_core.model.request import Request
 from scheduler_core.model.scheduling import check_scheduling
-from scheduler_core.model.sizes import Size
+from scheduler_core.model.sizes import GPU, TYPE, Size
 from scheduler_core.model.ssh_keys import public_key_of
 from scheduler_core.model.summary import summary
 
@@ -46,8 +46,8 @@ class Resolved:
         """What was given, with these canonical fields changed (None removes one), fit to be sent again."""
         values = dict(self._given.written)
         spellings = {name for name in SPELLINGS.keys() & values.keys() if changes.keys() & SPELLINGS[name]}
-        if TYPE in changes or spellings & {TYPE, "machine.instance_gpu"}:
-            spellings |= {TYPE, "machine.instance_gpu"}
+        if TYPE in changes or spellings & {TYPE, GPU}:
+            spellings |= {TYPE, GPU}
         for name in spellings:
             values.pop(name, None)
         values |= {path: self._merged.values.get(path) for name in spellings for path in SPELLINGS[name]}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from scheduler_core.model.errors import InvalidInput
 
-_TYPE, _GPU = "machine.instance_type", "machine.instance_gpu"
+TYPE, GPU = "machine.instance_type", "machine.instance_gpu"
 _ACCELERATOR = re.compile(r"(?P<model>[^+*]+?)(?: *\* *(?P<count>[1-9]\d{0,3}))?")
 _KUBERNETES_SIZE = re.compile(r"(?P<cpus>\d{1,9})-(?P<megabytes>\d{1,12})")
 
@@ -38,11 +38,11 @@ class Hardware:
 def read_hardware(instance_type: str | None, instance_gpu: str | None, sizes: Mapping[str, Size]) -> Hardware:
     """`sizes` is keyed by lower-case name. A type that is neither there nor `CPUS-MB` is a cloud's own."""
     base, plus, suffix = (word.strip() for word in (instance_type or "").partition("+"))
-    model, count = _accelerator(suffix, _TYPE) if plus else (None, None)
+    model, count = _accelerator(suffix, TYPE) if plus else (None, None)
     if instance_gpu:
-        named, named_count = _accelerator(instance_gpu, _GPU)
+        named, named_count = _accelerator(instance_gpu, GPU)
         if model and (model.lower() != named.lower() or (count and named_count and count != named_count)):
-            raise InvalidInput(f"{_TYPE} and {_GPU} name different GPUs. Leave one of them out.", _TYPE, _GPU)
+            raise InvalidInput(f"{TYPE} and {GPU} name different GPUs. Leave one of them out.", TYPE, GPU)
         model, count = named, count or named_count
     exact = sizes.get(f"{base}+{model}".lower() if model else base.lower())
     if exact and count in (None, exact.gpus):

@@ -77,7 +77,7 @@ class QueryBuilder extends HTMLElement {
 
   group(operator, queries, isRoot = false) {
     const parts = element("div", { className: "nest" }, ...queries.map((query) => this.part(query)));
-    const meaning = element("span", { className: "note grow" });
+    const meaning = element("span", { className: "note" });
     const choices = Object.entries(GROUPS).map(([value, [text]]) =>
       button(text, { value }, () => {
         choose(value);
@@ -92,16 +92,21 @@ class QueryBuilder extends HTMLElement {
     const adder = (text, make) =>
       button(text, { className: "button plain" }, () => parts.appendChild(make()).querySelector("select, button").focus());
     const blank = [">=", Object.keys(this.language.variables)[0], ""];
+    const actions = element(
+      "div",
+      { className: "cluster query-actions" },
+      adder("+ Condition", () => this.row(blank)),
+      adder("+ Group", () => this.group(operator === "or" ? "and" : "or", [blank])),
+    );
     const head = element(
       "div",
       { className: "cluster" },
       element("div", { className: "segmented" }, ...choices),
       meaning,
-      adder("+ Condition", () => this.row(blank)),
-      adder("+ Group", () => this.group(operator === "or" ? "and" : "or", [blank])),
+      actions,
     );
     const group = element("div", { className: "query-group", role: "group", ariaLabel: "Conditions" }, head, parts);
-    if (!isRoot) head.append(this.remover(group, "Remove group"));
+    if (!isRoot) actions.append(this.remover(group, "Remove group"));
     choose(operator);
     group.query = () => {
       const finished = [...parts.children].map((part) => part.query()).filter((query) => query !== undefined);

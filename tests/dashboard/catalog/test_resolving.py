@@ -45,3 +45,11 @@ def test_an_admins_size_is_resources_on_a_host_and_a_type_on_a_cloud():
     resolved = resolve_request({"machine": {"instance_type": "Tiny", "instance_gpu": "L4"}})
     assert resolved.document() == {"resources": {"cpus": 2, "memory_gib": 8, "gpus": 1, "gpu_models": ["L4"]}}
     assert resolved.size.native_types == {"aws": "g6.xlarge"}
+
+
+def test_every_seeded_size_is_valid_and_resolves_to_itself():
+    sizes = list(Size.objects.all())
+    assert {"s", "m", "l", "xl", "m+t4"} <= {size.name for size in sizes}
+    for size in sizes:
+        size.full_clean()
+        assert resolve_request({"machine": {"instance_type": size.name}}).size == size.as_size()
