@@ -3,6 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 from django import forms
+from django.core.paginator import Paginator
+from django.http import QueryDict
 from django.template import Context, Template
 from django.utils import timezone
 
@@ -64,3 +66,14 @@ def test_a_field_shows_its_unit_help_and_error():
     html = SizeForm({"memory": "lots"})["memory"].as_field_group()
     for words in (">GiB<", 'id="id_memory_helptext">At least this much.', "Enter a number.", 'value="lots"'):
         assert words in html
+
+
+@pytest.mark.parametrize(
+    ("given", "link"),
+    [({}, "?q=h100&amp;page=2"), ({"params": QueryDict("state=running")}, "?state=running&amp;page=2")],
+)
+def test_the_pager_keeps_the_query(rf, given, link):
+    page = Paginator(range(120), 50).page(1)
+    html = render('{% include "components/pager.html" %}', page=page, request=rf.get("/?q=h100"), **given)
+    assert "1–50 of 120" in html
+    assert f'href="{link}"' in html
