@@ -16,9 +16,11 @@ from scheduler_core.providers.protocol import Order
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def agent_import_path() -> str:
-    """A PYTHONPATH on which `agent` and our packages are found, however they were installed."""
-    return os.pathsep.join([str(Path(__file__).parent), *(entry for entry in sys.path if Path(entry).is_absolute())])
+def agent_environment() -> dict[str, str]:
+    """Enough for our own Python to start and to find `agent` and our packages, however they were installed."""
+    folders = [str(Path(__file__).parent), *(entry for entry in sys.path if Path(entry).is_absolute())]
+    kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    return {"PYTHONPATH": os.pathsep.join(folders), **kept}
 
 
 def new_host_key() -> tuple[str, str]:

@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -32,7 +32,11 @@ class Record:
     login: str
     host_key: str
     public_host_key: str
+    # Containers only.
     image: str = ""
+    device_ids: list[str] = field(default_factory=list)
+    limits_cpus: bool = False
+    limits_memory: bool = False
 
 
 def machines_root(site: Site) -> Path:

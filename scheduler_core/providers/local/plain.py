@@ -1,12 +1,13 @@
 """A machine as a plain process: the agent, run by the server's own user in a home folder of its own."""
 
 import sys
+from collections.abc import Sequence
 
 from scheduler_core.model.source import Traits
 from scheduler_core.providers.host.agent import state
 from scheduler_core.providers.host.cards import AMD
 from scheduler_core.providers.host.commands import Run, last_line
-from scheduler_core.providers.host.launch import SYSTEM_PATH, agent_import_path, login_environment, script_text
+from scheduler_core.providers.host.launch import SYSTEM_PATH, agent_environment, login_environment, script_text
 from scheduler_core.providers.host.rocm import read_rocm
 from scheduler_core.providers.local import processes
 from scheduler_core.providers.local.folder import MachineFolder, Record
@@ -14,18 +15,17 @@ from scheduler_core.providers.local.runtime import Status
 from scheduler_core.providers.protocol import Order, Refused
 
 PROCESS = "process"
-PLAIN_TRAITS = Traits(
-    launches=True,
-    runtime="Plain process",
-    caveats=(
-        "A machine is not isolated: it runs as the same user as Nodeyard and can read and change that user's files, "
-        "Nodeyard's own data included. Only admins may launch one.",
-        "CPU, memory and disk are counted but not enforced, and GPUs are assigned only by an environment variable.",
-        "Machines use this computer's programs and network, and cannot run an image.",
-    ),
-    isolated=False,
-    runs_images=False,
+CAVEATS = (
+    "A machine is not isolated: it runs as the same user as Nodeyard and can read and change that user's files, "
+    "Nodeyard's own data included. Only admins may launch one.",
+    "CPU, memory and disk are counted but not enforced, and GPUs are assigned only by an environment variable.",
+    "Machines use this computer's programs and network, and cannot run an image.",
 )
+
+
+def plain_traits(container_problems: Sequence[str]) -> Traits:
+    why = [" ".join(["No container starts here.", *container_problems])] if container_problems else []
+    return Traits(launches=True, runtime="Plain process", caveats=(*CAVEATS, *why), isolated=False, runs_images=False)
 
 
 def check_plain(order: Order) -> None:
@@ -47,7 +47,6 @@ class PlainProcess:
         return Status(alive=processes.detached_is_alive(self._folder))
 
     def prepare(self, order: Order) -> bool:
-        check_plain(order)
         record, home = self._record, str(self._folder.home)
         base = {processes.TAG_VARIABLE: self._folder.tag, **self._visible_cards(order)}
         if sys.platform == "darwin":
@@ -80,7 +79,7 @@ class PlainProcess:
 
     def start(self) -> None:
         argv = [sys.executable, "-P", "-m", "agent", "run", str(self._folder.path)]
-        processes.start_detached(self._folder, argv, {"PYTHONPATH": agent_import_path()}, self._folder.path / state.LOG)
+        processes.start_detached(self._folder, argv, agent_environment(), self._folder.path / state.LOG)
 
     def report(self, alive: bool) -> str:
         return state.report(self._folder.path)

@@ -13,7 +13,7 @@ import psutil
 from scheduler_core.providers.local.folder import MachineFolder, try_lock
 
 TAG_VARIABLE = "NODEYARD_MACHINE"
-GRACE_SECONDS = 5
+GRACE_SECONDS = 3
 KILL_SECONDS = 3
 
 
@@ -66,18 +66,29 @@ def tagged_processes(folder: MachineFolder) -> set[psutil.Process]:
 def end_processes(folder: MachineFolder) -> bool:
     """Ask them to end, then make them. Says whether all are gone."""
     known = tagged_processes(folder)
-    for number, seconds in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS)):
-        deadline = time.monotonic() + seconds
-        told: set[psutil.Process] = set()
-        while known and time.monotonic() < deadline:
-            # The oldest adopts orphans, so it goes last.
-            for process in sorted(known - told, key=psutil.Process.create_time, reverse=True):
-                with contextlib.suppress(psutil.Error):
-                    process.send_signal(number)
-            told |= known
-            time.sleep(0.05)
-            known = set(filter(_lives, known)) | tagged_processes(folder)
-    return not known
+    _send(known, signal.SIGTERM)
+    known = _survivors(known, GRACE_SECONDS)
+    # Frozen, they cannot start others that would be orphaned out of sight.
+    frozen: set[psutil.Process] = set()
+    deadline = time.monotonic() + KILL_SECONDS
+    while (moving := (known | tagged_processes(folder)) - frozen) and time.monotonic() < deadline:
+        _send(moving, signal.SIGSTOP)
+        frozen |= moving
+    _send(frozen | moving, signal.SIGKILL)
+    return not _survivors(frozen | moving, KILL_SECONDS)
+
+
+def _send(processes: set[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def _survivors(processes: set[psutil.Process], seconds: float) -> set[psutil.Process]:
+    deadline = time.monotonic() + seconds
+    while (processes := set(filter(_lives, processes))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return processes
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -9,22 +9,27 @@ from functools import partial
 
 from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.source import Inventory
-from scheduler_core.providers.host.cards import card_workloads
+from scheduler_core.providers.host.cards import NVIDIA, card_workloads
 from scheduler_core.providers.host.commands import CommandTimeout, Run
+from scheduler_core.providers.host.containers import ENGINES, Engine
+from scheduler_core.providers.host.images import checked_image
 from scheduler_core.providers.host.launch import new_host_key, observation
 from scheduler_core.providers.host.nvidia import read_nvidia
 from scheduler_core.providers.host.rocm import read_rocm
 from scheduler_core.providers.local import ports
+from scheduler_core.providers.local.choice import StillTrying, blocked_vendors, choose_runtime
 from scheduler_core.providers.local.commands import LocalRun
 from scheduler_core.providers.local.config import LocalConfig
+from scheduler_core.providers.local.container import LOGIN, Container
 from scheduler_core.providers.local.folder import MachineFolder, Record, all_folders, locked
 from scheduler_core.providers.local.node import holder_of, this_node
-from scheduler_core.providers.local.plain import PLAIN_TRAITS, PROCESS, PlainProcess, check_plain
+from scheduler_core.providers.local.plain import PROCESS, PlainProcess, check_plain
 from scheduler_core.providers.local.runtime import Runtime
 from scheduler_core.providers.protocol import Order, ProviderError, Refused, Site
 
 READ_SECONDS = 30
 COMMAND_SECONDS = 15  # with the wait for ssh's greeting, a call stays within its 20 seconds
+BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
 
 
@@ -43,28 +48,38 @@ class LocalProvider:
 
     @_system_errors()
     def read(self) -> Inventory:
-        run = LocalRun(READ_SECONDS)
+        choice, run = choose_runtime(self._site, READ_SECONDS), LocalRun(READ_SECONDS)
         cards = [*read_nvidia(run), *read_rocm(run)]
         machine_by_pid = self._machine_by_pid(run) if any(card.processes for card in cards) else {}
         workloads = card_workloads(cards, partial(holder_of, machine_by_pid))
-        node = this_node(self._config, self._site.data_dir, tuple(card.gpu for card in cards), workloads)
+        gpus = tuple(card.gpu for card in cards)
+        blocked = blocked_vendors(self._site, choice.runtime, gpus, READ_SECONDS) if choice.runtime in ENGINES else {}
+        gpus = tuple(replace(gpu, condition="blocked") if gpu.vendor in blocked else gpu for gpu in gpus)
         traits = replace(
-            PLAIN_TRAITS, default_cpus=self._config.default_cpus, default_memory_gib=self._config.default_memory_gib
+            choice.traits,
+            caveats=(*choice.traits.caveats, *blocked.values()),
+            default_cpus=self._config.default_cpus,
+            default_memory_gib=self._config.default_memory_gib,
         )
-        return Inventory([node], traits=traits)
+        return Inventory([this_node(self._config, self._site.data_dir, gpus, workloads)], traits=traits)
 
     @_system_errors()
     def create(self, order: Order) -> Observation:
         folder, run = MachineFolder(self._site, order.id), LocalRun(COMMAND_SECONDS)
-        check_plain(order)
         folder.make()
         with locked(folder.path) as ours:
-            if not ours:
-                return Observation("starting")
             if folder.has("deleting"):
                 return Observation("deleting")
-            record = folder.record() or self._register(folder)
-            self._advance(order, folder, record, self._runtime(folder, record, run))
+            if not ours:
+                return Observation("starting")
+            try:
+                self._advance(order, folder, folder.record() or self._register(order, folder, run), run)
+            except StillTrying:
+                return Observation("starting", "Finding out whether containers start here")
+            except Refused:
+                if folder.has("unstarted"):  # it holds nobody's work yet, so a refusal can leave nothing behind
+                    self._remove(folder, run)
+                raise
         seen = self._observe(folder, run)
         if seen.presence == "running":
             folder.forget_starts()
@@ -77,7 +92,7 @@ class LocalProvider:
     @_system_errors()
     def stop(self, order: Order) -> Observation:
         folder, run = MachineFolder(self._site, order.id), LocalRun(COMMAND_SECONDS)
-        if folder.path.exists():
+        if folder.path.exists() and not folder.has("deleting"):
             with locked(folder.path) as ours:
                 record = folder.record()
                 if not ours or (record and not self._runtime(folder, record, run).stop()):
@@ -89,42 +104,71 @@ class LocalProvider:
     @_system_errors()
     def delete(self, order: Order) -> Observation:
         folder, run = MachineFolder(self._site, order.id), LocalRun(COMMAND_SECONDS)
-        folder.make()
-        with locked(folder.path) as ours, contextlib.suppress(CommandTimeout):
+        if not folder.record() and (engine := self._containers(run).get(folder.id)):
+            engine.remove(engine.container_name(folder.id))
+        with locked(folder.path) as ours:
             if ours:
-                folder.mark("deleting")
-                record = folder.record()
-                if not record or self._runtime(folder, record, run).remove():
-                    folder.remove(run)
+                self._remove(folder, run)
         return Observation("deleting" if folder.path.exists() else "absent")
 
     @_system_errors()
     def list_machines(self) -> set[str]:
-        return {folder.id for folder in all_folders(self._site)}
+        return {folder.id for folder in all_folders(self._site)} | self._containers(LocalRun(COMMAND_SECONDS)).keys()
 
     def _runtime(self, folder: MachineFolder, record: Record, run: Run) -> Runtime:
-        return PlainProcess(folder, record, run)
+        if record.runtime == PROCESS:
+            return PlainProcess(folder, record, run)
+        return Container(folder, record, Engine(record.runtime, run, self._site.installation_id))
 
     def _records(self) -> list[tuple[MachineFolder, Record]]:
         return [(folder, record) for folder in all_folders(self._site) if (record := folder.record())]
 
     def _machine_by_pid(self, run: Run) -> dict[int, str]:
-        return {
-            pid: folder.id for folder, record in self._records() for pid in self._runtime(folder, record, run).pids()
-        }
+        machines = self._records()
+        return {pid: folder.id for folder, record in machines for pid in self._runtime(folder, record, run).pids()}
 
-    def _register(self, folder: MachineFolder) -> Record:
-        address = self._config.listen_address
+    def _containers(self, run: Run) -> dict[str, Engine]:
+        """Finds containers whose folder was lost. An engine that is installed but not in use need not answer."""
+        found: dict[str, Engine] = {}
+        for program in [program for program in ENGINES if self._site.local_runtime in ("auto", program)]:
+            engine = Engine(program, run, self._site.installation_id)
+            with contextlib.suppress(ProviderError):
+                found |= dict.fromkeys(engine.machine_ids(BRIEF_WAIT_SECONDS), engine)
+        return found
+
+    def _register(self, order: Order, folder: MachineFolder, run: Run) -> Record:
+        folder.mark("unstarted")
+        draft = self._draft(order, run)
         with locked(folder.path.parent) as ours:
             if not ours:
                 raise ProviderError("Another launch is choosing its port.")
-            port = ports.choose_port(address, {record.port for _, record in self._records()})
-            record = Record(PROCESS, address, port, pwd.getpwuid(os.getuid()).pw_name, *new_host_key())
-            folder.mark("unstarted")
-            folder.save(record)
+            port = ports.choose_port(draft.address, {record.port for _, record in self._records()})
+            folder.save(record := replace(draft, port=port))
         return record
 
-    def _advance(self, order: Order, folder: MachineFolder, record: Record, runtime: Runtime) -> None:
+    def _draft(self, order: Order, run: Run) -> Record:
+        choice, config = choose_runtime(self._site, BRIEF_WAIT_SECONDS), self._config
+        if not choice.runtime:
+            raise Refused(choice.traits.caveats[0])
+        draft = Record(choice.runtime, config.listen_address, 0, LOGIN, *new_host_key())
+        if choice.runtime == PROCESS:
+            check_plain(order)
+            return replace(draft, login=_own_login())
+        if order.id in self._containers(run):
+            raise Refused("This machine's container exists, but its folder in the data folder is gone.")
+        has_nvidia = any(card.vendor == NVIDIA for card in order.cards)
+        return replace(
+            draft,
+            image=checked_image(order.image or (config.default_cuda_image if has_nvidia else config.default_image)),
+            device_ids=sorted(card.device_id for card in order.cards),
+            limits_cpus=choice.limits.cpus,
+            limits_memory=choice.limits.memory,
+        )
+
+    def _advance(self, order: Order, folder: MachineFolder, record: Record, run: Run) -> None:
+        if record.runtime == PROCESS:
+            check_plain(order)
+        runtime = self._runtime(folder, record, run)
         status = runtime.status()
         if not status.alive:
             if status.preparing or not runtime.prepare(order):
@@ -136,17 +180,33 @@ class LocalProvider:
             runtime.start()
         folder.unmark("unstarted")
 
+    def _remove(self, folder: MachineFolder, run: Run) -> None:
+        folder.mark("deleting")
+        record = folder.record()
+        with contextlib.suppress(CommandTimeout):  # the next call carries on
+            if not record or self._runtime(folder, record, run).remove():
+                folder.remove(run)
+
     def _observe(self, folder: MachineFolder, run: Run) -> Observation:
         if folder.has("deleting"):
             return Observation("deleting")
+        unstarted = folder.has("unstarted")
         if not (record := folder.record()):
-            return Observation("stopped" if folder.path.exists() else "absent")
+            exists = folder.path.exists() or folder.id in self._containers(run)
+            return Observation("starting" if unstarted else "stopped" if exists else "absent")
         runtime = self._runtime(folder, record, run)
         host = self._config.ssh_host or ports.shown_host(record.address)
         ssh = SshAddress(host, record.port, record.login, record.public_host_key)
-        unstarted, status = folder.has("unstarted"), runtime.status()
+        status = runtime.status()
         if status.alive and ports.ssh_answers(record.address, record.port):
             return observation("running", "", ssh, runtime.report(alive=True))
         if status.alive or status.preparing or unstarted:
             return observation("starting", status.preparing or runtime.starting_step, ssh, runtime.report(status.alive))
         return observation("stopped", "", ssh, runtime.report(alive=False))
+
+
+def _own_login() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as when Nodeyard itself runs in a container under a bare number
+        return "nodeyard"

@@ -1,0 +1,111 @@
+"""Finds out what an engine can do by starting the agent in an empty image, which is made here and not pulled."""
+
+import contextlib
+import io
+import json
+import tarfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scheduler_core.model.node import Gpu
+from scheduler_core.model.source import Traits
+from scheduler_core.providers.host.cards import AMD, NVIDIA
+from scheduler_core.providers.host.commands import CommandTimeout, output_of
+from scheduler_core.providers.host.containers import Blueprint, Engine
+from scheduler_core.providers.host.kit import Kit
+from scheduler_core.providers.protocol import ProviderError, Refused
+
+MEMORY_BYTES = 512 * 2**20
+CPUS = 0.9
+CPU_MICROSECONDS = 90_000  # of every 100,000
+GPU_FIXES = {
+    (NVIDIA, "docker"): "Install the NVIDIA Container Toolkit, run “sudo nvidia-ctk runtime configure "
+    "--runtime=docker” and restart Docker.",
+    (NVIDIA, "podman"): "Install the NVIDIA Container Toolkit and run “sudo nvidia-ctk cdi generate "
+    "--output=/etc/cdi/nvidia.yaml”.",
+    (AMD, "docker"): "Check that the amdgpu driver provides /dev/kfd and /dev/dri.",
+    (AMD, "podman"): "Add Nodeyard's user to the groups render and video, and have Podman use crun.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Which limits really hold."""
+
+    cpus: bool
+    memory: bool
+
+
+def try_engine(engine: Engine, kit: Kit) -> Limits:
+    """Raises ProviderError with the reason when no container starts."""
+    if engine.program == "docker" and "podman" in engine("--version").output.lower():
+        raise ProviderError("The docker command here is Podman under another name.")
+    with _empty_image(engine) as plain:
+        # Some engines refuse a limit that they cannot enforce, and others ignore it.
+        for plan in (replace(plain, cpus=CPUS, memory_bytes=MEMORY_BYTES), replace(plain, memory_bytes=MEMORY_BYTES)):
+            with contextlib.suppress(Refused):
+                seen = _look_inside(engine, kit, plan)
+                return Limits(
+                    cpus=seen["cpu_microseconds"] == str(CPU_MICROSECONDS),
+                    memory=seen["memory_bytes"] == str(MEMORY_BYTES),
+                )
+        _look_inside(engine, kit, plain)
+        return Limits(cpus=False, memory=False)
+
+
+def try_cards(engine: Engine, kit: Kit, cards: Sequence[Gpu]) -> None:
+    """Raises ProviderError with the reason when a container cannot have these cards, all of one vendor."""
+    with _empty_image(engine) as plain:
+        if not _look_inside(engine, kit, replace(plain, cards=cards))["has_gpu"]:
+            raise ProviderError("A container starts, but cannot open the cards' devices.")
+
+
+def container_traits(program: str, limits: Limits) -> Traits:
+    caveats = [
+        "A container shares this computer's kernel and can reach the networks that this computer is on.",
+        "Disk space is counted but not enforced.",
+    ]
+    if loose := [name for name, holds in (("CPU", limits.cpus), ("memory", limits.memory)) if not holds]:
+        caveats.append(
+            f"{program.title()} cannot enforce {' or '.join(loose)} limits here, so a machine can use more than it "
+            "holds. That needs cgroup v2 with the cpu and memory controllers delegated to Nodeyard's user."
+        )
+    return Traits(launches=True, runtime=f"{program.title()} container", caveats=tuple(caveats))
+
+
+def blocked_caveat(program: str, vendor: str, reason: str) -> str:
+    return f"Containers cannot get the {vendor} GPUs, so those are blocked. {reason} {GPU_FIXES[vendor, program]}"
+
+
+def _name(engine: Engine) -> str:
+    """Always the same, so that a trial clears up after one that was killed. Callers take turns."""
+    return f"nodeyard.trial.{engine.installation_id}".lower()
+
+
+@contextlib.contextmanager
+def _empty_image(engine: Engine) -> Iterator[Blueprint]:
+    layer, image = io.BytesIO(), f"localhost/{_name(engine)}"
+    with tarfile.open(fileobj=layer, mode="w") as tar:
+        tar.addfile(tarfile.TarInfo("empty"))
+    engine.remove(_name(engine))
+    engine("rmi", image)
+    output_of(engine("import", "-", image, stdin=layer.getvalue()), engine.title)
+    try:
+        yield Blueprint(image, ["probe"])
+    finally:
+        with contextlib.suppress(CommandTimeout):
+            engine("rmi", image)
+
+
+def _look_inside(engine: Engine, kit: Kit, plan: Blueprint) -> Any:
+    name = _name(engine)
+    try:
+        engine.create(name, plan)
+        engine.unpack(name, kit.archive({}))
+        result = engine("start", "--attach", name)
+    finally:
+        engine.remove(name)
+    if result.code or not result.output.startswith("{"):
+        raise Refused(f"{engine.title} cannot start a container: {result.cause}.")
+    return json.loads(result.output)

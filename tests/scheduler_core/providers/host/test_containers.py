@@ -1,0 +1,107 @@
+"""The commands for what cannot be run here: Docker, GPUs and enforced limits."""
+
+import json
+
+import pytest
+
+from scheduler_core.model.node import Gpu
+from scheduler_core.model.observation import SshAddress
+from scheduler_core.providers.host.commands import Result
+from scheduler_core.providers.host.containers import Blueprint, Engine
+from scheduler_core.providers.host.images import checked_image
+from scheduler_core.providers.host.kit import Kit
+from scheduler_core.providers.host.launch import observation
+from scheduler_core.providers.host.trial import Limits, try_engine
+from scheduler_core.providers.protocol import ProviderError, Refused
+
+NVIDIA_CARDS = [Gpu(vendor="NVIDIA", device_id="GPU-a"), Gpu(vendor="NVIDIA", device_id="MIG-b")]
+
+
+def create_command(program, **plan):
+    commands = []
+
+    def run(argv, stdin=b"", seconds=None):
+        commands.append(argv)
+        return Result(0, "/dev/dri/renderD129\n")
+
+    Engine(program, run, "site").create("name", Blueprint("image", [], **plan))
+    return commands[-1]
+
+
+def gpu_options(command):
+    return [word for word in command if word.startswith(("--gpus", "--device", "--env=NVIDIA"))]
+
+
+def test_a_container_gets_exactly_its_cards():
+    visible = "--env=NVIDIA_VISIBLE_DEVICES="
+    assert gpu_options(create_command("docker")) == [f"{visible}void"]
+    assert gpu_options(create_command("docker", cards=NVIDIA_CARDS)) == [
+        f"{visible}GPU-a,MIG-b",
+        '--gpus="device=GPU-a,MIG-b"',
+    ]
+    assert gpu_options(create_command("podman", cards=NVIDIA_CARDS))[1:] == [
+        "--device=nvidia.com/gpu=GPU-a",
+        "--device=nvidia.com/gpu=MIG-b",
+    ]
+    assert gpu_options(create_command("docker", cards=[Gpu(vendor="AMD", device_id="0000:03:00.0")])) == [
+        f"{visible}void",
+        "--device=/dev/kfd",
+        "--device=/dev/dri/renderD129",
+    ]
+
+
+def test_limits_leave_no_swap_and_the_port_stays_on_its_address():
+    command = create_command("docker", cpus=1.5, memory_bytes=2048, listen=("::1", 20000))
+    assert {"--cpus=1.5", "--memory=2048", "--memory-swap=2048", "--publish=[::1]:20000:22"} <= set(command)
+
+
+@pytest.mark.parametrize(("refused", "limits"), [("--none", (True, True)), ("--cpus", (False, True)), ("--m", (0, 0))])
+def test_a_trial_drops_the_limits_that_an_engine_refuses(refused, limits):
+    made = []
+
+    def run(argv, stdin=b"", seconds=None):
+        if argv[1] == "create":
+            made[:] = argv
+            return Result(int(any(word.startswith(refused) for word in argv)))
+        if argv[1] == "container":
+            return Result(1, errors="Error: No such container: trial")
+        seen = {
+            "cpu_microseconds": "90000" if "--cpus=0.9" in made else "max",
+            "memory_bytes": "536870912" if "--memory=536870912" in made else "max",
+        }
+        return Result(0, json.dumps(seen))
+
+    assert try_engine(Engine("docker", run, "site"), Kit({})) == Limits(*limits)
+
+
+def test_a_daemon_that_is_down_is_neither_an_absent_container_nor_a_refusal():
+    engine = Engine("docker", lambda *_: Result(1, errors="dial unix: connect: no such file or directory"), "site")
+    for call in (engine.state, engine.start, engine.remove, lambda name: engine.create(name, Blueprint("image", []))):
+        with pytest.raises(ProviderError, match="dial unix") as caught:
+            call("name")
+        assert not isinstance(caught.value, Refused)
+
+
+@pytest.mark.parametrize("name", ["--privileged", "-v/:/host", "a b", "a;b", "a\nb", "dir:/etc", "Ubuntu", "a" * 501])
+def test_what_is_not_an_image_name_is_refused(name):
+    with pytest.raises(Refused, match="not an image name"):
+        checked_image(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "pulled"),
+    [
+        (" ubuntu:24.04 ", "docker.io/library/ubuntu:24.04"),
+        ("oci-archive:file", "docker.io/library/oci-archive:file"),
+        ("team/tool", "docker.io/team/tool"),
+        ("dir:5000/tool", "dir:5000/tool"),
+        (f"registry.example/tool@sha256:{'a' * 64}", f"registry.example/tool@sha256:{'a' * 64}"),
+    ],
+)
+def test_an_image_always_comes_from_a_registry(name, pulled):
+    assert Engine("podman", None, "site").pull_command(checked_image(name))[-1] == f"docker://{pulled}"
+
+
+def test_a_report_that_was_written_over_is_only_text():
+    seen = observation("running", "", SshAddress("127.0.0.1", 1, "root"), "9" * 5000 + "\n" + "é\0" * 70_000)
+    assert (seen.script_exit_code, seen.script_running, seen.log) == (None, False, "é" * 32768)

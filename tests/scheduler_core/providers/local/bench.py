@@ -1,0 +1,82 @@
+"""Drives the provider as the reconciler does, and its machines with OpenSSH's clients."""
+
+import subprocess
+import time
+import uuid
+from dataclasses import replace
+
+from scheduler_core.providers.local import LocalConfig, LocalProvider
+from scheduler_core.providers.protocol import Order
+from tests.programs import need
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value
+
+
+def reach(call, order, presence):
+    return until(lambda: seen if (seen := call(order)).presence == presence else None)
+
+
+def new_key(path):
+    subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    return path
+
+
+class Bench:
+    def __init__(self, site, folder, **config):
+        self.site, self.folder, self.config = site, folder, LocalConfig(**config)
+        self.key = new_key(folder / "key")
+
+    @property
+    def provider(self):
+        return LocalProvider(self.config, self.site)
+
+    def provider_with(self, runtime):
+        return LocalProvider(self.config, replace(self.site, local_runtime=runtime))
+
+    def order(self, **fields):
+        keys = (self.key.with_suffix(".pub").read_text(),)
+        return Order(str(uuid.uuid4()), "Test machine", "here", 1, 1, **{"public_keys": keys} | fields)
+
+    def launch(self, order=None, **fields):
+        order = order or self.order(**fields)
+        return Machine(self, order, reach(self.provider.create, order, "running").ssh)
+
+    def delete(self, machine_id):
+        reach(self.provider.delete, Order(machine_id, "", ""), "absent")
+
+    def clear(self):
+        for machine_id in self.provider.list_machines():
+            self.delete(machine_id)
+
+
+class Machine:
+    def __init__(self, bench, order, address):
+        self.bench, self.order, self.address = bench, order, address
+        self.target = f"{address.login}@{address.host}"
+        self._known_hosts = bench.folder / f"known-{order.id}"
+        self._known_hosts.write_text(f"[{address.host}]:{address.port} {address.host_key}\n")
+
+    def command(self, program, *arguments, key=None):
+        options = ["BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "StrictHostKeyChecking=yes"]
+        options += [f"UserKnownHostsFile={self._known_hosts}", f"Port={self.address.port}", "ExitOnForwardFailure=yes"]
+        return [need(program), "-F/dev/null", *(f"-o{o}" for o in options), "-i", key or self.bench.key, *arguments]
+
+    def client(self, program, *arguments, stdin=b"", key=None):
+        return subprocess.run(self.command(program, *arguments, key=key), input=stdin, capture_output=True, timeout=60)
+
+    def run(self, command):
+        done = self.client("ssh", self.target, command)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    def observe(self):
+        return self.bench.provider.observe(self.order)
+
+    def after_script(self):
+        return until(lambda: seen if (seen := self.observe()).script_exit_code is not None else None)

@@ -1,0 +1,82 @@
+import sys
+from dataclasses import replace
+
+import pytest
+
+from scheduler_core.providers.local import LocalConfig
+from scheduler_core.providers.protocol import Refused
+from tests.scheduler_core.providers.gpu_tools import ROCM_REPORT, card, nvidia_report, printing, process
+from tests.scheduler_core.providers.local.bench import reach, until
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"), [({"isolated_only": True}, "Only admins"), ({"image": "ubuntu"}, "cannot run the image")]
+)
+def test_what_needs_a_container_is_refused_and_leaves_nothing(plain, fields, cause):
+    with pytest.raises(Refused, match=cause):
+        plain.provider.create(plain.order(**fields))
+    assert plain.provider.list_machines() == set()
+
+
+def test_a_stopped_process_is_not_restarted_for_someone_who_may_not_run_one(plain):
+    machine = plain.launch()
+    reach(plain.provider.stop, machine.order, "stopped")
+    with pytest.raises(Refused, match="Only admins"):
+        plain.provider.create(replace(machine.order, isolated_only=True))
+    assert machine.observe().presence == "stopped"
+
+
+def test_an_id_is_never_a_path(plain):
+    with pytest.raises(Refused, match="not a machine id"):
+        plain.provider.delete(replace(plain.order(), id=".."))
+
+
+def test_a_script_runs_with_the_interpreter_it_names(plain):
+    assert plain.launch(startup_script=f"#!{sys.executable} -u\nprint(6 * 7)").after_script().log == "42\n"
+
+
+def test_a_missing_interpreter_is_named_and_the_machine_still_runs(plain):
+    seen = plain.launch(startup_script="#!/no/such\n").after_script()
+    assert (seen.presence, seen.script_exit_code) == ("running", 127)
+    assert "cannot run with /no/such" in seen.log
+
+
+def test_a_script_that_a_stop_cut_short_does_not_run_again(plain):
+    machine = plain.launch(startup_script="echo begun; sleep 600")
+    until(lambda: machine.observe().log)
+    assert not reach(plain.provider.stop, machine.order, "stopped").script_running
+    seen = reach(plain.provider.create, machine.order, "running")
+    assert (seen.log, seen.script_running) == ("begun\n", False)
+
+
+def test_it_sees_only_its_cards_and_its_processes_are_counted_as_its_own(plain, program):
+    program("rocm-smi", printing(ROCM_REPORT))
+    program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", bus=2))))
+    gpus = plain.provider.read().nodes[0].gpus
+    machine = plain.launch(cards=(gpus[1], gpus[3]))
+    assert machine.run("echo $CUDA_VISIBLE_DEVICES $ROCR_VISIBLE_DEVICES") == "GPU-b GPU-04edfb117a17a07d\n"
+    pid = int(machine.run("env -i sleep 600 > /dev/null 2>&1 & echo $!"))
+    program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", process(pid), bus=2))))
+    assert [(work.id, work.cards) for work in plain.provider.read().nodes[0].workloads] == [(machine.order.id, (1,))]
+
+
+def test_a_machine_without_cards_sees_none(plain):
+    assert plain.launch().run('echo "${CUDA_VISIBLE_DEVICES-all}${ROCR_VISIBLE_DEVICES-all}"') == "\n"
+
+
+def test_an_agent_that_cannot_start_is_refused_with_its_last_words(plain, program, monkeypatch, tmp_path):
+    program("broken-python", "echo 'No module named asyncssh' >&2; exit 1")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "programs/broken-python"))
+    with pytest.raises(Refused, match="ends as soon as it starts: No module named asyncssh"):
+        plain.launch()
+
+
+def test_the_ssh_line_shows_the_host_from_the_settings(plain):
+    plain.config = LocalConfig(ssh_host="gpu-1.example")
+    assert plain.launch().address.host == "gpu-1.example"
+
+
+def test_an_address_that_is_not_this_computers_is_refused(plain):
+    plain.config = LocalConfig(listen_address="192.0.2.222")
+    with pytest.raises(Refused, match=r"cannot listen on 192\.0\.2\.222"):
+        plain.launch()
