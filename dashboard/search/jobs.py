@@ -1,7 +1,10 @@
+from django.utils import timezone
+
 from dashboard.background.registry import every
 from dashboard.inventory.revisions import fleet_state
 from dashboard.live.topics import publish
 from dashboard.search.fleet_copy import current_fleet
+from dashboard.search.history import HOUR, take_snapshots, thin_snapshots
 
 _announced: object = None
 
@@ -16,3 +19,14 @@ def watch_fleet() -> None:
     if seen != _announced:
         _announced = seen
         publish("nodes", "sources")
+
+
+# Far more often than snapshots are due, so that a new source gets its first soon and no period is skipped.
+@every(seconds=15)
+def record_history() -> None:
+    take_snapshots(timezone.now())
+
+
+@every(seconds=HOUR)
+def thin_history() -> None:
+    thin_snapshots(timezone.now())
