@@ -84,8 +84,13 @@ def gpu_vendor(gpu: Gpu) -> str:
 
 def model_matches(wanted: str, gpu: Gpu) -> bool:
     """Whether the card is of the wanted family, and has the memory that `wanted` states, if it states any."""
-    want, have = gpu_name(wanted), gpu_name(gpu.model)
-    return _key(want.family) == _key(have.family) and want.memory_gib in (None, gpu.memory_gib, have.memory_gib)
+    return _matches(wanted, gpu.model, gpu.memory_gib)
+
+
+@lru_cache(maxsize=4096)
+def _matches(wanted: str, reported: str, memory_gib: float | None) -> bool:
+    want, have = gpu_name(wanted), gpu_name(reported)
+    return _key(want.family) == _key(have.family) and want.memory_gib in (None, memory_gib, have.memory_gib)
 
 
 def gpu_label(gpu: Gpu) -> str:

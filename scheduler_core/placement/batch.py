@@ -1,7 +1,7 @@
 """Several machines placed one after another, each seeing those before it, without touching the fleet."""
 
 import heapq
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ class _Batch:
         self._judge, ranking = decision.judge, decision.ranking
         self._nodes = decision.matches(rows)
         self._rooms: dict[int, Room] = {}
-        self._choose_cards = cache(self._judge.choose_cards)
         prices = ranking.price_keys(rows) if self._judge.policy == "cheapest" else np.zeros(len(rows))
         columns: list[Any] = [ranking.tiers(rows), ranking.group_keys(rows), prices, ranking.scores(rows)]
         columns += [ranking.places(rows), ranking.ids(rows), np.arange(len(rows))]
@@ -56,9 +55,8 @@ class _Batch:
         room = placement.room = self._rooms.get(at) or node.room
         placement.held = node.held
         if node.entry.node.kind == "offer":
-            self._rooms[at] = Room(room.cpus, room.memory, room.cards, room.members + 1)
+            self._rooms[at] = replace(room, members=room.members + 1)
         else:
-            placement.cards = self._choose_cards(node.entry.node.gpus, room.cards)[0]
             self._rooms[at] = room.after(node.held, placement.cards, self._judge.need.cards.share)
         return placement
 
@@ -66,5 +64,5 @@ class _Batch:
         node, held = match.entry.node, match.held
         totals = (in_units(node.cpus, CPU), in_units(node.memory_gib, GIB), in_units(len(node.gpus), CARD))
         wanted = in_units(held.cpus, CPU), in_units(held.memory_gib, GIB)
-        card_cost = self._choose_cards(node.gpus, room.cards)[1]
+        card_cost = self._judge.choose_cards(node.gpus, room.cards)[1]
         return float(self._judge.score(Figures(room.cpus, room.memory, sum(room.cards), *wanted, card_cost, totals)))

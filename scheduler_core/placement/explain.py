@@ -6,7 +6,6 @@ from math import isnan
 import numpy as np
 
 from scheduler_core.model.request import Request
-from scheduler_core.placement.compile_resources import SHARING_PATH
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.ordering import first_rows
@@ -67,6 +66,9 @@ def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
     requirement, rows = decision.requirements[step], np.flatnonzero(decision.survivors[step])
     if requirement.amount:
         return _amount_verdict(decision, requirement, requirement.amount, step)
+    if requirement.path == "resources.gpu_models":
+        models = listed(list(decision.need.cards.filter.models))
+        return f"{_no_node(decision, step)} has a GPU of model {models}"
     if requirement.path == "node":
         return "the chosen node no longer exists"
     example = _example(decision, requirement, rows)
@@ -143,22 +145,21 @@ def _amount_problem(amount: Amount, offered: float, never: bool) -> str:
     return f"{needs}, has {f'only {have}' if offered else 'none'}" if never else f"{needs}, {have} free"
 
 
+def _no_node(decision: Decision, step: int, *implied: str) -> str:
+    """A verdict is true only of the nodes that reached its step, so it says when the request ruled others out."""
+    earlier = zip(decision.requirements[:step], decision.masks, strict=False)
+    narrowed = any(before.path not in ("status", *implied) and not mask.all() for before, mask in earlier)
+    return "no node that meets the other requirements" if narrowed else "no node"
+
+
 def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount, step: int) -> str:
     offered = amount.offered(decision.table)[decision.survivors[step]]
     offered = offered[~np.isnan(offered)]
-    earlier = list(zip(decision.requirements[:step], decision.masks, strict=False))
-    gpus = requirement.path == "resources.gpus"
-    # The figures are true only of the nodes that got this far, so say so when the request ruled others out.
-    narrowed = any(
-        before.path not in ("status", "launch.source", *(["resources.gpu_models", SHARING_PATH] if gpus else []))
-        and not mask.all()
-        for before, mask in earlier
-    )
-    nodes = "no node that meets the other requirements" if narrowed else "no node"
+    cards, gpus = decision.need.cards, requirement.path == "resources.gpus"
+    nodes = _no_node(decision, step, "resources.gpu_models" if gpus and cards.share == CARD else "")
     if amount.ceiling:
         lowest = f"the lowest price is {amount.text(offered.min())}" if len(offered) else "none has a price"
         return f"{nodes} costs {amount.text(amount.wanted)} or less; {lowest}"
-    cards = decision.need.cards
     wanted, unit = f"{amount.text(amount.wanted)}{amount.of} free", "node"
     if gpus and cards.share == CARD:
         models = [model if cards.count == 1 else f"{model}s" for model in cards.filter.models]

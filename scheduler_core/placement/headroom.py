@@ -81,10 +81,13 @@ class Headroom:
         self._waste = _waste_by_room(demand.settled_shares)
         self._risk = _block_risk(demand)
         self._pressures = _pressures(table, demand) if need.count else []
+        self._scarcities: dict[Gpu, float] = {}
 
     def scarcity(self, gpu: Gpu) -> float:
-        pressure = sum(pressure for accepted, pressure in self._pressures if accepted.accepts(gpu))
-        return min(pressure, _HIGHEST_PRESSURE) ** 2
+        if gpu not in self._scarcities:
+            pressure = sum(pressure for accepted, pressure in self._pressures if accepted.accepts(gpu))
+            self._scarcities[gpu] = min(pressure, _HIGHEST_PRESSURE) ** 2
+        return self._scarcities[gpu]
 
     def card_cost(self, room: Any, scarcity: Any, idle: Any, empty: Any) -> Any:
         """Of taking cards with this room, on a node with `idle` GPU in all and `empty` empty cards."""

@@ -1,6 +1,6 @@
 """A node that fits, what a machine would hold there, and why it ranks where it does.
 
-Everything here is worked out on first use, from parts that never change, so no lock is needed to read it.
+Everything here is worked out on first use, from nothing that the fleet can change, so reading it needs no lock.
 """
 
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ from scheduler_core.placement.units import (
     listed,
     price_text,
 )
-from scheduler_core.placement.usage import Amounts, Entry, NodeView, usage_of, view_of
+from scheduler_core.placement.usage import Amounts, Entry, NodeView, Usage, usage_of, view_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +34,6 @@ class Room:
     memory: float
     cards: tuple[int, ...]
     members: int  # of the request's server group
-
-    @classmethod
-    def of(cls, entry: Entry, judge: Judge) -> "Room":
-        usage = usage_of(entry)
-        memory = float("nan") if usage.left_memory is None else usage.left_memory
-        return cls(usage.left_cpus, memory, usable_rooms(entry.node.gpus, usage.rooms), judge.members.get(entry.id, 0))
 
     def after(self, held: Amounts, cards: tuple[int, ...], share: int) -> "Room":
         rooms = list(self.cards)
@@ -63,12 +57,19 @@ class Match:
 
     @cached_property
     def view(self) -> NodeView:
-        return view_of(self.entry, self.source)
+        return view_of(self.entry, self.source, self._usage)
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return usage_of(self.entry)
 
     @cached_property
     def room(self) -> Room:
         """Before this machine. A batch sets it, to what its earlier machines left."""
-        return Room.of(self.entry, self.judge)
+        usage = self._usage
+        memory = float("nan") if usage.left_memory is None else usage.left_memory
+        cards = usable_rooms(self.entry.node.gpus, usage.rooms)
+        return Room(usage.left_cpus, memory, cards, self.judge.members.get(self.entry.id, 0))
 
     @cached_property
     def cards(self) -> tuple[int, ...]:
@@ -132,14 +133,14 @@ class Match:
 
     def _headroom(self, before: Room, after: Room) -> str:
         headroom = self.judge.headroom
-        was, now = (headroom.stranded(room.cpus, room.memory, sum(room.cards)) for room in (before, after))
-        if stranded := max(round(float(now - was) / CARD, 1), 0):
-            return f" That leaves about {gpus_text(stranded)} short of CPU or memory."
+        was, now = (float(headroom.stranded(room.cpus, room.memory, sum(room.cards))) for room in (before, after))
+        if stranded := max(round((now - was) / CARD, 1), 0):
+            return f" It strands about {gpus_text(stranded)}, for lack of CPU or memory."
         if self.cards and headroom.scarcity(gpu := self.entry.node.gpus[self.cards[0]]) > 1:
-            return f" Recent requests have needed the {gpu_label(gpu)}, so other models go first."
+            return f" The {gpu_label(gpu)} is in demand, which counts against it."
         if any(after.cards):
-            return " No GPU is stranded."
-        return "" if self.cards else " Takes nothing from beside an idle GPU."
+            return " It strands no GPU."
+        return "" if self.cards else " No idle GPU here needs that room."
 
     def _tier(self) -> str:
         tier = self.judge.tier(self.source)

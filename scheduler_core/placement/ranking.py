@@ -52,6 +52,7 @@ class Judge:
             {"soft-affinity": -1, "soft-anti-affinity": 1}.get(self.group.policy, 0) if self.group else 0
         )
         self._rules = launch_rules(request, scope)
+        self._choices: dict[tuple[tuple[Gpu, ...], tuple[int, ...]], tuple[tuple[int, ...], float]] = {}
 
     @property
     def keeps_headroom(self) -> bool:
@@ -84,9 +85,14 @@ class Judge:
 
     def choose_cards(self, gpus: tuple[Gpu, ...], usable: tuple[int, ...]) -> tuple[tuple[int, ...], float]:
         """The cards to take on a node that fits, and Headroom's cost for the best of them."""
-        need = self.need.cards
-        if not need.count:
+        if not self.need.cards.count:
             return (), 0
+        if not (choice := self._choices.get((gpus, usable))):
+            choice = self._choices[gpus, usable] = self._choose(gpus, usable)
+        return choice
+
+    def _choose(self, gpus: tuple[Gpu, ...], usable: tuple[int, ...]) -> tuple[tuple[int, ...], float]:
+        need = self.need.cards
         idle, empty, costs = sum(usable), usable.count(CARD), []
         last: tuple[Gpu, int] | None = None
         cost: float | None = None

@@ -162,8 +162,8 @@ def _card(index: int, gpu: Gpu, room: int, reach: Reach) -> Card:
     )
 
 
-def view_of(entry: Entry, source: SourceInfo) -> NodeView:
-    node, usage = entry.node, usage_of(entry)
+def view_of(entry: Entry, source: SourceInfo, usage: Usage | None = None) -> NodeView:
+    node, usage = entry.node, usage or usage_of(entry)
     reach = "offline" if source.stale else usage.reach
     cards = [_card(index, gpu, usage.rooms[index], reach) for index, gpu in enumerate(node.gpus)]
     obtainable = sum(usage.rooms[card.index] for card in cards if card.state == "obtainable")

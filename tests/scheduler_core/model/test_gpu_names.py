@@ -1,0 +1,68 @@
+import pytest
+
+from scheduler_core.model.gpu_names import gpu_label, gpu_name, model_matches, nominal_gib
+from scheduler_core.model.node import Gpu
+
+NAMES = {
+    "NVIDIA A100-SXM4-80GB": ("A100", "NVIDIA", 80),
+    "GA100 [A100 SXM4 80GB]": ("A100", "NVIDIA", 80),
+    "nvidia-a100-80gb": ("A100", "NVIDIA", 80),
+    "NVIDIA H100 80GB HBM3": ("H100", "NVIDIA", 80),
+    "nvidia-tesla-t4": ("T4", "NVIDIA", None),
+    "NVIDIA A10G": ("A10G", "NVIDIA", None),
+    "V100M32": ("V100", "NVIDIA", 32),
+    "GA102 [GeForce RTX 3090 Ti]": ("RTX 3090 Ti", "NVIDIA", None),
+    "rtx4090": ("RTX 4090", "NVIDIA", None),
+    "a6000": ("RTX A6000", "NVIDIA", None),
+    "NVIDIA RTX 4000 SFF Ada Generation": ("RTX 4000 Ada", "NVIDIA", None),
+    "AMD Instinct MI300X OAM": ("MI300X", "AMD", None),
+    "NVIDIA A100-SXM4-80GB MIG 1g.10gb": ("A100 MIG 1g.10gb", "NVIDIA", 10),
+    "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb": ("A100 MIG 1g.5gb", "NVIDIA", 5),
+    "G2": ("G2", "", None),
+    "NVIDIA Z9 12GB": ("Z9", "NVIDIA", 12),
+    "": ("Unknown GPU", "", None),
+}
+
+
+@pytest.mark.parametrize(("reported", "name"), NAMES.items())
+def test_every_spelling_gives_family_vendor_and_stated_memory(reported, name):
+    assert gpu_name(reported) == name
+
+
+@pytest.mark.parametrize("memory_gib", [None, 0.5, 24])
+@pytest.mark.parametrize("reported", NAMES)
+def test_a_card_matches_its_own_label_and_name(reported, memory_gib):
+    gpu = Gpu(reported, memory_gib=memory_gib)
+    assert model_matches(gpu_label(gpu), gpu)
+    assert model_matches(reported.swapcase(), gpu)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reported"),
+    [
+        ("A10", "NVIDIA A100-SXM4-80GB"),
+        ("A10", "NVIDIA A10G"),
+        ("L4", "NVIDIA L40S"),
+        ("RTX 3090", "NVIDIA GeForce RTX 3090 Ti"),
+        ("A100", "NVIDIA A100-SXM4-80GB MIG 1g.10gb"),
+        ("A100 80GB", "NVIDIA A100-PCIE-40GB"),
+        ("A100 80GB", "A100"),
+        ("V100M16", "V100M32"),
+        ("G2", "G3"),
+    ],
+)
+def test_models_that_look_alike_are_kept_apart(wanted, reported):
+    assert not model_matches(wanted, Gpu(reported))
+
+
+def test_memory_comes_from_the_source_or_the_name_and_is_never_guessed():
+    labels = [gpu_label(gpu) for gpu in (Gpu("A100", memory_gib=80), Gpu("nvidia-a100-80gb"), Gpu("H100"))]
+    assert labels == ["A100 80 GB", "A100 80 GB", "H100"]
+
+
+@pytest.mark.parametrize(
+    ("mib", "gib"),
+    [(81559, 80), (23028, 24), (46068, 48), (15360, 16), (143771, 141), (11264, 11), (9728, 10), (4864, 5), (512, 0.5)],
+)
+def test_reported_memory_is_rounded_to_the_size_on_the_box(mib, gib):
+    assert nominal_gib(mib) == gib

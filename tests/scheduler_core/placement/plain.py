@@ -1,0 +1,161 @@
+"""Whether one node matches one request, read straight from the contract with none of the engine's columns."""
+
+import operator
+from ipaddress import ip_address, ip_network
+
+from scheduler_core.model.gpu_names import model_matches
+from scheduler_core.model.regions import region_matches
+
+RELATIONS = {"=": operator.eq, "in": operator.eq, "<": operator.lt, ">": operator.gt}
+RELATIONS |= {"<=": operator.le, ">=": operator.ge}
+
+
+def matches(view, views, groups, request, scope):
+    node = view.node
+    if node.status != "up" or view.source.stale or (node.grid and not node.grid.available):
+        return False
+    parts = [in_scope(view, request, scope), has_room(view, request), has_cards(view, request)]
+    parts += [in_place(view, request), on_grid(node.grid, request.filters), has_labels(view, request)]
+    return all(parts) and hints_hold(view, views, groups, request.hints)
+
+
+def in_scope(view, request, scope):
+    source, traits = view.source, view.source.traits
+    if scope.node_id not in (None, view.id) or source.name in scope.without_sources or view.id in scope.without_nodes:
+        return False
+    named = scope.node_id is not None or source.name in (request.filters.sources or ())
+    return not scope.launch_only or (
+        source.launchable
+        and (scope.admin or traits.isolated)
+        and (traits.runs_images or not request.machine.image)
+        and (traits.can_stop or request.scheduling.instance_termination_action != "STOP")
+        and (not traits.paid or named or request.machine.cloud == source.kind)
+    )
+
+
+def has_room(view, request):
+    wanted, filters, traits = request.resources, request.filters, view.source.traits
+    cpus, memory = wanted.cpus or traits.default_cpus, wanted.memory_gib or traits.default_memory_gib
+    for amount, free in ((cpus, view.free.cpus), (memory, view.free.memory_gib), (wanted.disk_gib, view.free.disk_gib)):
+        if amount and free is not None and free < amount:
+            return False
+    for amount, free in ((filters.mru, view.free.memory_gib), (filters.sru, view.free.disk_gib)):
+        if amount and (free or 0) < amount:
+            return False
+    if not filters.max_usd_per_hour:
+        return True
+    parts = ((cpus, view.total.cpus), (memory, view.total.memory_gib), (wanted.gpus or 0, view.total.gpus))
+    share = 1 if view.node.kind == "offer" else max(amount / total for amount, total in parts if total)
+    return view.node.usd_per_hour is not None and view.node.usd_per_hour * share <= filters.max_usd_per_hour
+
+
+def has_cards(view, request):
+    wanted, filters = request.resources, request.filters
+    tests = [
+        (wanted.gpu_models, lambda card, gpu: any(model_matches(model, gpu) for model in wanted.gpu_models)),
+        (wanted.gpu_memory_gib, lambda card, _: (card.memory_gib or 0) >= wanted.gpu_memory_gib),
+        (filters.gpu_vendor_name, lambda card, _: filters.gpu_vendor_name.lower() in card.vendor.lower()),
+        (filters.gpu_device_name, lambda card, _: filters.gpu_device_name.lower() in card.model.lower()),
+        (filters.gpu_vendor_id, lambda card, _: filters.gpu_vendor_id.lower() in card.device_id.lower()),
+        (filters.gpu_device_id, lambda card, _: filters.gpu_device_id.lower() in card.device_id.lower()),
+        (filters.gpu_available, lambda card, _: card.free_share == 1),
+        (filters.has_gpu, lambda *_: True),
+        (wanted.gpus, lambda card, gpu: gpu.condition == "ok" and card.free_share >= min(wanted.gpus, 1)),
+    ]
+    tests = [test for asked, test in tests if asked]
+    if 0 < (wanted.gpus or 0) < 1 and not view.source.traits.shares_gpus:
+        return False
+    passing = sum(all(test(*pair) for test in tests) for pair in zip(view.cards, view.node.gpus, strict=True))
+    return not tests or passing >= max(wanted.gpus or 0, 1)
+
+
+def in_place(view, request):
+    node, filters, machine = view.node, request.filters, request.machine
+    pairs = [(filters.country, node.country), (filters.city, node.city), (request.hints.target_cell, node.cell)]
+    pairs += [(machine.instance_type, node.instance_type), (machine.cloud, view.source.kind)]
+    return (
+        all(wanted.lower() == (found or "").lower() for wanted, found in pairs if wanted)
+        and (not filters.sources or view.source.name in filters.sources)
+        and (not machine.region or region_matches(machine.region, node.region))
+    )
+
+
+def on_grid(grid, filters):
+    tests = {
+        "certification_type": lambda wanted: grid.certification_type.lower() == wanted.lower(),
+        "farm_name": lambda wanted: grid.farm_name.lower() == wanted.lower(),
+        "farm_ids": lambda wanted: grid.farm_id in wanted,
+        "node_id": lambda wanted: grid.node_id == wanted,
+        "twin_id": lambda wanted: grid.twin_id == wanted,
+        "free_ips": lambda wanted: grid.classic and grid.free_ips >= wanted,
+        "hru": lambda wanted: grid.free_hdd_gib >= wanted,
+        "dedicated": lambda _: grid.dedicated,
+        "rentable": lambda _: grid.rentable,
+        "rented": lambda _: grid.rented,
+        "ipv4": lambda _: grid.classic and grid.ipv4,
+        "ipv6": lambda _: grid.classic and grid.ipv6,
+        "domain": lambda _: grid.classic and grid.domain,
+        "ygg": lambda _: grid.classic,
+        "wireguard": lambda _: grid.classic,
+    }
+    return all(grid and test(wanted) for name, test in tests.items() if (wanted := getattr(filters, name)))
+
+
+def has_labels(view, request):
+    labels = {**view.node.labels, "compute.googleapis.com/node-name": view.node.name}
+    equal = [pair for pair in (request.machine.kubernetes_node_selector or {}).items() if pair[1] != "infer"]
+    if view.source.kind != "openstack":
+        equal += (request.hints.additional_properties or {}).items()
+    return all(labels.get(key) == value for key, value in equal) and all(
+        (labels.get(rule.key) in rule.values) == (rule.operator == "IN")
+        for rule in request.scheduling.node_affinities or ()
+    )
+
+
+def members_on(view, group):
+    return sum(work.id in group.members or work.group == group.id for work in view.workloads)
+
+
+def hints_hold(view, views, groups, hints):
+    here = {work.id for work in view.workloads}
+    if (hints.same_hosts and here.isdisjoint(hints.same_hosts)) or here & set(hints.different_hosts or ()):
+        return False
+    if near := hints.build_near_host_ip:
+        subnet = ip_network(near if "/" in near else f"{near}/24", strict=False)
+        if not view.node.ip or ip_address(view.node.ip) not in subnet:
+            return False
+    if group := groups.get(hints.group):
+        members = members_on(view, group)
+        if group.policy == "affinity" and not members and any(members_on(other, group) for other in views):
+            return False
+        if group.policy == "anti-affinity" and members >= (group.max_server_per_host or 1):
+            return False
+    return not hints.queries or query_holds(view, hints.queries)
+
+
+def query_holds(view, query):
+    name, *arguments = query
+    if name in ("and", "or", "not"):
+        results = [query_holds(view, argument) for argument in arguments]
+        return {"and": all(results), "or": any(results), "not": not results[0]}[name]
+    first, *others = (value_of(view, argument) for argument in arguments)
+    if isinstance(first, str) and isinstance(others[0], int):
+        first = float(first) if first[0].isdigit() else None
+    results = [None not in (first, other) and RELATIONS[name](first, other) for other in others]
+    return any(results) if name == "in" else all(results)
+
+
+def value_of(view, term):
+    if not str(term).startswith("$"):
+        return term
+    return {
+        "$host": view.node.name,
+        "$num_instances": len(view.workloads),
+        "$free_ram_mb": view.free.memory_gib and view.free.memory_gib * 1024,
+        "$disk_mb_used": view.used.disk_gib and view.used.disk_gib * 1024,
+        "$free_gpus": view.free.gpus,
+        "$free_vcpus": view.free.cpus,
+        "$vcpus_used": view.used.cpus,
+        "$usd_per_hour": view.node.usd_per_hour,
+        **{f"$labels.{key}": value for key, value in view.node.labels.items()},
+    }.get(term)
