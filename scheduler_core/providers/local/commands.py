@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -46,8 +47,8 @@ class LocalRun:
                     start_new_session=True,
                 )
             except OSError as error:
-                code = NOT_INSTALLED if isinstance(error, FileNotFoundError) else 126
-                return Result(code, errors=f"{argv[0]}: {error.strerror}")
+                missing = isinstance(error, FileNotFoundError) and not shutil.which(argv[0])
+                return Result(NOT_INSTALLED if missing else 1, errors=f"{argv[0]}: {error.strerror}")
             code = _wait(process, deadline, [output, errors])
             if code is None:
                 raise CommandTimeout(f"{argv[0]} did not answer in time.")

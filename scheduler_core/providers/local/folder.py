@@ -18,7 +18,8 @@ from scheduler_core.providers.protocol import ProviderError, Refused, Site
 MACHINE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 LOCK_WAIT_SECONDS = 1
 
-# unstarted: its first start is under way. installed: its container holds the agent. deleting: there is no way back.
+# unstarted: it is being made and has never run. installed: its container holds the agent.
+# deleting: there is no way back.
 Mark = Literal["unstarted", "installed", "deleting"]
 
 
@@ -120,7 +121,7 @@ class MachineFolder:
         (self.path / "starts").unlink(missing_ok=True)
 
     def remove(self, run: Run) -> None:
-        """Commands do the work, because a large home may take several calls. The marks go last."""
+        """Commands do the work, because a large home may take several calls."""
         for path in (self.home, self.path):
             if run(["rm", "-rf", str(path)]).code:
                 run(["find", str(path), "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"])

@@ -72,12 +72,14 @@ class LocalProvider:
                 return Observation("deleting")
             if not ours:
                 return Observation("starting")
+            record = folder.record()
+            never_ran = not record or folder.has("unstarted")
             try:
-                self._advance(order, folder, folder.record() or self._register(order, folder, run), run)
+                self._advance(order, folder, record or self._register(order, folder, run), run)
             except StillTrying:
                 return Observation("starting", "Finding out whether containers start here")
             except Refused:
-                if folder.has("unstarted"):  # it holds nobody's work yet, so a refusal can leave nothing behind
+                if never_ran:  # it holds nobody's work yet, so a refusal can leave nothing behind
                     self._remove(folder, run)
                 raise
         seen = self._observe(folder, run)
@@ -170,15 +172,14 @@ class LocalProvider:
             check_plain(order)
         runtime = self._runtime(folder, record, run)
         status = runtime.status()
-        if not status.alive:
-            if status.preparing or not runtime.prepare(order):
-                return
-            if not ports.is_free(record.address, record.port):
-                raise ProviderError(f"Another program is using this machine's port, {record.port}.")
-            if folder.count_start(within_seconds=60) >= MAX_STARTS_A_MINUTE:
-                raise Refused(f"The machine ends as soon as it starts: {runtime.last_words() or 'it gave no reason'}.")
-            runtime.start()
-        folder.unmark("unstarted")
+        if status.alive or status.preparing or not runtime.prepare(order):
+            return
+        if not ports.is_free(record.address, record.port):
+            raise ProviderError(f"Another program is using this machine's port, {record.port}.")
+        if folder.count_start(within_seconds=60) >= MAX_STARTS_A_MINUTE:
+            raise Refused(f"The machine ends as soon as it starts: {runtime.last_words() or 'it gave no reason'}.")
+        folder.unmark("unstarted")  # first, so that no crash leaves the mark on a machine that has run
+        runtime.start()
 
     def _remove(self, folder: MachineFolder, run: Run) -> None:
         folder.mark("deleting")

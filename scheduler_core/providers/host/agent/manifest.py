@@ -12,7 +12,7 @@ LATE_MODULES = ("concurrent.futures.thread", "encodings.idna", "grp", "pwd", "ru
 def module_files() -> dict[str, str]:
     for name in (".probe", ".server", ".supervisor", *LATE_MODULES):
         import_module(name, __package__)
-    files = {}
+    files: dict[str, str] = {}
     for name, module in list(sys.modules.items()):
         location = vars(module).get("__file__")
         if "." in name or name == "__main__" or not location:

@@ -125,3 +125,12 @@ def test_cards_that_cannot_be_passed_through_are_blocked_with_the_fix(containers
     assert [gpu.condition for gpu in reading.nodes[0].gpus] == ["blocked"]
     assert "nvidia-ctk cdi generate" in reading.traits.caveats[-1]
     assert [work.id for work in reading.nodes[0].workloads] == [machine.order.id]
+
+
+def test_a_refused_restart_keeps_the_machines_files(containers):
+    machine = containers.launch()
+    machine.run("echo kept > work")
+    reach(containers.provider.stop, machine.order, "stopped")
+    with pytest.raises(Refused, match="GPUs that it was made with"):
+        containers.provider.create(replace(machine.order, cards=(Gpu(vendor="NVIDIA", device_id="GPU-a"),)))
+    assert containers.launch(machine.order).run("cat work") == "kept\n"
