@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -42,7 +43,7 @@ class Level(NamedTuple):
 
 
 def summed(levels: Iterable[Sequence[float]], divided_by: int = 1) -> Level:
-    return Level(*(round(sum(figures) / divided_by, 3) for figures in zip(*levels, strict=True)))
+    return Level(*[sum(figures) / divided_by for figures in zip_longest(*levels, fillvalue=0)])
 
 
 def start_of(moment: datetime, seconds: int) -> datetime:
@@ -92,7 +93,7 @@ def thin_snapshots(now: datetime) -> None:
 
 def _average(taken: list[dict[str, list[float]]]) -> dict[str, Level]:
     labels = dict.fromkeys(label for rows in taken for label in rows)
-    return {label: summed((Level(*rows[label]) for rows in taken if label in rows), len(taken)) for label in labels}
+    return {label: summed((rows[label] for rows in taken if label in rows), len(taken)) for label in labels}
 
 
 def levels_since(
@@ -107,7 +108,7 @@ def levels_since(
 
 
 def level_of(rows: dict[str, Level], labels: Collection[str]) -> Level:
-    return summed(Level(*figures) for label, figures in rows.items() if not labels or label in labels)
+    return summed(figures for label, figures in rows.items() if not labels or label in labels)
 
 
 def make_up_history(source: Source, load: Callable[[float, str], float]) -> None:

@@ -1,0 +1,1 @@
+"""What the charts show. static/search/charts.js turns it into Plotly's figures."""

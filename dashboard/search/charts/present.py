@@ -1,0 +1,142 @@
+"""The charts of the fleet as it is now: rows of figures, each row with the filter that a click on it sets."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dashboard.base.templatetags.display import number
+from dashboard.search.forms import NodesForm
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.node_filter import NodeFilter
+from scheduler_core.placement.totals import (
+    FIT_SIZES,
+    Meter,
+    SourceCapacity,
+    capacity_by_source,
+    fits_by_model,
+    gpus_by_model,
+    totals,
+)
+
+MOST_MODELS, MOST_SOURCES = 10, 5
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    look: str = ""  # see `look` in chart-style.js, and a class in charts.css
+    narrows: tuple[str, str] | None = None  # a field and value that a click adds to the row's
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    note: str
+    simulated: bool
+    values: Sequence[float] | None  # by column; None when unknown
+    narrows: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    kind: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    form: NodesForm
+    note: str = ""
+    why_empty: str = ""
+
+    @property
+    def all_simulated(self) -> bool:
+        return bool(self.rows) and all(row.simulated for row in self.rows)
+
+    def linked_rows(self) -> list[tuple[Row, str]]:
+        return [(row, self.form.query(**dict([row.narrows]))) for row in self.rows]
+
+    def figures(self) -> str:
+        columns = [vars(column) for column in self.columns]
+        rows = [{"values": row.values, "narrows": row.narrows} for row in self.rows]
+        return json.dumps({"kind": self.kind, "columns": columns, "rows": rows})
+
+
+GPU_COLUMNS = (
+    Column("In use", "busy"),
+    Column("Obtainable", "free", ("availability", "free_gpu")),
+    Column("Idle but blocked", "blocked", ("availability", "blocked")),
+    Column("Offline", "offline", ("availability", "offline")),
+)
+FIT_COLUMNS = [Column(f"{size} GPU{'s' * (size > 1)}", narrows=("min_free_gpus", str(size))) for size in FIT_SIZES]
+CAPACITY_COLUMNS = (
+    Column("In use", "busy"),
+    Column("Free", "free"),
+    Column("Reserved, draining or offline", "offline"),
+)
+
+
+def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
+    models = gpus_by_model(fleet, form.node_filter())
+    rows = []
+    for model in models[:MOST_MODELS]:
+        gpus = model.gpus
+        values = [round(count, 2) for count in (gpus.in_use, gpus.obtainable, gpus.blocked, gpus.offline)]
+        rows.append(
+            Row(model.label, _free_of(gpus.obtainable, gpus.total), model.simulated, values, ("gpu", model.label))
+        )
+    note = _left_out(models, MOST_MODELS, "model")
+    return Chart("GPUs by model", "counts", GPU_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
+
+
+def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
+    models = fits_by_model(fleet, form.node_filter())
+    rows = [Row(it.label, "", it.simulated, list(it.fits.values()), ("gpu", it.label)) for it in models[:MOST_MODELS]]
+    note = f"Machines that fit, one size at a time, by free cards alone. {_left_out(models, MOST_MODELS, 'model')}"
+    return Chart("What fits now", "grid", FIT_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
+
+
+def capacity_chart(fleet: Fleet, form: NodesForm) -> Chart:
+    sources = sorted(capacity_by_source(fleet, form.node_filter()), key=lambda it: (it.simulated, -it.cpus.total))
+    rows = [
+        _capacity_row(source, title, meter)
+        for source in sources[:MOST_SOURCES]
+        for title, meter in (("CPUs", source.cpus), ("Memory, GiB", source.memory_gib), ("Disk, GiB", source.disk_gib))
+    ]
+    note, why_empty = _left_out(sources, MOST_SOURCES, "source"), _why_empty(fleet, form.node_filter(), rows)
+    return Chart("CPU, memory and disk by source", "shares", CAPACITY_COLUMNS, rows, form, note, why_empty)
+
+
+def _capacity_row(source: SourceCapacity, title: str, meter: Meter | None) -> Row:
+    name, narrows = f"{title} · {source.source}", ("source", source.source)
+    if meter is None:
+        return Row(name, "Not reported", source.simulated, None, narrows)
+    places = 1 if meter.total < 100 else 0
+    values = [
+        round(amount, places) for amount in (meter.used, meter.free, max(meter.total - meter.used - meter.free, 0))
+    ]
+    note = _free_of(values[1], round(meter.total, places))
+    if meter.unknown_nodes:
+        note += f", unknown on {number(meter.unknown_nodes)} of {number(source.nodes)} nodes"
+    return Row(name, note, source.simulated, values, narrows)
+
+
+def _free_of(free: float, total: float) -> str:
+    return f"{number(free)} of {number(total)} free"
+
+
+def _left_out(found: Sequence[Any], most: int, noun: str) -> str:
+    more = len(found) - most
+    return f"Not drawn: {more} more {noun}{'s' * (more > 1)}. Filter by {noun} to see any." if more > 0 else ""
+
+
+def _why_empty(fleet: Fleet, node_filter: NodeFilter, rows: Sequence[Row]) -> str:
+    if rows:
+        return ""
+    if not len(fleet):
+        return "There are no nodes yet."
+    found = totals(fleet, node_filter)
+    if found.real.nodes or found.simulated.nodes:
+        return "None of these nodes has a GPU."
+    if found.public_nodes:
+        return "Public grid nodes count only when the filter names their source."
+    return "Listed offers never count as capacity." if found.offers else "No node matches the filter."

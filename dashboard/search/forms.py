@@ -1,0 +1,198 @@
+"""The Nodes page's address as a form. A bad value gets a message and is left out; the rest still applies."""
+
+from collections.abc import Iterator
+from math import ceil, isfinite
+from typing import Any, NamedTuple
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.forms.boundfield import BoundField
+from django.http import QueryDict
+from django.utils.http import urlencode
+
+from dashboard.base.templatetags.display import number
+from dashboard.catalog.typed_text import read_number, show_list
+from scheduler_core.placement.browse import NO_GPU, UNKNOWN_PLACE, NodeFilter
+
+MOST_WORDS, MOST_LETTERS, MOST_TICKS = 20, 200, 100
+DEFAULT_SORT = "-free_gpus"
+
+
+class Facet(NamedTuple):
+    title: str
+    filter_field: str  # of NodeFilter
+
+
+class Range(NamedTuple):
+    title: str
+    unit: str
+    compose_field: str  # which takes the lower bound
+
+
+class Sort(NamedTuple):
+    title: str
+    largest_first: bool = False
+
+
+FACETS = {
+    "availability": Facet("Availability", "availability"),
+    "gpu": Facet("GPU model", "gpu_models"),
+    "source": Facet("Source", "sources"),
+    "region": Facet("Region", "regions"),
+    "country": Facet("Country", "countries"),
+}
+AVAILABILITY_WORDS = {"free_gpu": "Has a free GPU", "busy": "Fully busy", "blocked": "Blocked", "offline": "Offline"}
+RANGES = {
+    "free_gpus": Range("Free GPUs", "", "gpus"),
+    "gpu_memory_gib": Range("GPU memory", "GiB", "gpu_memory_gib"),
+    "free_cpus": Range("Free CPUs", "", "cpus"),
+    "free_memory_gib": Range("Free memory", "GiB", "memory_gib"),
+    "free_disk_gib": Range("Free disk", "GiB", "disk_gib"),
+    "usd_per_hour": Range("Price", "$/h", ""),
+}
+SORTS = {
+    "name": Sort("Name"),
+    "gpu": Sort("GPU model"),
+    "source": Sort("Source"),
+    "place": Sort("Place"),
+    "age": Sort("Age"),
+    **{name: Sort(it.title, largest_first=name != "usd_per_hour") for name, it in RANGES.items()},
+}
+SORT_CHOICES = [
+    (sign + name, f"{it.title} {arrow}") for name, it in SORTS.items() for sign, arrow in (("", "↑"), ("-", "↓"))
+]
+
+
+def value_label(facet: str, value: str) -> str:
+    return AVAILABILITY_WORDS[value] if facet == "availability" else value
+
+
+class Ticked(forms.Field):
+    """Any values: one that no node has matches nothing, and stays listed so that it can be unticked."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[str]:
+        values = list(dict.fromkeys(filter(None, value or ())))
+        if len(values) > MOST_TICKS:
+            raise ValidationError(f"Tick at most {MOST_TICKS} of these.")
+        return values
+
+
+class Bound(forms.CharField):
+    def clean(self, value: Any) -> float | None:
+        if not (text := super().clean(value)):
+            return None
+        amount = read_number(text)
+        if not isfinite(amount) or amount < 0:
+            raise ValidationError("Enter 0 or more.")
+        return amount
+
+
+class Word(forms.ChoiceField):
+    def to_python(self, value: Any) -> str:
+        return str(value or "").strip().lower()
+
+    def validate(self, value: str) -> None:
+        if value and not self.valid_value(value):
+            known = ", ".join(name for name, _ in self.widget.choices if not name.startswith("-"))
+            raise ValidationError(f"“{value[:40]}” is not a {self.label}. Choose one of {known}.")
+
+
+_FIELDS: dict[str, forms.Field] = {
+    "q": forms.CharField(required=False),
+    **{name: Ticked(required=False) for name in FACETS},
+    **{f"{end}_{name}": Bound(required=False) for name in RANGES for end in ("min", "max")},
+    "sort": Word(required=False, label="sort order", choices=SORT_CHOICES),
+    "view": Word(required=False, label="view", choices=[("table", ""), ("charts", "")]),
+    "period": Word(required=False, label="period", choices=[("day", ""), ("week", ""), ("month", "")]),
+}
+_DEFAULTS = {"sort": DEFAULT_SORT, "view": "table", "period": "week"}
+_Fields: Any = type("_Fields", (forms.Form,), dict(_FIELDS))
+
+
+class NodesForm(_Fields):  # type: ignore[misc]
+    def __init__(self, params: QueryDict) -> None:
+        super().__init__(params)
+        self.full_clean()
+        # Only what is valid and differs from the default.
+        self.chosen: dict[str, Any] = {
+            name: value for name, value in self.cleaned_data.items() if value not in (None, "", [], _DEFAULTS.get(name))
+        }
+        self.sort, self.view, self.period = (self.chosen.get(name, default) for name, default in _DEFAULTS.items())
+
+    def clean_q(self) -> str:
+        q: str = self.cleaned_data["q"]
+        if len(q) > MOST_LETTERS or len(q.split()) > MOST_WORDS:
+            raise ValidationError(f"A search may have at most {MOST_WORDS} words and {MOST_LETTERS} characters.")
+        return q
+
+    def clean_availability(self) -> list[str]:
+        values = [value.strip().lower() for value in self.cleaned_data["availability"]]
+        if unknown := [value for value in values if value not in AVAILABILITY_WORDS]:
+            raise ValidationError(f"“{unknown[0][:40]}” is not one of these.")
+        return values
+
+    def clean(self) -> None:
+        for name in RANGES:
+            low, high = (self.cleaned_data.get(f"{end}_{name}") for end in ("min", "max"))
+            if low is not None and high is not None and high < low:
+                self.add_error(f"max_{name}", f"The most cannot be under the least, {number(low, 6)}.")
+
+    def bounds(self) -> dict[str, tuple[float | None, float | None]]:
+        pairs = {name: (self.chosen.get(f"min_{name}"), self.chosen.get(f"max_{name}")) for name in RANGES}
+        return {name: pair for name, pair in pairs.items() if pair != (None, None)}
+
+    def node_filter(self) -> NodeFilter:
+        ticks = {facet.filter_field: self.chosen.get(name, ()) for name, facet in FACETS.items()}
+        return NodeFilter(q=self.chosen.get("q", ""), ranges=self.bounds(), **ticks)
+
+    def query(self, **changes: Any) -> str:
+        """The query string of what is chosen, with its "?". A change to None or to the default drops a field."""
+        wanted = (self.chosen | changes).items()
+        return _query_string({name: value for name, value in wanted if value != _DEFAULTS.get(name)})
+
+    def cleared_query(self) -> str:
+        return _query_string({name: self.chosen.get(name) for name in _DEFAULTS})
+
+    def ranges(self) -> Iterator[tuple[str, Range, BoundField, BoundField]]:
+        return ((name, it, self[f"min_{name}"], self[f"max_{name}"]) for name, it in RANGES.items())
+
+    def chips(self) -> list[tuple[str, str]]:
+        """Each filter in force: its words, and the query without it."""
+        chips = [(f"Search: {self.chosen['q']}", self.query(q=None))] if "q" in self.chosen else []
+        for name, facet in FACETS.items():
+            if values := self.chosen.get(name):
+                words = ", ".join(value_label(name, value) for value in values)
+                chips.append((f"{facet.title}: {words}", self.query(**{name: None})))
+        for name, pair in self.bounds().items():
+            words = f"{RANGES[name].title}: {_bounds_in_words(*pair, RANGES[name].unit)}"
+            chips.append((words, self.query(**{f"min_{name}": None, f"max_{name}": None})))
+        return chips
+
+    def compose_query(self) -> str:
+        """As much of the filter as a request can say."""
+        chosen = self.chosen
+        fields = {
+            it.compose_field: chosen.get(f"min_{name}") or None for name, it in RANGES.items() if it.compose_field
+        }
+        models = [label for label in chosen.get("gpu", ()) if label != NO_GPU]
+        if gpus := fields["gpus"]:
+            fields["gpus"] = gpus if gpus < 1 else ceil(gpus)
+        elif models or fields["gpu_memory_gib"] or chosen.get("availability") == ["free_gpu"]:
+            fields["gpus"] = 1
+        for place in ("region", "country"):
+            if len(values := chosen.get(place, ())) == 1 and values[0] != UNKNOWN_PLACE:
+                fields[place] = values[0]
+        rest = {"sources": chosen.get("source"), "max_usd_per_hour": chosen.get("max_usd_per_hour")}
+        return _query_string(fields | rest | {"gpu_models": show_list(models) or None})
+
+
+def _query_string(fields: dict[str, Any]) -> str:
+    plain = {name: f"{it:.12g}" if isinstance(it, float) else it for name, it in fields.items() if it is not None}
+    return f"?{urlencode(plain, doseq=True)}" if plain else ""
+
+
+def _bounds_in_words(low: float | None, high: float | None, unit: str) -> str:
+    amounts = " to ".join(number(bound, 6) for bound in (low, high) if bound is not None)
+    return f"{amounts} {unit}".strip() + (" or more" if high is None else " or less" if low is None else "")
