@@ -11,7 +11,8 @@ from django.http import QueryDict
 from django.utils.http import urlencode
 
 from dashboard.base.templatetags.display import number
-from dashboard.catalog.typed_text import read_number, show_list
+from dashboard.base.typed_numbers import read_number
+from dashboard.catalog.typed_text import show_list
 from scheduler_core.placement.browse import NO_GPU, UNKNOWN_PLACE, NodeFilter
 
 MOST_WORDS, MOST_LETTERS, MOST_TICKS = 20, 200, 100
