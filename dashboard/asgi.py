@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from channels.routing import ProtocolTypeRouter, URLRouter
@@ -14,11 +13,9 @@ pages = get_asgi_application()
 
 # These import models, which Django allows only from here on.
 from dashboard.background import runner  # noqa: E402
+from dashboard.body_limit import Receive, Send, with_body_limit  # noqa: E402
 from dashboard.live.consumer import LiveConsumer  # noqa: E402
 from dashboard.live.topics import Publisher  # noqa: E402
-
-Receive = Callable[[], Awaitable[Any]]
-Send = Callable[[Any], Awaitable[None]]
 
 
 async def lifespan(scope: Any, receive: Receive, send: Send) -> None:
@@ -37,4 +34,6 @@ async def no_such_socket(scope: Any, receive: Receive, send: Send) -> None:
 
 
 sockets: list[Any] = [path("live", LiveConsumer.as_asgi()), re_path("", no_such_socket)]  # type: ignore[arg-type]
-application = ProtocolTypeRouter({"http": pages, "websocket": URLRouter(sockets), "lifespan": lifespan})
+application = ProtocolTypeRouter(
+    {"http": with_body_limit(pages), "websocket": URLRouter(sockets), "lifespan": lifespan}
+)

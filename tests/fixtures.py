@@ -1,6 +1,11 @@
 """Fixtures for tests that need nodes and machines."""
 
+import socket
+import threading
+import time
+
 import pytest
+import uvicorn
 from django.utils import timezone
 
 from dashboard.inventory.sources import import_nodes
@@ -43,3 +48,20 @@ def step(db):
             reconcile(machine_id)
 
     return step
+
+
+@pytest.fixture
+def site(transactional_db, settings):
+    """The address of a running Nodeyard, background work included."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        settings.SITE_URL = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        config = uvicorn.Config("dashboard.asgi:application", log_config=None, timeout_graceful_shutdown=5)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        while not server.started:
+            assert thread.is_alive(), "the server did not start"
+            time.sleep(0.01)
+        yield settings.SITE_URL
+        server.should_exit = True
+        thread.join()

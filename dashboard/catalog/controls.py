@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.forms.widgets import Script
 
+from dashboard.base.typed_numbers import read_number
 from dashboard.catalog import typed_text
 from scheduler_core.model import query
 from scheduler_core.model.durations import duration_text
@@ -139,7 +140,7 @@ class Ticks(Control):
 
 
 def number(path: str, label: str, help_text: str, unit: str = "") -> Typed:
-    control = Typed(path, label, help_text, read=typed_text.read_number, unit=unit)
+    control = Typed(path, label, help_text, read=read_number, unit=unit)
     control.widget.attrs["inputmode"] = "decimal"
     return control
 

@@ -1,4 +1,4 @@
-"""Numbers, lists, maps and label rules as people type them. Each `show_` is read back exactly by its `read_`."""
+"""Lists, maps and label rules as people type them. Each `show_` is read back exactly by its `read_`."""
 
 import json
 import re
@@ -11,19 +11,6 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 _ITEM = re.compile(rf'(?:{_QUOTED}|[^,;\n"])+')
 _PAIR = re.compile(rf'({_QUOTED}|[^="]+) *=(.*)', re.DOTALL)
 _RULE = re.compile(rf'({_QUOTED}|[^\s"=!]+)(?: *(!=|==?)| +(not[ _-]?in|in)\b)(.*)', re.IGNORECASE)
-_UNIT = re.compile(r"^\$|(?:gib|gb|g|/h)$")
-
-
-def read_number(text: str) -> float:
-    text = _UNIT.sub("", "".join(text.lower().split()))
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValidationError(
-            f"{text} could mean {text.replace(',', '')} or {text.replace(',', '.')}. Type one of them."
-        )
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise ValidationError("Enter a number, such as 8 or 0.5.") from None
 
 
 def read_list(text: str) -> list[str]:

@@ -21,7 +21,10 @@ def release(state: FleetState, claims: QuerySet[Claim]) -> None:
 
 def by_node(claims: QuerySet[Claim]) -> dict[int, tuple[Workload, ...]]:
     found = defaultdict(list)
-    columns = ("node", "id", "owner", "name", "cpus", "memory_gib", "disk_gib", "gpus", "cards", "group")
-    for node_id, claim_id, *fields, cards, group in claims.order_by("name", "id").values_list(*columns):
-        found[node_id].append(Workload(str(claim_id), *fields, cards=tuple(cards), group=str(group or "")))
+    for claim in claims.order_by("name", "id"):
+        amounts = (claim.cpus, claim.memory_gib, claim.disk_gib, claim.gpus)
+        workload = Workload(
+            str(claim.id), claim.owner, claim.name, *amounts, tuple(claim.cards), str(claim.group_id or "")
+        )
+        found[claim.node_id].append(workload)
     return {node_id: tuple(workloads) for node_id, workloads in found.items()}

@@ -7,6 +7,7 @@ from django.utils.text import slugify
 from pydantic.fields import FieldInfo
 
 from dashboard.base.refusals import Refusal
+from dashboard.base.typed_numbers import read_number
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import file_source_to_replace
 
@@ -56,8 +57,11 @@ class SettingsForm(forms.Form):
         return {name: None if value == "" else value for name, value in settings.items()}
 
 
-class NumberField(forms.FloatField):
+class NumberField(forms.Field):
     widget = forms.TextInput({"inputmode": "decimal"})
+
+    def to_python(self, value: Any) -> float | None:
+        return read_number(value) if value and value.strip() else None
 
     def prepare_value(self, value: Any) -> Any:
         return f"{value:g}" if isinstance(value, float) else value

@@ -72,10 +72,11 @@ def _published(source: Source) -> tuple[dict[str, Stored], list[int]]:
     stored: dict[str, Stored] = {}
     replaced = []
     rows = source.readings.filter(number__lte=source.published_number).order_by("number")
-    for reading_id, name, *content in rows.values_list("id", "node__name", "position", "data", "withdrawn").iterator():
+    columns = rows.values_list("id", "node__name", "position", "data", "withdrawn")
+    for reading_id, name, position, data, withdrawn in columns.iterator():
         if name in stored:
             replaced.append(stored[name].reading_id)
-        stored[name] = Stored(reading_id, Content(*content))
+        stored[name] = Stored(reading_id, Content(position, data, withdrawn))
     return stored, replaced
 
 

@@ -18,7 +18,7 @@ def fleet_state() -> FleetState:
 
 @contextmanager
 def changing_fleet() -> Iterator[FleetState]:
-    """A transaction in which nobody else changes the fleet. Yields the state with this change's revision. Not nested."""
+    """A transaction in which nobody else changes the fleet. Yields the state with its revision. Do not nest it."""
     with writing():
         state = FleetState.objects.select_for_update().get_or_create(pk=1)[0]
         state.revision += 1

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from scheduler_core.model.node import Gpu, GridFacts, Node, Workload
@@ -12,13 +12,14 @@ from scheduler_core.model.node import Gpu, GridFacts, Node, Workload
 _REPEATED_TEXT = ("status", "region", "country", "city", "cell", "instance_type")
 
 
-@cache
-def _defaults(kind: type) -> list[tuple[str, Any]]:
-    return [(field.name, {} if field.name == "labels" else field.default) for field in dataclasses.fields(kind)]
+_DEFAULTS: dict[type, list[tuple[str, Any]]] = {
+    kind: [(field.name, {} if field.name == "labels" else field.default) for field in dataclasses.fields(kind)]
+    for kind in (Node, Gpu, Workload, GridFacts)
+}
 
 
 def _fields(item: Any) -> dict[str, Any]:
-    return {name: value for name, default in _defaults(type(item)) if (value := getattr(item, name)) != default}
+    return {name: value for name, default in _DEFAULTS[type(item)] if (value := getattr(item, name)) != default}
 
 
 def encode(node: Node) -> str:

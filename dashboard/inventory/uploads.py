@@ -4,7 +4,6 @@ import shutil
 import time
 import uuid
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
@@ -18,7 +17,7 @@ def _folder() -> Path:
     return Path(settings.DATA_DIR) / "uploads"
 
 
-def keep(file: "UploadedFile[Any]") -> uuid.UUID:
+def keep(file: UploadedFile) -> uuid.UUID:
     """Keeps its name, which tells the reader its format and appears in messages. Django has removed any folder part."""
     key = uuid.uuid4()
     (_folder() / key.hex).mkdir(parents=True)

@@ -75,8 +75,9 @@ def delete(request: UserRequest, name: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def import_file(request: UserRequest) -> HttpResponse:
     require_admin(request.user)
-    posted = (request.POST, request.FILES) if request.method == "POST" else (None, None)
-    form = ImportForm(*posted, initial=request.GET.dict())
+    form = (
+        ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm(initial=request.GET.dict())
+    )
     context: dict[str, Any] = {"form": form, **FILE_HELP}
     if form.is_valid():
         try:

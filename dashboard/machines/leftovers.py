@@ -1,4 +1,4 @@
-"""A worker that froze in the middle of a create can finish it after the machine was deleted. This removes the result."""
+"""A worker that froze during a create can finish it after the machine was deleted. This removes the result."""
 
 import logging
 from contextlib import suppress

@@ -66,7 +66,7 @@ class Machine(Leased):
     # Where it is, committed before the first call. The names outlast the source and the node.
     source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="machines")
     source_name = models.CharField(max_length=63)
-    node_id = models.BigIntegerField(null=True)
+    node_id = models.BigIntegerField()
     node_name = models.TextField()
     simulated = models.BooleanField()
     resources = models.JSONField()  # as held

@@ -27,7 +27,7 @@ class LaunchIn(BaseModel):
 
 
 class PlaceOut(BaseModel):
-    id: int | None
+    id: int
     source: str
     name: str
 

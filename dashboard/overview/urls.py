@@ -1,4 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from dashboard.overview import views
 
 app_name = "overview"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("templates/", views.templates, name="templates"),
+    path("demo/", views.add_demo, name="add-demo"),
+    path("demo/remove/", views.remove_demo, name="remove-demo"),
+]

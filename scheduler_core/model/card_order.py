@@ -10,7 +10,7 @@ def in_known_order(node: Node, known: tuple[Gpu, ...]) -> Node:
     if node.gpus == known or not all(gpu.device_id for gpu in (*node.gpus, *known)):
         return node
     reported = {gpu.device_id: gpu for gpu in node.gpus}
-    gpus = [reported.pop(gpu.device_id, None) or replace(gpu, condition="offline") for gpu in known]
+    gpus = [reported.pop(gpu.device_id, replace(gpu, condition="offline")) for gpu in known]
     gpus += reported.values()
     index_of = {gpu.device_id: index for index, gpu in enumerate(gpus)}
     workloads = tuple(

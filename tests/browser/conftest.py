@@ -1,12 +1,8 @@
 """The real site under uvicorn, in the system's Chromium."""
 
 import os
-import socket
-import threading
-import time
 
 import pytest
-import uvicorn
 from playwright.sync_api import sync_playwright
 
 from tests.programs import need
@@ -37,23 +33,6 @@ def browser(playwright, pytestconfig):
     )
     yield chromium
     chromium.close()
-
-
-@pytest.fixture
-def site(transactional_db, settings):
-    """The address of a running Nodeyard, background work included."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        settings.SITE_URL = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config("dashboard.asgi:application", log_config=None, timeout_graceful_shutdown=5)
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        while not server.started:
-            assert thread.is_alive(), "the server did not start"
-            time.sleep(0.01)
-        yield settings.SITE_URL
-        server.should_exit = True
-        thread.join()
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ class Migration(migrations.Migration):
                 ("problem", models.TextField(blank=True)),
                 ("first_ran_at", models.DateTimeField(null=True)),
                 ("source_name", models.CharField(max_length=63)),
-                ("node_id", models.BigIntegerField(null=True)),
+                ("node_id", models.BigIntegerField()),
                 ("node_name", models.TextField()),
                 ("simulated", models.BooleanField()),
                 ("resources", models.JSONField()),

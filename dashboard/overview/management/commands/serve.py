@@ -14,6 +14,7 @@ from dashboard.base.commands import NodeyardCommand
 from dashboard.base.installation import installation, site_url
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import request_sync
+from dashboard.overview.demo import add_demo
 from dashboard.overview.first_start import set_up_once
 
 EVERY_ADDRESS = ("0.0.0.0", "::", "")
@@ -32,8 +33,6 @@ class Command(NodeyardCommand):
         listener = _listen(host, port)
         set_up_once()
         if demo:
-            from dashboard.overview.demo import add_demo
-
             add_demo()
         _remember_address(host, listener.getsockname()[1])
         for source in Source.objects.all():

@@ -1,0 +1,69 @@
+from typing import Any
+
+from django.http import QueryDict
+
+from dashboard.accounts.models import User
+from dashboard.base.refusals import NotFound
+from dashboard.catalog.models import MachineTemplate
+from dashboard.inventory.models import Source
+from dashboard.live.registry import fragment
+from dashboard.search.answers import scope_for
+from dashboard.search.fleet_copy import current_fleet, require_node
+from dashboard.search.template_fit import TemplateFit, template_fit
+from scheduler_core.placement.browse import browse
+from scheduler_core.placement.node_filter import NodeFilter
+from scheduler_core.placement.totals import totals
+
+FITS = ["nodes", "templates"]
+
+
+def _fits(user: User, node_id: int | None = None) -> list[TemplateFit]:
+    scope, fits = scope_for(user, launch_only=True, node_id=node_id), []
+    for template in MachineTemplate.objects.all():
+        with current_fleet() as fleet:  # one at a time, so that a launch need not wait for all of them
+            fits.append(template_fit(fleet, template, scope))
+    return fits
+
+
+@fragment("figures", "overview/home.html#figures", topics=["nodes"])
+def figures(user: User, params: QueryDict) -> dict[str, Any]:
+    with current_fleet() as fleet:
+        counted = totals(fleet)
+    tallies = [(counted.real, False), (counted.simulated, True)]
+    # A lone computer without GPUs, beside the demo, would only add a row of zeros.
+    shown = [(tally, simulated) for tally, simulated in tallies if tally.gpus.total]
+    shown = shown or [(tally, simulated) for tally, simulated in tallies if tally.nodes]
+    return {
+        "tallies": shown,
+        "others": [
+            (tally, simulated) for tally, simulated in tallies if tally.nodes and (tally, simulated) not in shown
+        ],
+        "failing": Source.objects.filter(status=Source.Status.ERROR),
+    }
+
+
+@fragment("template-cards", "overview/templates.html#cards", topics=FITS)
+def template_cards(user: User, params: QueryDict) -> dict[str, Any]:
+    return {"fits": _fits(user)}
+
+
+@fragment("node-templates", "overview/templates.html#on-node", topics=FITS)
+def node_templates(user: User, params: QueryDict) -> dict[str, Any]:
+    if not params.get("id", "").isdecimal():
+        raise NotFound("There is no such node.")
+    with current_fleet() as fleet:
+        view = require_node(fleet, int(params.get("id", "")[:18]))
+    return {"view": view, "fits": _fits(user, view.id) if view.source.launchable else []}
+
+
+@fragment("this-computer", "overview/first_run.html#computer", topics=[*FITS, "sources"])
+def this_computer(user: User, params: QueryDict) -> dict[str, Any]:
+    source = Source.objects.filter(kind="local").first()
+    if source is None:
+        return {}
+    with current_fleet() as fleet:
+        views = browse(fleet, NodeFilter(sources=(source.name,)), limit=1).views
+    if not views:
+        return {"source": source}
+    smallest = next((fit for fit in _fits(user, views[0].id) if fit.count), None)
+    return {"source": source, "view": views[0], "fit": smallest}

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from dashboard.live.consumer import BAD_MESSAGE, SIGNED_OUT
+from dashboard.live.topics import publish
+from dashboard.machines.launch import Ask, launch
+from dashboard.machines.models import Machine
+from tests.fixtures import host
+
+
+@pytest.fixture
+def open_socket(site, settings):
+    def open_socket(client, origin=site):
+        cookie = f"{settings.SESSION_COOKIE_NAME}={client.session.session_key}" if client else ""
+        return connect(
+            f"{site.replace('http', 'ws')}/live", origin=origin, additional_headers={"Cookie": cookie}, proxy=None
+        )
+
+    return open_socket
+
+
+def subscribe(socket, name, query=""):
+    socket.send(json.dumps([{"name": name, "query": query, "token": "t", "digest": ""}]))
+
+
+def html_from(socket):
+    return json.loads(socket.recv(timeout=30))["html"]
+
+
+def test_a_socket_needs_a_session(open_socket):
+    with pytest.raises(InvalidStatus, match="403"):
+        open_socket(None)
+
+
+@pytest.mark.parametrize("origin", [None, "null", "https://elsewhere.example", "http://127.0.0.1:1"])
+def test_a_socket_from_another_origin_is_refused(open_socket, client_as, admin, origin):
+    with pytest.raises(InvalidStatus, match="403"):
+        open_socket(client_as(admin), origin)
+
+
+def test_a_snapshot_comes_first_and_then_each_change(open_socket, client_as, member, load):
+    load("lab", host("n0"))
+    with open_socket(client_as(member)) as socket:
+        subscribe(socket, "my-machines")
+        assert "You have no machines" in html_from(socket)
+        launch(member, Ask({"machine": {"name": "pushed"}}))
+        while "Running" not in (html := html_from(socket)):
+            pass
+        assert "pushed" in html
+
+
+def test_a_fragment_checks_rights_as_a_view_does(open_socket, client_as, admin, member, load):
+    load("lab", host("n0"))
+    [machine] = launch(admin, Ask({}))
+    Machine.objects.update(log="private words")
+    with open_socket(client_as(member)) as socket:
+        subscribe(socket, "machine-log", f"id={machine.id}")
+        html = html_from(socket)
+    assert "Only admins and the owner" in html
+    assert "private words" not in html
+
+
+def test_signing_out_closes_the_socket(open_socket, client_as, member):
+    client = client_as(member)
+    with open_socket(client) as socket:
+        subscribe(socket, "my-machines")
+        html_from(socket)
+        client.logout()
+        publish("machines")
+        with pytest.raises(ConnectionClosed) as closed:
+            html_from(socket)
+    assert closed.value.rcvd.code == SIGNED_OUT
+
+
+@pytest.mark.parametrize("message", ["{", b"\0", '[{"name": "nothing", "query": "", "token": "", "digest": ""}]'])
+def test_a_malformed_message_closes_the_socket(open_socket, client_as, member, message):
+    with open_socket(client_as(member)) as socket:
+        socket.send(message)
+        with pytest.raises(ConnectionClosed) as closed:
+            html_from(socket)
+    assert closed.value.rcvd.code == BAD_MESSAGE

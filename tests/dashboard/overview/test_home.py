@@ -1,0 +1,74 @@
+import re
+
+import pytest
+
+from dashboard.catalog.models import MachineTemplate
+from dashboard.inventory.models import Claim, Node, Source
+from dashboard.machines.models import Launch
+from dashboard.overview.demo import add_demo
+from dashboard.overview.first_start import set_up_once
+from dashboard.search.models import Snapshot
+from tests.fixtures import host
+
+
+def launchable(page):
+    return re.findall(r'aria-label="Launch ([\w-]+)"', page.text)
+
+
+@pytest.fixture
+def started(db):
+    set_up_once()
+
+
+def test_a_later_start_brings_back_nothing_that_was_deleted(started):
+    assert Source.objects.get().allow_launch
+    MachineTemplate.objects.all().delete()
+    Source.objects.all().delete()
+    set_up_once()
+    assert not MachineTemplate.objects.exists()
+    assert not Source.objects.exists()
+
+
+def test_the_welcome_gives_way_to_the_overview(started, client_as, admin, load):
+    assert "Welcome to Nodeyard" in client_as(admin).get("/").text
+    load("lab", host("n0"))
+    assert "Welcome to Nodeyard" not in client_as(admin).get("/").text
+
+
+def test_only_templates_that_fit_offer_launch_and_the_others_say_why(started, client_as, member, viewer, load):
+    load("lab", host("n0", gpus=1, cpus=8))
+    page = client_as(member).get("/")
+    assert launchable(page) == ["small", "medium", "gpu-1"]
+    assert page.text.count("No fit now: ") == 3
+    assert launchable(client_as(viewer).get("/")) == []
+
+
+def test_a_template_that_names_a_deleted_source_spoils_no_page(client_as, member):
+    MachineTemplate.objects.create(name="stale", request={"filters": {"sources": ["gone"]}})
+    assert re.search("No fit now: .*gone", client_as(member).get("/templates/").text)
+
+
+def test_simulated_gpus_are_never_added_to_real_ones(client_as, member, load):
+    load("real", host("r", gpus=3), simulate=False)
+    load("made-up", host("s", gpus=8))
+    figures = re.findall(r'availability=free_gpu">(\d+)<', client_as(member).get("/").text)
+    assert figures == ["3", "8"]
+
+
+def test_the_demo_comes_with_history_and_goes_in_one_step(client_as, api_as, admin, member):
+    assert client_as(member).post("/demo/").status_code == 403
+    client_as(admin).post("/demo/")
+    assert api_as(member).post("/machines", json={"resources": {"gpus": 1}}).json()["items"][0]["simulated"]
+    history = Snapshot.objects.count()
+    assert (add_demo().node_count, Snapshot.objects.count()) == (300, history)
+    assert history > 100
+    assert client_as(member).post("/demo/remove/").status_code == 403
+    client_as(admin).post("/demo/remove/")
+    assert [model.objects.count() for model in (Source, Node, Claim, Launch, Snapshot)] == [0] * 5
+    assert api_as(admin).get("/nodes").json()["count"] == 0
+
+
+def test_removing_the_demo_never_removes_a_real_source_of_that_name(client_as, admin, load):
+    load("demo", host("n0"), simulate=False)
+    assert [client_as(admin).post(path).status_code for path in ("/demo/", "/demo/remove/")] == [409, 409]
+    assert Source.objects.get().node_count == 1
