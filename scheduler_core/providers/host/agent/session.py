@@ -17,7 +17,7 @@ Session = asyncssh.SSHServerProcess[bytes]
 Child = asyncio.subprocess.Process
 SHELLS = ("/bin/bash", "/usr/bin/bash", "/bin/sh")
 CHUNK_BYTES = 64 * 1024
-LAST_WORDS_SECONDS = 0.2
+LAST_READS = 64  # a terminal gives as little as 1 KiB a read, and holds up to 64
 
 
 async def run_session(spec: Spec, session: Session) -> None:
@@ -52,18 +52,20 @@ async def _on_pipes(spec: Spec, session: Session, files: contextlib.ExitStack) -
 
 async def _on_terminal(spec: Spec, session: Session, files: contextlib.ExitStack) -> int:
     ours, theirs = _own(files, os.openpty())
+    os.set_blocking(ours.fileno(), False)
     termios.tcsetwinsize(ours, (session.term_size[1], session.term_size[0]))
     child = await _spawn(spec, session, theirs, theirs, theirs)
     feeding = asyncio.create_task(_feed(session, child, ours))
     relaying = asyncio.create_task(_relay(ours, session.stdout))
     try:
         code = await child.wait()
-        # A job left in the background keeps the terminal open, so its end cannot be waited for.
-        await session.stdout.drain()
-        await asyncio.wait([relaying], timeout=LAST_WORDS_SECONDS)
-        return code
     finally:
         await _end(feeding, relaying)
+    # A job left in the background keeps the terminal open, so take what is there rather than wait for the end.
+    with contextlib.suppress(OSError):
+        for _ in range(LAST_READS):
+            session.stdout.write(ours.read(CHUNK_BYTES) or b"")
+    return code
 
 
 def _own(files: contextlib.ExitStack, descriptors: tuple[int, int]) -> tuple[FileIO, FileIO]:
