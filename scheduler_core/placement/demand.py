@@ -9,7 +9,7 @@ K = TypeVar("K")
 Preference = tuple[tuple[str, ...], float]
 
 HALF_LIFE = 4000  # requests
-_VERSION = 1
+_VERSION = 2
 _KEPT = 32  # entries in each histogram
 _SETTLE_EVERY = 256
 
@@ -22,6 +22,7 @@ class Demand:
     cpus: float = 0
     memory: float = 0
     gpus: float = 0
+    other_cpus: float = 0  # of the requests that wanted no GPU
     shares: Mapping[int, float] = field(default_factory=dict)  # requests by the part of each card they want
     counts: Mapping[int, float] = field(default_factory=dict)  # requests by their number of cards
     preferences: Mapping[Preference, float] = field(default_factory=dict)  # GPUs by what they must be
@@ -39,6 +40,7 @@ class Demand:
             cpus=self.cpus * fade + weight * cpus,
             memory=self.memory * fade + weight * memory,
             gpus=self.gpus * fade + gpus,
+            other_cpus=self.other_cpus * fade + (times - weight) * cpus,
             shares=shares,
             counts=_added(self.counts, fade, count, weight),
             preferences=_added(self.preferences, fade, preference, gpus if any(preference) else 0),
@@ -49,7 +51,7 @@ class Demand:
         return {
             "version": _VERSION,
             "requests": self.requests,
-            "sums": [self.cpus, self.memory, self.gpus],
+            "sums": [self.cpus, self.memory, self.gpus, self.other_cpus],
             "shares": [list(pair) for pair in self.shares.items()],
             "counts": [list(pair) for pair in self.counts.items()],
             "preferences": [[list(models), gib, gpus] for (models, gib), gpus in self.preferences.items()],
@@ -61,12 +63,13 @@ class Demand:
         """What another version stored is dropped, as it is soon learned again."""
         if stored.get("version") != _VERSION:
             return cls()
-        cpus, memory, gpus = stored["sums"]
+        cpus, memory, gpus, other_cpus = stored["sums"]
         return cls(
             requests=stored["requests"],
             cpus=cpus,
             memory=memory,
             gpus=gpus,
+            other_cpus=other_cpus,
             shares=dict(stored["shares"]),
             counts=dict(stored["counts"]),
             preferences={(tuple(models), gib): wanted for models, gib, wanted in stored["preferences"]},

@@ -13,9 +13,11 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.placement.cards import CardFilter, CardNeed
 from scheduler_core.placement.demand import Demand
 from scheduler_core.placement.table import Table
-from scheduler_core.placement.units import CARD, CPU, GIB, Floats
+from scheduler_core.placement.units import CARD, CPU, GIB, Floats, Mask
 
 _STRANDING = 0.3  # of GPU left without the CPU or memory that usually goes with it
+_CROWDING = 0.2  # of coming close to stranding, where CPU is as short as GPU
+_MARGIN = 0.7  # the part of a node's CPU and memory that is then counted on
 _BLOCKING = 0.02  # of GPU left where larger requests no longer fit
 _SCARCITY = 0.6  # of taking a model that other requests insist on
 _TIGHTNESS = 3  # of room left over, which decides when the rest is equal
@@ -52,22 +54,31 @@ def _block_risk(demand: Demand) -> Floats:
     return risk / (sum(demand.counts.values()) or 1)
 
 
-def _pressures(table: Table, demand: Demand) -> list[tuple[CardFilter, float]]:
+def _crowding(table: Table, usable: Mask, demand: Demand) -> float:
+    """The weight of keeping a margin of CPU and memory beside idle cards.
+
+    A margin spreads machines out, which breaks up large nodes. So it starts only as demand for CPU nears that for GPU,
+    each against what is installed, and it ends as requests for several cards reach a quarter of GPU demand.
+    """
+    cpus, gpus = (float((table.number(name) * usable).sum()) for name in ("total_cpus", "total_gpus"))
+    contention = (demand.cpus + demand.other_cpus) / (demand.gpus + CARD) * gpus / (cpus or 1)
+    in_several = CARD * sum(count * weight for count, weight in demand.counts.items() if count > 1)
+    large = (in_several + CARD) / (demand.gpus + CARD)
+    return _CROWDING * min(max((contention - 0.9) * 10, 0), 1) * max(1 - 4 * large, 0)
+
+
+def _pressures(table: Table, usable: Mask, demand: Demand) -> list[tuple[CardFilter, float]]:
     """For each preference seen, its part of the demand over its part of the GPUs that a launch could take."""
     if not demand.preferences:
         return []
     slots = table.fleet.slots
-    usable = table.online() & table.by_source(lambda source: source.launchable) & (table.number("offer") == 0)
     nodes = np.bincount(table.codes("stock"), usable, slots.size)
     free = np.bincount(slots.kind, nodes[slots.stock] * slots.count * slots.usable, len(slots.kinds.values))
     all_free, pressures = free.sum() or 1, []
     for (models, memory_gib), gpus in demand.preferences.items():
-        accepted = _accepting(models, memory_gib)
+        accepted = CardFilter(models, memory_gib)
         pressures.append((accepted, gpus / demand.gpus / max(float(free @ accepted.kinds(slots) / all_free), 0.001)))
     return pressures
-
-
-_accepting = lru_cache(maxsize=256)(CardFilter)
 
 
 class Headroom:
@@ -80,7 +91,9 @@ class Headroom:
         self._gpu_per_memory = (demand.gpus + CARD) / (demand.memory + _PRIOR_MEMORY)
         self._waste = _waste_by_room(demand.settled_shares)
         self._risk = _block_risk(demand)
-        self._pressures = _pressures(table, demand) if need.count else []
+        usable = table.online() & table.by_source(lambda source: source.launchable) & (table.number("offer") == 0)
+        self._crowding = _crowding(table, usable, demand)
+        self._pressures = _pressures(table, usable, demand) if need.count else []
         self._scarcities: dict[Gpu, float] = {}
 
     def scarcity(self, gpu: Gpu) -> float:
@@ -123,4 +136,11 @@ class Headroom:
         """Of going from one amount of free CPU, memory and GPU to another."""
         cpus, _, gpus = after
         left_over = cpus * (_TIGHTNESS / (128 * CPU)) + gpus * (_TIGHTNESS / (8 * CARD))
-        return _STRANDING * (self.stranded(*after) - self.stranded(*before)) + left_over
+        return self._loss(*after) - self._loss(*before) + left_over
+
+    def _loss(self, cpus: Any, memory: Any, gpus: Any) -> Any:
+        loss = _STRANDING * self.stranded(cpus, memory, gpus)
+        if not self._crowding:
+            return loss
+        at_risk = self.stranded(cpus * _MARGIN, memory * _MARGIN, gpus)
+        return loss + self._crowding * at_risk * at_risk / np.maximum(gpus, 1)

@@ -74,7 +74,8 @@ def test_a_node_has_reasons_exactly_when_it_does_not_match(dice):
 def test_a_batch_is_what_single_launches_would_have_been(dice):
     for _ in range(20):
         fleet = random_fleet(dice, 25)
-        fleet.demand = replace(fleet.demand, preferences={})  # a batch reads the scarcity of models only once
+        # A batch reads the scarcity of models only once. Some fleets are short of CPU, and some are not.
+        fleet.demand = replace(fleet.demand, preferences={}, counts={1: 30}, other_cpus=dice.choice([0, 1e9]))
         request, scope, count = random_request(dice, fleet), random_scope(dice), dice.choice([2, 5, 20])
         before, room = views_of(fleet), capacity_for(fleet, request, scope)
         batch = plan(fleet, request, count, scope)

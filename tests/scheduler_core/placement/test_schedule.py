@@ -99,6 +99,14 @@ def test_headroom_keeps_cpu_only_work_away_from_idle_gpus():
     assert ranked(fleet_of(host("gpu", 8, cpus=32), host("plain", cpus=256)), ask(cpus=16)) == ["plain", "gpu"]
 
 
+def test_headroom_keeps_a_margin_of_cpu_beside_idle_gpus_once_cpu_is_short():
+    fleet = fleet_of(host("lean", 4, cpus=36), host("ample", 4, cpus=64))
+    fleet.demand = demand_after(fleet.demand, ask(gpus=1, cpus=8), 100)
+    assert ranked(fleet, ask(gpus=1, cpus=11))[0] == "lean"
+    fleet.demand = demand_after(fleet.demand, ask(cpus=8), 100)
+    assert ranked(fleet, ask(gpus=1, cpus=11))[0] == "ample"
+
+
 def test_headroom_spares_a_model_that_others_have_needed_until_that_fades():
     fleet = fleet_of(host("t4", 2, "T4"), host("a10", 8, "A10"))
     assert ranked(fleet, ask(gpus=1))[0] == "t4"
