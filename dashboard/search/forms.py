@@ -107,6 +107,14 @@ _FIELDS: dict[str, forms.Field] = {
     "sort": Word(required=False, label="sort order", choices=SORT_CHOICES),
     "view": Word(required=False, label="view", choices=[("table", ""), ("charts", "")]),
     "period": Word(required=False, label="period", choices=[("day", ""), ("week", ""), ("month", "")]),
+    "page": forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=10**9,
+        error_messages=dict.fromkeys(
+            ["invalid", "min_value", "max_value"], "There is no such page, so this is page 1."
+        ),
+    ),
 }
 _DEFAULTS = {"sort": DEFAULT_SORT, "view": "table", "period": "week"}
 _Fields: Any = type("_Fields", (forms.Form,), dict(_FIELDS))
@@ -116,11 +124,13 @@ class NodesForm(_Fields):  # type: ignore[misc]
     def __init__(self, params: QueryDict) -> None:
         super().__init__(params)
         self.full_clean()
+        self.page_number: int = self.cleaned_data.pop("page", None) or 1
         # Only what is valid and differs from the default.
         self.chosen: dict[str, Any] = {
             name: value for name, value in self.cleaned_data.items() if value not in (None, "", [], _DEFAULTS.get(name))
         }
-        self.sort, self.view, self.period = (self.chosen.get(name, default) for name, default in _DEFAULTS.items())
+        shown = _DEFAULTS | self.chosen
+        self.shown_sort, self.shown_view, self.shown_period = shown["sort"], shown["view"], shown["period"]
 
     def clean_q(self) -> str:
         q: str = self.cleaned_data["q"]

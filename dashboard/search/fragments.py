@@ -5,14 +5,38 @@ from typing import Any
 from django.http import QueryDict
 
 from dashboard.accounts.models import User
+from dashboard.base.refusals import NotFound
 from dashboard.live.registry import fragment
+from dashboard.search import listing
 from dashboard.search.charts import over_time, present
-from dashboard.search.fleet_copy import current_fleet
+from dashboard.search.fleet_copy import current_fleet, require_node
 from dashboard.search.forms import NodesForm
 from dashboard.search.history import present_levels
+from dashboard.search.shown_node import ShownNode
 from scheduler_core.placement.fleet import Fleet
 
 FLEET = ["nodes", "sources"]
+
+
+@fragment("node-table", "search/node_table.html", FLEET)
+def table(user: User, params: QueryDict) -> dict[str, Any]:
+    return listing.table_context(NodesForm(params), user.username)
+
+
+@fragment("node-facets", "search/node_facets.html", FLEET)
+def facets(user: User, params: QueryDict) -> dict[str, Any]:
+    return listing.facets_context(NodesForm(params))
+
+
+@fragment("node-head", "search/node.html#head", FLEET)
+@fragment("node-use", "search/node.html#use", FLEET)
+@fragment("node-facts", "search/node.html#facts", FLEET)
+def node(user: User, params: QueryDict) -> dict[str, Any]:
+    if not (node_id := params.get("id", "")[:18]).isdecimal():
+        raise NotFound("There is no such node.")
+    with current_fleet() as fleet:
+        view = require_node(fleet, int(node_id))
+    return {"view": view, "node": view.node, "shown": ShownNode(view, user.username)}
 
 
 def _chart(make: Callable[[Fleet, NodesForm], present.Chart], user: User, params: QueryDict) -> dict[str, Any]:

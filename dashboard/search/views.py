@@ -1,13 +1,20 @@
-from django.http import HttpResponse
+from urllib.parse import urlsplit
+
+from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
+from django_htmx.http import push_url, replace_url
 
 from dashboard.accounts.access import UserRequest
 from dashboard.base.refusals import NotFound
 from dashboard.catalog.resolving import find_template
 from dashboard.search.answers import scope_for
-from dashboard.search.fleet_copy import current_fleet
+from dashboard.search.export import csv_chunks
+from dashboard.search.fleet_copy import current_fleet, require_node
+from dashboard.search.forms import SORT_CHOICES, NodesForm
 from dashboard.search.template_fit import template_fit
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.placement.browse import matching_ids
 
 
 @require_safe
@@ -18,3 +25,41 @@ def template_fit_partial(request: UserRequest, name: str) -> HttpResponse:
     with current_fleet() as fleet:
         fit = template_fit(fleet, template, scope)
     return render(request, "search/template_fit.html", {"fit": fit})
+
+
+@require_safe
+def nodes(request: UserRequest) -> HttpResponse:
+    form = NodesForm(request.GET)
+    context = {
+        "form": form,
+        "chips": form.chips(),
+        "sort_choices": SORT_CHOICES,
+        "views": [(name, form.query(view=name)) for name in ("table", "charts")],
+    }
+    response = render(request, "search/nodes.html", context)
+    if request.headers.get("HX-Trigger") != "node-filter":
+        return response
+    before = NodesForm(QueryDict(urlsplit(request.headers.get("HX-Current-URL", "")).query))
+    # Typing on in a box that already has a value is not another step for the Back button.
+    is_same_step = before.chosen.keys() == form.chosen.keys() and all(
+        before.chosen[name] == value for name, value in form.chosen.items() if isinstance(value, list)
+    )
+    return (replace_url if is_same_step else push_url)(response, request.path + form.query())
+
+
+@require_safe
+def export(request: UserRequest) -> StreamingHttpResponse:
+    form = NodesForm(request.GET)
+    for name, messages in form.errors.items():
+        raise InvalidInput(f"{name}: {messages[0]}", name)
+    with current_fleet() as fleet:
+        node_ids = matching_ids(fleet, form.node_filter(), form.shown_sort)
+    headers = {"Content-Disposition": 'attachment; filename="nodes.csv"'}
+    return StreamingHttpResponse(csv_chunks(node_ids), content_type="text/csv; charset=utf-8", headers=headers)
+
+
+@require_safe
+def node(request: UserRequest, node_id: int) -> HttpResponse:
+    with current_fleet() as fleet:
+        view = require_node(fleet, node_id)
+    return render(request, "search/node.html", {"view": view})

@@ -55,7 +55,7 @@ class Panel:
 
 
 def past_context(form: NodesForm) -> dict[str, Any]:
-    period, node_filter = PERIODS[form.period], form.node_filter()
+    period, node_filter = PERIODS[form.shown_period], form.node_filter()
     until = start_of(timezone.now(), SNAPSHOT_SECONDS) + timedelta(seconds=SNAPSHOT_SECONDS)
     since = until - period.length
     found = {

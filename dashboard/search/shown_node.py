@@ -1,0 +1,107 @@
+"""One node in the pages' words."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from dashboard.base.templatetags.display import GPU_WORDS, number
+from scheduler_core.model.node import Workload
+from scheduler_core.placement.usage import Card, NodeView
+
+_STATUS_WORDS = {"down": "Offline", "standby": "On standby", "draining": "Draining"}
+
+
+class ListedCard(NamedTuple):
+    index: int
+    label: str
+    state: str = "listed"
+    free_share: float = 0
+
+
+class Resource(NamedTuple):
+    title: str
+    unit: str
+    total: float | None
+    used: float | None
+    free: float | None
+
+
+class ShownNode:
+    def __init__(self, view: NodeView, username: str = "") -> None:
+        self.view, self.node, self.source, self._username = view, view.node, view.source, username
+        self.is_offer = view.node.kind == "offer"
+        # Otherwise what is used and free is unknown.
+        self.is_measured = not self.is_offer and not view.source.stale and view.node.status in ("up", "draining")
+        self.used_cpus = view.used.cpus if self.is_measured else None
+        self.used_memory_gib = view.used.memory_gib if self.is_measured else None
+
+    def squares(self) -> list[Card | ListedCard]:
+        return [ListedCard(card.index, card.label) if self.is_offer else card for card in self.view.cards]
+
+    def gpu_labels(self) -> list[str]:
+        return list(dict.fromkeys(card.label for card in self.view.cards))
+
+    def place(self) -> list[str]:
+        """The narrowest place by which people know it comes first."""
+        node = self.node
+        return list(dict.fromkeys(filter(None, (node.city, node.country, node.region, node.cell))))
+
+    def labels(self) -> list[tuple[str, str]]:
+        return sorted(self.node.labels.items())
+
+    @cached_property
+    def problem(self) -> str:
+        if self.source.stale:
+            return "No recent reading"
+        if words := _STATUS_WORDS.get(self.node.status) or self.view.note:
+            return words
+        offline = sum(card.state == "offline" for card in self.view.cards)
+        return f"{offline} GPU{'s' * (offline > 1)} offline" if offline else ""
+
+    def holding(self) -> str:
+        view, grid = self.view, self.node.grid
+        if self.is_offer:
+            return "Stock unknown"
+        if view.used.gpus:
+            return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
+        if view.workloads:
+            return f"{'CPUs used' if view.cards else 'Used'} by {self._who(list(view.workloads))}"
+        return "Rented" if grid and grid.rented else "Whole node free"
+
+    def _who(self, workloads: list[Workload]) -> str:
+        ours = self.view.claim_ids
+        owners = {"you" if it.id in ours and it.owner == self._username else it.owner for it in workloads}
+        if len(owners) > 1:
+            return f"{len(workloads)} workloads" if "" in owners else f"{len(owners)} owners"
+        return owners.pop() or "other work"
+
+    def resources(self) -> list[Resource]:
+        parts = [("GPUs", "", "gpus")] if self.view.cards else []
+        parts += [("CPUs", "", "cpus"), ("Memory", "GiB", "memory_gib"), ("Disk", "GiB", "disk_gib")]
+        usage = (self.view.used, self.view.free)
+        return [
+            Resource(
+                title,
+                unit,
+                getattr(self.view.total, part),
+                *(getattr(it, part) if self.is_measured else None for it in usage),
+            )
+            for title, unit, part in parts
+        ]
+
+    def holders(self) -> list[tuple[Workload, bool]]:
+        """Each with whether it is one of our machines, which come first. Others' work is known only if measured."""
+        marked = [(work, work.id in self.view.claim_ids) for work in self.view.workloads]
+        return sorted((it for it in marked if it[1] or self.is_measured), key=lambda it: (not it[1], -it[0].gpus))
+
+    def cards(self) -> list[tuple[Card, list[Card | ListedCard], str, list[tuple[Workload, bool]]]]:
+        """Each card with its square, its state in words and its holders."""
+        holders = [] if self.is_offer else self.holders()
+        return [
+            (card, [square], self._state_of(square), [it for it in holders if card.index in it[0].cards])
+            for card, square in zip(self.view.cards, self.squares(), strict=True)
+        ]
+
+    def _state_of(self, card: Card | ListedCard) -> str:
+        if self.source.stale:
+            return "unknown"
+        return GPU_WORDS[card.state] if card.free_share in (0, 1) else f"{card.free_share:.0%} {GPU_WORDS[card.state]}"
