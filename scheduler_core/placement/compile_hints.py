@@ -59,7 +59,7 @@ def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
     if hints.queries and (query := parse_query(hints.queries)):
         yield Requirement(
             QUERY_PATH,
-            "Meets the custom conditions",
+            "Custom conditions",
             query_condition(query),
             lambda view: query_problem(query, Table(fleet, fleet.rows([view.id]))),
         )

@@ -57,9 +57,10 @@ class Decision:
         entries = [self.fleet.entries[row] for row in rows.tolist()]
         priced = any(entry.node.usd_per_hour is not None for entry in entries)
         prices = self.need.prices(Table(self.fleet, rows)).tolist() if priced else [np.nan] * len(rows)
+        sources = [self.fleet.source(entry.source) for entry in entries]
         return [
-            Match(entry, self.fleet.source(entry.source), None if isnan(price) else price, self.judge, rank)
-            for rank, (entry, price) in enumerate(zip(entries, prices, strict=True))
+            Match(entry, source, None if isnan(price) else price, self.judge, rank, not sources[0].simulated)
+            for rank, (entry, source, price) in enumerate(zip(entries, sources, prices, strict=True))
         ]
 
     @property

@@ -44,7 +44,8 @@ def near_misses(
         return failures
 
     def failures(rows: Ints) -> Ints:
-        return sum((~mask[rows] for mask in decision.masks), np.zeros(len(rows), np.intp))
+        counts: Ints = np.count_nonzero([~mask[rows] for mask in decision.masks], axis=0)
+        return counts
 
     def shortfall(rows: Ints) -> Floats:
         amounts = [requirement.amount for requirement in decision.requirements if requirement.amount]
@@ -74,7 +75,7 @@ def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
     example = _example(decision, requirement, rows)
     if len(rows) == 1:
         return example
-    return f'none of {counted(len(rows), "node")} meets "{requirement.label}"; for example, {example}'
+    return f'none of {counted(len(rows), "node")} passes "{requirement.label}"; for example, {example}'
 
 
 def dropped(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> dict[str, str]:

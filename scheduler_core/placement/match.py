@@ -50,6 +50,7 @@ class Match:
     usd_per_hour: float | None  # the machine's price
     judge: Judge = field(repr=False, compare=False)
     rank: int = 0  # from 0
+    follows_real: bool = False  # the first match is on real hardware
 
     @property
     def node_id(self) -> int:
@@ -148,4 +149,4 @@ class Match:
             return "Ranks after the nodes that take this launch."
         if tier == Tier.PAID:
             return "Paid, so own hardware ranks first."
-        return "Simulated, so real nodes rank first." if self.source.simulated and self.rank else ""
+        return "Simulated, so real nodes rank first." if self.source.simulated and self.follows_real else ""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib
+from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_name
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.request import Request
 from scheduler_core.placement.cards import CardFilter
@@ -48,7 +48,8 @@ def suggest(fleet: Fleet, request: Request, scope: Scope, check: Callable[[dict[
         merged = {path: value for change in changes for path, value in change.changes.items()}
         if all(merged != known.changes for known in found) and (count := check(merged)):
             first, *others = (change.text for change in changes)
-            text = ", and ".join([first, *(other[0].lower() + other[1:] for other in others)])
+            *leading, last = first, *(other[0].lower() + other[1:] for other in others)
+            text = ", and ".join(filter(None, [", ".join(leading), last]))
             found.append(Suggestion(text, merged, count))
             if len(found) == MOST_SUGGESTIONS:
                 break
@@ -147,8 +148,11 @@ def _kinds_on(decision: Decision, rows: Ints) -> list[Gpu]:
 
 
 def _other_models(decision: Decision, rows: Ints) -> list[_Change]:
-    gpus = sorted(_kinds_on(decision, rows), key=lambda gpu: -(gpu_memory_gib(gpu) or 0))
+    """Those of the same maker first, since the same software runs on them, and then the largest."""
     table, wanted = Table(decision.fleet, rows), decision.need.cards.filter.models
+    makers = {gpu_name(model).vendor for model in wanted}
+    gpus = _kinds_on(decision, rows)
+    gpus.sort(key=lambda gpu: (gpu_name(gpu.model).vendor not in makers, -(gpu_memory_gib(gpu) or 0)))
     if not gpus and not decision.need.cards.count:
         return [_Change(_DROPPING, "Any node, with or without a GPU", {"resources.gpu_models": None}, rows)]
     return [

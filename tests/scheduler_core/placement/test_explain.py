@@ -81,6 +81,11 @@ def test_the_smallest_changes_are_offered_with_their_counts(fleet):
     ]
 
 
+def test_another_model_of_the_same_maker_is_offered_first():
+    fleet = fleet_of(host("amd", 1, "MI300X 192GB"), host("nvidia", 1, "L4 24GB"))
+    assert suggested(fleet, gpus=1, gpu_models=["T4"])[0][0] == "Allow L4 24 GB as well"
+
+
 def test_a_locked_field_is_not_offered(fleet):
     found = suggested(fleet, ["resources.gpu_models"], gpus=4, gpu_models=["H100"])
     assert [text for text, *_ in found] == ["3 GPUs instead of 4"]
