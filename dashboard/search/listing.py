@@ -69,6 +69,8 @@ def _head(form: NodesForm, name: str, title: str) -> Head:
     order = {name: "ascending", f"-{name}": "descending"}.get(form.shown_sort, "")
     descends_next = order == "ascending" if order else SORTS[name].largest_first
     query = form.query(sort=f"-{name}" if descends_next else name)
+    if order and name in ("free_cpus", "free_memory_gib"):
+        title += " · by free"  # the column shows what is used, and the arrow must not seem to be about that
     return Head(title, SORTS[name].title, query, order, name in ("usd_per_hour", "age"))
 
 

@@ -60,12 +60,12 @@ function edgeLabels(present, bands, top, pixels, isNarrow) {
   return labels.map((label) => ({ ...label, x: 1, xref: "paper", xanchor: "left", xshift: 4, align: "left", showarrow: false }));
 }
 
-function timeAxis({ since, until, panels }) {
+function timeAxis({ since, until, panels }, isNarrow) {
   const start = Math.min(Math.max(since, Math.min(...panels.map(({ points }) => points[0][0]))), until - LEAST_SECONDS);
   const days = (until - start) / 86400;
   const tickformat = days < 3 ? (days > 1 ? "%a %H:%M" : "%H:%M") : days <= 7 ? "%a" : "%-d %b";
   const anchor = `y${panels.length > 1 ? panels.length : ""}`;
-  return axis({ type: "date", range: [start, until].map(wallClock), tickformat, tickangle: 0, nticks: days > 3 && days <= 7 ? 8 : 5, anchor });
+  return axis({ type: "date", range: [start, until].map(wallClock), tickformat, tickangle: 0, nticks: isNarrow ? 4 : 7, anchor });
 }
 
 export function historyFigure(figures, edges, frame) {
@@ -74,14 +74,14 @@ export function historyFigure(figures, edges, frame) {
   const plotHeight = frame.height - MARGIN.t - MARGIN.b;
   const titleShare = panels.length > 1 ? TITLE_HEIGHT / plotHeight : 0;
   const margin = { ...MARGIN, r: isNarrow ? 110 : 150 };
-  const layout = { ...baseLayout(frame), margin, hovermode: "x", xaxis: timeAxis(figures), annotations: [] };
+  const layout = { ...baseLayout(frame), margin, hovermode: "x", xaxis: timeAxis(figures, isNarrow), annotations: [] };
   const data = panels.flatMap(({ simulated, points }, place) => {
     const suffix = place ? place + 1 : "";
     const present = edges[simulated ? "simulated" : "real"]?.[resource] ?? points.at(-1)[1];
     const parts = stretches(points, figures, present);
     const top = 1.04 * Math.max(...parts.flat().map(([, heights]) => below(heights, bands.length)));
     const domain = [1 - (place + 1) / panels.length, 1 - place / panels.length - titleShare];
-    layout[`yaxis${suffix}`] = axis({ domain, range: [0, top], nticks: 5, showgrid: true });
+    layout[`yaxis${suffix}`] = axis({ domain, range: [0, top], nticks: 5, showgrid: true, ticklabelstandoff: 4 });
     const labels = edgeLabels(present, bands, top, plotHeight * (domain[1] - domain[0]), isNarrow && !titleShare);
     layout.annotations.push(...labels.map((label) => ({ ...label, yref: `y${suffix}` })));
     if (titleShare) {

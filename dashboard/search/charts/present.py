@@ -102,7 +102,9 @@ def capacity_chart(fleet: Fleet, form: NodesForm) -> Chart:
         for source in sources[:MOST_SOURCES]
         for title, meter in (("CPUs", source.cpus), ("Memory, GiB", source.memory_gib), ("Disk, GiB", source.disk_gib))
     ]
-    note, why_empty = _left_out(sources, MOST_SOURCES, "source"), _why_empty(fleet, form.node_filter(), rows)
+    gaps = [sentence for source in sources[:MOST_SOURCES] for sentence in _unreported(source)]
+    note = " ".join([*gaps, _left_out(sources, MOST_SOURCES, "source")]).strip()
+    why_empty = _why_empty(fleet, form.node_filter(), rows)
     return Chart("CPU, memory and disk by source", "shares", CAPACITY_COLUMNS, rows, form, note, why_empty)
 
 
@@ -114,10 +116,15 @@ def _capacity_row(source: SourceCapacity, title: str, meter: Meter | None) -> Ro
     values = [
         round(amount, places) for amount in (meter.used, meter.free, max(meter.total - meter.used - meter.free, 0))
     ]
-    note = _free_of(values[1], round(meter.total, places))
-    if meter.unknown_nodes:
-        note += f", unknown on {number(meter.unknown_nodes)} of {number(source.nodes)} nodes"
-    return Row(name, note, source.simulated, values, narrows)
+    return Row(name, _free_of(values[1], round(meter.total, places)), source.simulated, values, narrows)
+
+
+def _unreported(source: SourceCapacity) -> list[str]:
+    return [
+        f"{title} is unknown on {number(meter.unknown_nodes)} of {number(source.nodes)} nodes of {source.source}."
+        for title, meter in (("Memory", source.memory_gib), ("Disk", source.disk_gib))
+        if meter and meter.unknown_nodes
+    ]
 
 
 def _free_of(free: float, total: float) -> str:
