@@ -1,4 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from dashboard.composer import views
 
 app_name = "composer"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", views.compose, name="compose"),
+    path("saved/<str:number>/", views.saved, name="saved"),
+    path("template/", views.new_template, name="new-template"),
+]

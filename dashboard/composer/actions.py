@@ -1,0 +1,76 @@
+"""The composer's buttons. Each gets the checked form and its own value, and leads elsewhere or says what it did."""
+
+from collections.abc import Callable
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.refusals import Invalid
+from dashboard.composer.forms import ComposerForm
+from dashboard.composer.saved import find_query, overwrite_query, save_query
+from dashboard.machines.from_pages import launch_from_page
+from dashboard.machines.launch import Ask
+
+Action = Callable[[UserRequest, ComposerForm, str], HttpResponse | str]
+
+NEW_TEMPLATE = "composer.new_template"  # in the session, since it may hold a script
+
+
+def _launch_on(request: UserRequest, form: ComposerForm, node: str) -> HttpResponse:
+    _require_valid(form)
+    if not (node.isdecimal() and len(node) < 16):
+        raise Invalid("A launch names its node by its id.")
+    return _launch(request, form, 1, int(node))
+
+
+def _launch_all(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
+    _require_valid(form)
+    return _launch(request, form, form.machines, form.scope.node_id)
+
+
+def _launch(request: UserRequest, form: ComposerForm, count: int, node_id: int | None) -> HttpResponse:
+    project = form.chosen_project.name if form.chosen_project else None
+    return launch_from_page(request, Ask(form.document(), count=count, node=node_id, project=project))
+
+
+def _save(request: UserRequest, form: ComposerForm, _: str) -> str:
+    _require_valid(form)
+    return f"Saved as {save_query(request.user, request.POST.get('query_name', ''), form.document())}."
+
+
+def _overwrite(request: UserRequest, form: ComposerForm, number: str) -> str:
+    _require_valid(form)
+    overwrite_query(query := find_query(request.user, number), form.document())
+    return f"Saved as {query}."
+
+
+def _delete(request: UserRequest, form: ComposerForm, number: str) -> str:
+    (query := find_query(request.user, number)).delete()
+    return f"Deleted the saved query {query}."
+
+
+def _save_as_template(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
+    require_admin(request.user)
+    _require_valid(form)
+    # A template cannot name another, so that one's values are spelt out.
+    document = form.resolved.document() if form.draft.base.name else form.keyless_document()
+    document.pop("template", None)
+    request.session[NEW_TEMPLATE] = document
+    return redirect("composer:new-template")
+
+
+def _require_valid(form: ComposerForm) -> None:
+    if not form.is_valid():
+        raise Invalid("Correct the fields marked in red, then try again.")
+
+
+# By the button's name, with the heading of a refusal.
+ACTIONS: dict[str, tuple[Action, str]] = {
+    "launch": (_launch_on, "Nothing was launched"),
+    "launch_all": (_launch_all, "Nothing was launched"),
+    "save": (_save, "The query was not saved"),
+    "overwrite": (_overwrite, "The query was not saved"),
+    "delete": (_delete, "Nothing was deleted"),
+    "save_as_template": (_save_as_template, "No template was made"),
+}

@@ -1,0 +1,79 @@
+"""The CPUs and memory that go with a number of GPUs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from math import floor
+
+import numpy as np
+
+from dashboard.composer.draft import Draft
+from dashboard.composer.forms import ComposerForm
+from dashboard.search.fleet_copy import current_fleet
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.request import Request
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import Scope, capacity_for, count_matches
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import CARD, CPU, GIB
+
+_COLUMNS = {"cpus": ("cpus", CPU), "memory_gib": ("memory", GIB)}
+_PARTS_TRIED = (1, 1 / 2, 1 / 4, 1 / 8)
+
+
+def with_fair_share(draft: Draft, names: Collection[str]) -> Draft:
+    """These fields filled afresh. While the request cannot be read, they keep what they have."""
+    bare = draft.without(names)
+    if not names or not draft.has_gpus:
+        return bare
+    form = ComposerForm(bare.without(draft.secrets))
+    if not form.is_valid():
+        return draft
+    request, scope = form.resolved.request, form.scope
+    unset = [name for name in names if not getattr(request.resources, name)]  # a size sets them too
+    try:
+        with current_fleet() as fleet:
+            share = fair_share(fleet, request, scope, unset, form.machines)
+    except InvalidInput:
+        return draft
+    return bare.with_texts({name: [f"{amount:.10g}"] for name, amount in share.items()})
+
+
+def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], machines: int) -> dict[str, float]:
+    """Never what makes the request stop fitting, and nothing for a request that does not fit as it is."""
+    if not names or not request.resources.gpus:
+        return {}
+    if count_matches(fleet, request, for_launch := replace(scope, launch_only=True)):
+        scope = for_launch
+    if not (needed := min(machines, capacity_for(fleet, request, scope))):
+        return {}
+    whole = _share_of(Table(fleet, Decision(fleet, request, scope).rows), request.resources.gpus, names)
+    for part in _PARTS_TRIED:
+        share = {name: rounded for name, amount in whole.items() if (rounded := _rounded_down(amount * part))}
+        if capacity_for(fleet, _asking_for(request, share), scope) >= needed:
+            return share
+    return {}
+
+
+def _share_of(nodes: Table, gpus: float, names: list[str]) -> dict[str, float]:
+    """By the node with the least per card, so that wherever the machine lands, the other cards keep their share."""
+    shares, left = {}, {}
+    cards = nodes.number("total_gpus") / CARD
+    for name in names:
+        column, unit = _COLUMNS[name]
+        per_card = nodes.number(f"total_{column}") / unit / cards
+        if len(known := per_card[per_card > 0]):
+            shares[name], left[name] = known.min() * gpus, nodes.number(f"left_{column}") / unit
+    if not shares:
+        return {}
+    roomiest = np.min([np.fmin(left[name] / share, 1) for name, share in shares.items()], axis=0).argmax()
+    return {name: float(np.fmin(share, left[name][roomiest])) for name, share in shares.items()}
+
+
+def _rounded_down(amount: float) -> float:
+    amount = round(amount, 6)
+    return floor(amount) if amount >= 1 else floor(amount * 4) / 4
+
+
+def _asking_for(request: Request, amounts: Mapping[str, float]) -> Request:
+    return request.model_copy(update={"resources": request.resources.model_copy(update=amounts)})

@@ -1,0 +1,137 @@
+"""What the right side of the composer says of a request: the verdict, the funnel, the ranking and ways out."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dashboard.catalog.request_form import FIELD_NAMES
+from dashboard.composer.fair_share import with_fair_share
+from dashboard.composer.forms import ComposerForm
+from dashboard.machines.launch import MAX_COUNT
+from dashboard.search.answers import Alternative, alternatives
+from dashboard.search.fleet_copy import current_fleet
+from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.request import Request
+from scheduler_core.model.source import Traits
+from scheduler_core.placement.explain import dropped, reasons, verdict
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import FunnelStep, Match, Scope, capacity_for, count_matches, plan, schedule
+
+RANKED_ROWS = 8
+POLICIES = {"headroom": "Keep room", "cheapest": "Cheapest", "spread": "Spread out", "first_fit": "First fit"}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Several machines in one launch."""
+
+    wanted: int
+    room: int  # up to the most that one launch takes
+    placements: list[Match]  # empty unless all fit
+
+    @property
+    def room_is_exact(self) -> bool:
+        return self.room < MAX_COUNT
+
+    @property
+    def nodes(self) -> int:
+        return len({placement.node_id for placement in self.placements})
+
+    @property
+    def simulated(self) -> int:
+        return sum(placement.source.simulated for placement in self.placements)
+
+    @property
+    def usd_per_hour(self) -> float | None:
+        prices = [placement.usd_per_hour for placement in self.placements if placement.usd_per_hour is not None]
+        return sum(prices) if len(prices) == len(self.placements) else None
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    text: str
+    count: int
+    simulated: int  # of `count`
+    edits: str  # of the form's fields, as a query string
+
+
+def check(form: ComposerForm) -> None:
+    """Add what only the fleet can tell: a source or workload that does not exist, and which field blocks."""
+    if not form.is_valid():
+        return
+    scope = form.scope
+    try:
+        with current_fleet() as fleet:
+            form.blocking = _blocking_field(schedule(fleet, form.resolved.request, scope, limit=0).funnel)
+    except InvalidInput as error:
+        form.add_refusal(error)
+
+
+def results_of(form: ComposerForm) -> dict[str, Any]:
+    """For a valid form. Raises InvalidInput if it names what the fleet does not have."""
+    request, scope = form.resolved.request, form.scope
+    with current_fleet() as fleet:
+        result = schedule(fleet, request, scope, RANKED_ROWS)
+        found: dict[str, Any] = {"funnel": _funnel(result.funnel, dropped(fleet, request, scope))}
+        batch = _batch(fleet, request, scope, form.machines) if result.count and form.machines > 1 else None
+        others = [] if result.count else alternatives(fleet, form.resolved, scope)
+        if result.count:
+            found["simulated"] = _simulated(fleet, request, scope, result.count)
+        else:
+            found["verdict"] = verdict(fleet, request, scope).rstrip(".")
+            found["reasons"] = reasons(fleet, request, scope.node_id, scope) if scope.node_id else []
+    return found | {
+        "result": result,
+        "batch": batch,
+        "blocking": _blocking_field(result.funnel),
+        "suggestions": [suggestion for other in others if (suggestion := _suggestion(form, other))],
+        "runtimes": _runtimes(batch.placements if batch else result.matches),
+        "policies": POLICIES,
+        "policy": request.policy or "headroom",
+        "policy_is_locked": "policy" in form.resolved.locked,
+    }
+
+
+def _blocking_field(funnel: list[FunnelStep]) -> str:
+    path = next((step.requirement for step in funnel if not step.remaining), "")
+    return FIELD_NAMES.get(path) or FIELD_NAMES.get(path.rpartition(".")[0], "")
+
+
+def _funnel(steps: list[FunnelStep], examples: dict[str, str]) -> list[dict[str, Any]]:
+    rows = []
+    for before, step in zip([steps[0], *steps], steps, strict=False):
+        lost = before.remaining - step.remaining
+        why = examples.get(step.requirement, "") if lost else "" if step.remaining or step is before else "not reached"
+        rows.append({"label": step.label, "remaining": step.remaining, "dropped": lost, "why": why})
+    return rows
+
+
+def _simulated(fleet: Fleet, request: Request, scope: Scope, count: int) -> int:
+    names = {name for name, source in fleet.sources.items() if source.simulated}
+    real_only = replace(scope, without_sources=scope.without_sources | names)
+    return count - count_matches(fleet, request, real_only) if names else 0
+
+
+def _batch(fleet: Fleet, request: Request, scope: Scope, wanted: int) -> Batch:
+    scope = replace(scope, launch_only=True)
+    chosen = plan(fleet, request, wanted, scope)
+    return Batch(wanted, min(capacity_for(fleet, request, scope), MAX_COUNT), chosen.placements if chosen else [])
+
+
+def _suggestion(form: ComposerForm, other: Alternative) -> Suggestion | None:
+    """Counted as the form will be once it is applied, when the fair share has followed."""
+    edits = form.draft.edits_for(other.request)
+    draft = form.draft.edited(edits)
+    applied = ComposerForm(with_fair_share(draft, draft.following))
+    if not applied.is_valid():
+        return None
+    request = applied.resolved.request
+    with current_fleet() as fleet:
+        count = count_matches(fleet, request, form.scope)
+        simulated = _simulated(fleet, request, form.scope, count)
+    return Suggestion(other.text, count, simulated, edits.urlencode()) if count else None
+
+
+def _runtimes(matches: list[Match]) -> dict[str, Traits]:
+    """By source, those of the launches on offer that isolate nothing."""
+    sources = (match.source for match in matches if match.launchable)
+    return {source.name: source.traits for source in sources if not source.traits.isolated}

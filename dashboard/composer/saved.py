@@ -1,0 +1,45 @@
+"""Saving, finding and overwriting a user's queries."""
+
+from typing import Any
+
+from django.db import transaction
+
+from dashboard.accounts.models import User
+from dashboard.base.refusals import Conflict, Invalid, NotFound
+from dashboard.composer.models import MAX_NAME_CHARACTERS, SavedQuery
+from scheduler_core.model.errors import InvalidInput
+
+MAX_QUERIES = 100
+
+
+def find_query(user: User, number: str) -> SavedQuery:
+    if query := next((query for query in user.saved_queries.defer("request") if str(query.pk) == number), None):
+        return query
+    raise NotFound("You have no such saved query. To pass one on, open it and use Share link.")
+
+
+@transaction.atomic
+def save_query(user: User, name: str, document: dict[str, Any]) -> SavedQuery:
+    _refuse_key(document)
+    name = " ".join(name.split())
+    if not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
+        raise Invalid(f"Give the query a name of up to {MAX_NAME_CHARACTERS} characters.")
+    taken = {known.casefold() for known in user.saved_queries.values_list("name", flat=True)}
+    if name.casefold() in taken:
+        raise Conflict(f"You already have a query named {name}. Choose another name, or overwrite it in Saved queries.")
+    if len(taken) >= MAX_QUERIES:
+        raise Conflict(f"You have {MAX_QUERIES} saved queries, which is the most. Delete one first.")
+    return user.saved_queries.create(name=name, request=document)
+
+
+def overwrite_query(query: SavedQuery, document: dict[str, Any]) -> None:
+    _refuse_key(document)
+    query.request = document
+    query.save(update_fields=["request"])
+
+
+def _refuse_key(document: dict[str, Any]) -> None:
+    if document.get("machine", {}).get("ssh_private"):
+        raise InvalidInput(
+            "A saved query cannot hold a private key. Empty that field, then save.", "machine.ssh_private"
+        )

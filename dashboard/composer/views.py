@@ -1,0 +1,133 @@
+"""The composer is one form, always posted, so that a script or key never lands in an address."""
+
+import json
+import uuid
+from typing import Any, NamedTuple
+
+from django.contrib import admin
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.refusals import Refusal, as_refusal
+from dashboard.catalog.models import MachineTemplate
+from dashboard.composer.actions import ACTIONS, NEW_TEMPLATE
+from dashboard.composer.choices import form_choices
+from dashboard.composer.draft import KEY, Draft
+from dashboard.composer.fair_share import with_fair_share
+from dashboard.composer.forms import ComposerForm
+from dashboard.composer.results import check
+from dashboard.composer.saved import find_query
+from scheduler_core.model.errors import InvalidInput
+
+
+class Outcome(NamedTuple):
+    """What came of pressing a button."""
+
+    text: str
+    title: str = ""
+    status: int = 200
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@sensitive_post_parameters()
+@never_cache  # it may show a script, and each visit needs its own page_id
+def compose(request: UserRequest) -> HttpResponse:
+    if request.method != "POST":
+        return _answer(request, _form(request, _linked_draft(request, request.GET)))
+    draft = Draft.from_form(request.user, request.POST)
+    if button := next((name for name in ACTIONS if name in request.POST), None):
+        return _press(request, _form(request, draft), button)
+    if "restore" in request.POST:  # the browser went back or forward
+        draft = _linked_draft(request, QueryDict(request.POST["restore"])).with_texts(draft.secrets)
+    else:
+        if "apply" in request.POST:
+            draft = draft.edited(QueryDict(request.POST["apply"]))
+        draft = with_fair_share(draft, draft.following)
+    if not _is_htmx(request) and not draft.secrets:
+        return redirect(draft.address)
+    return _answer(request, _form(request, draft))
+
+
+@require_safe
+@never_cache
+def saved(request: UserRequest, number: str) -> HttpResponse:
+    draft = Draft.from_document(request.user, find_query(request.user, number).request)
+    return _answer(request, _form(request, draft))
+
+
+@require_safe
+@never_cache
+def new_template(request: UserRequest) -> HttpResponse:
+    """The admin's own page for adding a template, filled in with the request that was last sent to it."""
+    require_admin(request.user)
+    templates = admin.site.get_model_admin(MachineTemplate)
+    page: Any = templates.add_view(request, form_url=reverse("admin:catalog_machinetemplate_add"))
+    form = page.context_data["adminform"].form
+    form.initial |= form.initial_from(request.session.get(NEW_TEMPLATE, {}))
+    response: HttpResponse = page
+    return response
+
+
+def _is_htmx(request: UserRequest) -> bool:
+    return request.method == "POST" and "HX-Request" in request.headers
+
+
+def _draws_fields(request: UserRequest) -> bool:
+    """The fields are left alone while the user types in them."""
+    posted = request.POST
+    return not _is_htmx(request) or "restore" in posted or posted.get("template") != posted.get("shown_template")
+
+
+def _linked_draft(request: UserRequest, params: QueryDict) -> Draft:
+    draft = Draft.from_address(request.user, params)
+    return with_fair_share(draft, draft.following - draft.given.keys())
+
+
+def _form(request: UserRequest, draft: Draft) -> ComposerForm:
+    form = ComposerForm(draft, choices=form_choices() if _draws_fields(request) else None)
+    check(form)
+    return form
+
+
+def _press(request: UserRequest, form: ComposerForm, button: str) -> HttpResponse:
+    action, failure = ACTIONS[button]
+    try:
+        done = action(request, form, request.POST[button])
+    except (Refusal, InvalidInput) as error:
+        refusal = as_refusal(error)
+        if fields := refusal.extra.get("fields"):
+            form.add_refusal(InvalidInput(str(refusal), *fields))
+        return _answer(request, form, Outcome(str(refusal), failure, refusal.status))
+    if isinstance(done, str):
+        return _answer(request, form, Outcome(done))
+    return HttpResponseClientRedirect(done["Location"]) if _is_htmx(request) else done
+
+
+def _answer(request: UserRequest, form: ComposerForm, outcome: Outcome | None = None) -> HttpResponse:
+    draft = form.draft
+    errors = {name: list(messages) for name, messages in form.errors.items()}
+    context = {
+        "form": form,
+        "draft": draft,
+        "outcome": outcome,
+        "draws_fields": _draws_fields(request),
+        "has_key": KEY in draft.given,
+        "link": request.build_absolute_uri(draft.address),
+        "api_body": json.dumps(_api_body(form), indent=2, ensure_ascii=False) if form.is_valid() else "",
+        "feedback": json.dumps({"address": draft.address, "errors": errors, "fair": draft.fair_texts}),
+        "page_id": uuid.uuid4(),
+    }
+    if _is_htmx(request):
+        return render(request, "composer/update.html", context)
+    return render(request, "composer/compose.html", context, status=outcome.status if outcome else 200)
+
+
+def _api_body(form: ComposerForm) -> dict[str, Any]:
+    launch = {name: value for name in ("count", "node", "project") if (value := form.cleaned_data.get(name))}
+    return form.keyless_document() | launch

@@ -1,0 +1,134 @@
+// The composer's fields are never swapped while the user types in them. The server's answer brings the results, and
+// feedback that this script writes into the fields: errors, the fair share, and the page's address.
+const form = document.getElementById("composer");
+const asker = document.getElementById("asker");
+const outcome = document.getElementById("outcome");
+
+let search = location.search; // of the state that the form shows
+let newest = null; // the request that was sent last, until the form changes
+let lastEdited = null;
+let startsStep = false; // Back undoes one field, or one button, at a time
+
+const controls = (name) => [...form.querySelectorAll(`[name="${CSS.escape(name)}"]`)];
+const fieldOf = (name) => controls(name)[0]?.closest(".field");
+const ask = () => htmx.trigger(asker, "ask");
+
+function noteEdit(name) {
+  startsStep ||= name !== lastEdited;
+  lastEdited = name;
+  newest = null;
+  outcome.replaceChildren();
+  // Without its hidden twin a field is the user's own, and the fair share leaves it alone.
+  controls(`fair_${name}`)[0]?.remove();
+  fieldOf(name)?.classList.remove("is-fair");
+}
+
+function apply(edits) {
+  for (const name of new Set(edits.keys())) {
+    const values = edits.getAll(name);
+    for (const control of controls(name)) {
+      if (control.type === "checkbox") control.checked = values.includes(control.value);
+      else control.value = values[0];
+      control.dispatchEvent(new Event("input")); // the condition builder follows its JSON
+    }
+    noteEdit(name);
+  }
+  startsStep = true;
+  lastEdited = null;
+}
+
+function showErrors(errors) {
+  for (const field of form.querySelectorAll("#workspace .field")) {
+    const control = field.querySelector("[name]");
+    const messages = errors[control?.name] ?? [];
+    field.querySelector(".errorlist")?.remove();
+    if (!control) continue;
+    control.ariaInvalid = messages.length ? "true" : null;
+    const id = `id_${control.name}`;
+    control.setAttribute("aria-describedby", `${id}_helptext${messages.length ? ` ${id}_error` : ""}`);
+    if (!messages.length) continue;
+    const list = Object.assign(document.createElement("ul"), { className: "errorlist", id: `${id}_error` });
+    list.append(...messages.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
+    field.insertBefore(list, field.querySelector(":scope > .note"));
+    unfold(field);
+  }
+}
+
+function unfold(field) {
+  const fold = field.closest("details");
+  if (fold) fold.open = true;
+}
+
+function showFairShare(shares) {
+  for (const [name, text] of Object.entries(shares)) {
+    const [[control], [twin]] = [controls(name), controls(`fair_${name}`)];
+    if (!twin || control.value === text) continue;
+    control.value = twin.value = text;
+    fieldOf(name).classList.toggle("is-fair", text !== "");
+    // Someone who has just moved to the field is about to type their own figure, not to add digits to this one.
+    if (control === document.activeElement) control.select();
+  }
+}
+
+function showVerdict() {
+  const name = form.querySelector("[data-blocking]")?.dataset.blocking;
+  const blocking = name && fieldOf(name);
+  if (blocking && !blocking.classList.contains("is-blocking")) unfold(blocking);
+  for (const field of form.querySelectorAll("#fields .field")) field.classList.toggle("is-blocking", field === blocking);
+  const verdict = document.getElementById("verdict")?.textContent ?? "";
+  for (const echo of form.querySelectorAll("[data-verdict]")) if (echo.textContent !== verdict) echo.textContent = verdict;
+}
+
+function showAddress(address) {
+  if (address !== location.pathname + location.search) {
+    history[startsStep ? "pushState" : "replaceState"](null, "", address);
+    startsStep = false;
+  }
+  search = location.search;
+  document.getElementById("share").dataset.copy = location.origin + address;
+}
+
+document.getElementById("workspace").addEventListener("input", (event) => noteEdit(event.target.name));
+
+// Launch and the other actions are htmx's. What is left to submit the form is Enter, and the buttons that edit it.
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (document.activeElement.name === "query_name") return form.elements.save.click();
+  if (event.submitter?.name === "apply") apply(new URLSearchParams(event.submitter.value));
+  ask();
+});
+
+// A search is dropped if an edit or another request has followed it: it would undo those.
+form.addEventListener("htmx:beforeSend", ({ detail }) => (newest = detail.xhr));
+form.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.requestConfig.elt === asker && detail.xhr !== newest) detail.shouldSwap = false;
+});
+
+form.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target === outcome) {
+    outcome.scrollIntoView({ block: "nearest" });
+    if (outcome.querySelector(".is-ok")) form.elements.query_name.value = "";
+    for (const menu of form.querySelectorAll(".menu")) menu.open = false;
+  }
+  const carrier = document.getElementById("feedback");
+  if (!carrier) return;
+  const feedback = JSON.parse(carrier.dataset.feedback);
+  carrier.remove();
+  showErrors(feedback.errors);
+  showFairShare(feedback.fair);
+  showAddress(feedback.address);
+  showVerdict();
+});
+
+form.addEventListener("live:updated", showVerdict);
+showVerdict();
+
+// Reloading would lose the script and the key, which no address holds.
+addEventListener("popstate", () => {
+  if (location.pathname !== new URL(form.action).pathname) return location.reload();
+  if (location.search === search) return;
+  [search, startsStep, lastEdited, newest] = [location.search, false, null, null];
+  form.elements.why.value = new URLSearchParams(search).get("why") ?? "";
+  outcome.replaceChildren();
+  htmx.ajax("post", form.action, { source: asker, target: "#answer", values: { restore: search.slice(1) } });
+});
