@@ -24,11 +24,12 @@ class Runner:
         self._lanes: dict[str, ThreadPoolExecutor] = {}
         self._submitted: set[tuple[Job, Hashable]] = set()
         self._lock = threading.Lock()
-        self._stopping = threading.Event()
+        self._stopping, self._swept = threading.Event(), threading.Event()
         self._sweeper = threading.Thread(target=self._sweep, name="sweep", daemon=True)
 
     def start(self) -> None:
         self._sweeper.start()
+        self._swept.wait(health.BEAT_SECONDS)  # so that the first page already finds the worker healthy
 
     def stop(self) -> None:
         with self._lock:
@@ -65,6 +66,7 @@ class Runner:
                 if time.monotonic() >= next_beat:
                     leases.renew_held()
                     health.beat()
+                    self._swept.set()
                     next_beat = time.monotonic() + health.BEAT_SECONDS
             except Exception:
                 logger.exception("The sweep failed and will be tried again")

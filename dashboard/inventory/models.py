@@ -57,12 +57,20 @@ class Source(Leased):
     def provider(self) -> Kind:
         return KINDS[self.kind]
 
+    @property
+    def reads_itself(self) -> bool:
+        return self.provider.reader is not None
+
+    @property
+    def can_launch(self) -> bool:
+        return self.simulated or self.provider.launcher is not None
+
     @cached_property
     def traits(self) -> Traits:
         return Traits(**self.declared_traits | {"caveats": tuple(self.declared_traits.get("caveats", ()))})
 
     def is_stale(self, now: datetime) -> bool:
-        if self.provider.reader is None or self.synced_at is None:
+        if not self.reads_itself or self.synced_at is None:
             return False
         return now - self.synced_at > timedelta(seconds=MISSED_READINGS_UNTIL_STALE * self.provider.sync_seconds)
 

@@ -90,7 +90,7 @@ def _changed(source: Source, nodes: Sequence[core.Node], stored: dict[str, Store
     for name in stored.keys() - contents.keys():
         last = stored[name].content
         gone = dataclasses.replace(stored_nodes.decode(last.data), status="down")
-        contents[name] = Content(last.position, stored_nodes.encode(gone), withdrawn=source.provider.reader is None)
+        contents[name] = Content(last.position, stored_nodes.encode(gone), withdrawn=not source.reads_itself)
     return [(name, new) for name, new in contents.items() if name not in stored or stored[name].content != new]
 
 

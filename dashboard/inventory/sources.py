@@ -46,7 +46,7 @@ def add_source(
     source = Source(name=name, kind=kind)
     source.allow_launch = source.provider.open_at_first if allow_launch is None else allow_launch
     source.config = _checked_config(source, config)
-    if source.provider.reader:
+    if source.reads_itself:
         source.due_at = timezone.now()
     else:
         source.status = Source.Status.OK
@@ -81,7 +81,7 @@ def change_source(
 
 
 def request_sync(source: Source) -> None:
-    if source.provider.reader:
+    if source.reads_itself:
         source.status, source.due_at = Source.Status.SYNCING, timezone.now()
         source.save(update_fields=["status", "due_at"])
         publish("sources")

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import leased
 from dashboard.base.refusals import Conflict
+from dashboard.base.transactions import writing
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import reader_for
 from dashboard.inventory.readings import store_reading
@@ -24,7 +25,12 @@ def sync_source(source_id: int) -> None:
         source, began = lease.row, timezone.now()
         outcome = {}
         try:
-            store_reading(source, reader_for(source).read(), began)
+            inventory = reader_for(source).read()
+            if source.provider.only_one:
+                # A laptop's name changes with its network. As a new node it would offer what its machines hold.
+                with writing():
+                    source.nodes.update(name=inventory.nodes[0].name)
+            store_reading(source, inventory, began)
         except (ProviderError, Conflict) as error:
             outcome = {"status": Source.Status.ERROR, "error": str(error)}
         except Exception:

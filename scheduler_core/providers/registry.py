@@ -21,7 +21,7 @@ class Kind:
     reader: Callable[[Any, Site], Reader] | None = None  # None when readings are handed to us
     launcher: Callable[[Any, Site], Launcher] | None = None
     sync_seconds: float = 60
-    only_one: bool = False  # a second source would count the same hardware twice
+    only_one: bool = False  # it is one computer, which a second source would count twice
     open_at_first: bool = False  # takes launches without an admin allowing it first
 
 

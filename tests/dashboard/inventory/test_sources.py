@@ -54,7 +54,24 @@ def test_a_failed_sync_keeps_the_last_reading_until_it_is_stale(api, sync):
     assert sync(host("a", gpus=2))["error"] is None
 
 
-def test_a_node_that_disappears_from_a_sync_goes_down(api, sync):
+def test_this_computer_under_a_new_name_is_the_same_node(api, sync):
+    sync(host("laptop.office", gpus=1))
+    api.post("/machines", json={"resources": {"gpus": 1}})
+    sync(host("laptop.home", gpus=1))
+    assert [(node["name"], node["free"]["gpus"]) for node in api.get("/nodes").json()["items"]] == [("laptop.home", 0)]
+
+
+def test_the_sources_page_offers_what_suits_each_kind(sync, load, client_as, admin):
+    sync(host("a"))
+    load("lab", host("b"), simulate=False)
+    page = client_as(admin).get("/sources/").text
+    offered = ("/sources/here/sync/", "/sources/here/settings/", "import/?source=lab")
+    withheld = ("/sources/lab/sync/", "/sources/lab/settings/", "import/?source=here")
+    assert [link in page for link in (*offered, *withheld)] == [True] * 3 + [False] * 3
+
+
+def test_a_node_that_disappears_from_a_sync_goes_down(api, sync, monkeypatch):
+    monkeypatch.setitem(KINDS, "local", replace(KINDS["local"], only_one=False))
     sync(host("a"), host("b"))
     sync(host("a"))
     assert [node["status"] for node in api.get("/nodes").json()["items"]] == ["up", "down"]
