@@ -1,5 +1,6 @@
 """One node in the pages' words."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from scheduler_core.placement.usage import Card, NodeView
 _STATUS_WORDS = {"down": "Offline", "standby": "On standby", "draining": "Draining"}
 
 
-class ListedCard(NamedTuple):
+@dataclass(frozen=True)
+class ListedCard:
     index: int
     label: str
     state: str = "listed"
@@ -65,7 +67,12 @@ class ShownNode:
             return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
         if view.workloads:
             return f"{'CPUs used' if view.cards else 'Used'} by {self._who(list(view.workloads))}"
-        return "Rented" if grid and grid.rented else "Whole node free"
+        if grid and grid.rented:
+            return "Rented"
+        return "Free but for its reserve" if self.has_reserve() else "Whole node free"
+
+    def has_reserve(self) -> bool:
+        return any((self.node.reserved_cpus, self.node.reserved_memory_gib, self.node.reserved_disk_gib))
 
     def _who(self, workloads: list[Workload]) -> str:
         ours = self.view.claim_ids

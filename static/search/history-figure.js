@@ -73,7 +73,7 @@ export function historyFigure(figures, edges, frame) {
   const isNarrow = frame.width < 400;
   const plotHeight = frame.height - MARGIN.t - MARGIN.b;
   const titleShare = panels.length > 1 ? TITLE_HEIGHT / plotHeight : 0;
-  const margin = { ...MARGIN, r: isNarrow ? 110 : 150 };
+  const margin = { ...MARGIN, r: isNarrow ? 110 : 160 };
   const layout = { ...baseLayout(frame), margin, hovermode: "x", xaxis: timeAxis(figures, isNarrow), annotations: [] };
   const data = panels.flatMap(({ simulated, points }, place) => {
     const suffix = place ? place + 1 : "";
@@ -82,7 +82,7 @@ export function historyFigure(figures, edges, frame) {
     const top = 1.04 * Math.max(...parts.flat().map(([, heights]) => below(heights, bands.length)));
     const domain = [1 - (place + 1) / panels.length, 1 - place / panels.length - titleShare];
     layout[`yaxis${suffix}`] = axis({ domain, range: [0, top], nticks: 5, showgrid: true, ticklabelstandoff: 4 });
-    const labels = edgeLabels(present, bands, top, plotHeight * (domain[1] - domain[0]), isNarrow && !titleShare);
+    const labels = edgeLabels(present, bands, top, plotHeight * (domain[1] - domain[0]), isNarrow);
     layout.annotations.push(...labels.map((label) => ({ ...label, yref: `y${suffix}` })));
     if (titleShare) {
       const title = { text: simulated ? "Simulated" : "Real", font: { color: token(simulated ? "warn" : "text"), weight: 500 } };

@@ -133,7 +133,7 @@ def _free_of(free: float, total: float) -> str:
 
 def _left_out(found: Sequence[Any], most: int, noun: str) -> str:
     more = len(found) - most
-    return f"Not drawn: {more} more {noun}{'s' * (more > 1)}. Filter by {noun} to see any." if more > 0 else ""
+    return f"Not drawn: {more} more {noun}{'s' * (more > 1)}. Filter by {noun} to see the rest." if more > 0 else ""
 
 
 def _why_empty(fleet: Fleet, node_filter: NodeFilter, rows: Sequence[Row]) -> str:

@@ -120,6 +120,11 @@ def test_a_row_says_who_holds_it_or_what_is_wrong_and_unknown_is_not_zero(lab, g
     assert row(page, "elm").startswith("elm Whole node free No GPU 0 / 32 unknown lab Unknown No price")
 
 
+def test_a_node_with_a_system_reserve_is_not_called_wholly_free(load, get):
+    load("lab", host("alder", reserved_cpus=1))
+    assert row(get(), "alder").startswith("alder Free but for its reserve")
+
+
 def test_a_stale_reading_shows_no_usage_and_nothing_free(lab, get):
     Source.objects.update(kind="local", synced_at=timezone.now() - timedelta(minutes=38))
     fleet_copy.forget()
