@@ -1,23 +1,36 @@
 """What the right side of the composer says of a request: the verdict, the funnel, the ranking and ways out."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from django.http import QueryDict
 
 from dashboard.catalog.request_form import FIELD_NAMES
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm
+from dashboard.composer.misses import Miss
 from dashboard.machines.launch import MAX_COUNT
 from dashboard.search.answers import Alternative, alternatives
 from dashboard.search.fleet_copy import current_fleet
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Request
 from scheduler_core.model.source import Traits
+from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.explain import dropped, reasons, verdict
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.schedule import FunnelStep, Match, Scope, capacity_for, count_matches, plan, schedule
+from scheduler_core.placement.table import Table
 
 RANKED_ROWS = 8
 POLICIES = {"headroom": "Keep room", "cheapest": "Cheapest", "spread": "Spread out", "first_fit": "First fit"}
+
+
+class FunnelRow(NamedTuple):
+    label: str
+    remaining: int
+    dropped: int
+    why: str
 
 
 @dataclass(frozen=True)
@@ -71,19 +84,20 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
     request, scope = form.resolved.request, form.scope
     with current_fleet() as fleet:
         result = schedule(fleet, request, scope, RANKED_ROWS)
-        found: dict[str, Any] = {"funnel": _funnel(result.funnel, dropped(fleet, request, scope))}
+        found: dict[str, Any] = {"funnel": _funnel(fleet, result.funnel, dropped(fleet, request, scope))}
         batch = _batch(fleet, request, scope, form.machines) if result.count and form.machines > 1 else None
         others = [] if result.count else alternatives(fleet, form.resolved, scope)
         if result.count:
-            found["simulated"] = _simulated(fleet, request, scope, result.count)
+            found["simulated"] = _simulated(_matching(fleet, request, scope))
         else:
             found["verdict"] = verdict(fleet, request, scope).rstrip(".")
-            found["reasons"] = reasons(fleet, request, scope.node_id, scope) if scope.node_id else []
+            if pinned := fleet.view(scope.node_id or 0):
+                found["miss"] = Miss(pinned, reasons(fleet, request, pinned.id, scope))
     return found | {
         "result": result,
         "batch": batch,
         "blocking": _blocking_field(result.funnel),
-        "suggestions": [suggestion for other in others if (suggestion := _suggestion(form, other))],
+        "suggestions": [] if result.count else _suggestions(form, others),
         "runtimes": _runtimes(batch.placements if batch else result.matches),
         "policies": POLICIES,
         "policy": request.policy or "headroom",
@@ -96,19 +110,21 @@ def _blocking_field(funnel: list[FunnelStep]) -> str:
     return FIELD_NAMES.get(path) or FIELD_NAMES.get(path.rpartition(".")[0], "")
 
 
-def _funnel(steps: list[FunnelStep], examples: dict[str, str]) -> list[dict[str, Any]]:
-    rows = []
-    for before, step in zip([steps[0], *steps], steps, strict=False):
-        lost = before.remaining - step.remaining
-        why = examples.get(step.requirement, "") if lost else "" if step.remaining or step is before else "not reached"
-        rows.append({"label": step.label, "remaining": step.remaining, "dropped": lost, "why": why})
+def _funnel(fleet: Fleet, steps: list[FunnelStep], examples: dict[str, str]) -> list[FunnelRow]:
+    simulated = _simulated(Table(fleet))
+    rows = [FunnelRow(steps[0].label, steps[0].remaining, 0, f"{simulated:,} simulated" if simulated else "")]
+    for before, step in pairwise(steps):
+        why = examples.get(step.requirement, "") if before.remaining else "not reached"
+        rows.append(FunnelRow(step.label, step.remaining, before.remaining - step.remaining, why))
     return rows
 
 
-def _simulated(fleet: Fleet, request: Request, scope: Scope, count: int) -> int:
-    names = {name for name, source in fleet.sources.items() if source.simulated}
-    real_only = replace(scope, without_sources=scope.without_sources | names)
-    return count - count_matches(fleet, request, real_only) if names else 0
+def _matching(fleet: Fleet, request: Request, scope: Scope) -> Table:
+    return Table(fleet, Decision(fleet, request, scope).rows)
+
+
+def _simulated(nodes: Table) -> int:
+    return int(nodes.by_source(lambda source: source.simulated).sum())
 
 
 def _batch(fleet: Fleet, request: Request, scope: Scope, wanted: int) -> Batch:
@@ -117,18 +133,24 @@ def _batch(fleet: Fleet, request: Request, scope: Scope, wanted: int) -> Batch:
     return Batch(wanted, min(capacity_for(fleet, request, scope), MAX_COUNT), chosen.placements if chosen else [])
 
 
-def _suggestion(form: ComposerForm, other: Alternative) -> Suggestion | None:
+def _suggestions(form: ComposerForm, others: list[Alternative]) -> list[Suggestion]:
+    changes = [(other.text, form.draft.edits_for(other.request)) for other in others]
+    if form.scope.node_id:
+        changes.append(("Use any node", QueryDict("node=")))
+    return [suggestion for text, edits in changes if (suggestion := _checked(form, text, edits))]
+
+
+def _checked(form: ComposerForm, text: str, edits: QueryDict) -> Suggestion | None:
     """Counted as the form will be once it is applied, when the fair share has followed."""
-    edits = form.draft.edits_for(other.request)
     draft = form.draft.edited(edits)
     applied = ComposerForm(with_fair_share(draft, draft.following))
     if not applied.is_valid():
         return None
-    request = applied.resolved.request
+    request, scope = applied.resolved.request, applied.scope
     with current_fleet() as fleet:
-        count = count_matches(fleet, request, form.scope)
-        simulated = _simulated(fleet, request, form.scope, count)
-    return Suggestion(other.text, count, simulated, edits.urlencode()) if count else None
+        count = count_matches(fleet, request, scope)
+        simulated = _simulated(_matching(fleet, request, scope))
+    return Suggestion(text, count, simulated, edits.urlencode()) if count else None
 
 
 def _runtimes(matches: list[Match]) -> dict[str, Traits]:

@@ -19,6 +19,11 @@ def test_rows_carry_the_reason_and_the_machines_price_in_the_order_of_the_policy
     assert "2 nodes fit now Simulated" in page.text
     assert "Cheapest, at $0.50" in page.text
     assert "$2.00/h" in page.text
+    assert [(row.remaining, row.dropped, row.why) for row in page.response.context["funnel"][:3]] == [
+        (3, 0, "3 simulated"),
+        (3, 0, ""),
+        (2, 1, "plain: needs 1 GPU, has none"),
+    ]
 
 
 def test_a_row_that_takes_no_launch_says_why(compose, load):
@@ -76,8 +81,9 @@ def test_each_suggestion_gives_the_count_that_it_promises(compose, query):
 
 def test_a_pinned_node_gives_every_reason_and_can_be_unpinned(compose):
     page = compose(f"node={node_id('t4')}&gpu_models=A100&cpus=32")
-    assert "Only on t4" in page.text
-    assert [reason.requirement for reason in page.response.context["reasons"]] == [
+    assert "Only on t4 Simulated This request never fits on t4" in page.text
+    assert "Use any node 1 node" in page.text
+    assert [reason.requirement for reason in page.response.context["miss"].reasons] == [
         "resources.gpu_models",
         "resources.cpus",
     ]
