@@ -145,6 +145,13 @@ class Claim(models.Model):
     gpus = models.FloatField()
     cards = models.JSONField()
     group = models.ForeignKey(ServerGroup, models.PROTECT, null=True, related_name="claims")
+    # As on the core's Workload.
+    hold = models.CharField(max_length=10, default="using")
+    spot = models.BooleanField(default=False)
+    keeps_disk = models.BooleanField(default=False)
+    leaving = models.BooleanField(default=False)
+    since = models.FloatField(default=0)
+    ends_at = models.FloatField(null=True)
 
     def __str__(self) -> str:
         return self.name

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 NodeStatus = Literal["up", "standby", "draining", "down"]
+# "reserved" is placed here and starts once the machines that it evicts are gone. "earmarked" is still in the queue and
+# may start anywhere; it only keeps this room, as it comes free, from later requests.
+Hold = Literal["using", "reserved", "earmarked"]
 GroupPolicy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 
 
@@ -36,6 +39,13 @@ class Workload:
     gpus: float = 0  # whole cards, or under 1 for a share of one card
     cards: tuple[int, ...] = ()  # which cards; empty when the source gives only a count
     group: str = ""  # the server group that a claim joined
+    # The rest is known only of our claims. Times are Unix seconds.
+    hold: Hold = "using"
+    spot: bool = False  # gives way to a standard machine
+    keeps_disk: bool = False  # when it gives way or expires, because it is stopped rather than deleted
+    leaving: bool = False  # has had its notice, so its room is on its way to others
+    since: float = 0
+    ends_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +67,17 @@ class GridFacts:
     rentable: bool = False
     rented: bool = False
     available: bool = True  # healthy, and open to the source's twin
+
+
+@dataclass(frozen=True, slots=True)
+class Tenancy:
+    """A node in a node group. It takes only machines that ask for it with an IN affinity."""
+
+    group: str
+    project: str = ""
+    overcommit: bool = False  # a machine counts as its `min_node_cpus`
+    minimal_servers: bool = False  # after maintenance or a failure, its machines wait for this very node
+    max_machines: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +105,7 @@ class Node:
     reserved_memory_gib: float = 0
     reserved_disk_gib: float = 0
     grid: GridFacts | None = None
+    tenancy: Tenancy | None = None  # ours to set, never a source's
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,8 @@ class Traits:
     runs_images: bool = True
     shares_gpus: bool = False
     can_stop: bool = True
+    keeps_cards: bool = False  # a stopped machine starts again only on the cards that it had
+    moves: bool = False  # a machine migrates, and restarts, on any node; otherwise only where its disk is
     paid: bool = False
     # Held when a request leaves them out.
     default_cpus: float = 0

@@ -63,6 +63,9 @@ class Launcher(Protocol):
     def stop(self, order: Order) -> Observation:
         """End its processes and keep its files, port and host key. Called until it reports "stopped"."""
 
+    def warn(self, order: Order, text: str) -> None:
+        """Tell whoever and whatever is in a running machine that it is about to end."""
+
     def delete(self, order: Order) -> Observation:
         """Remove every trace of it, knowing only its id. Called until it reports "absent"."""
 

@@ -9,6 +9,7 @@ SIMULATED_TRAITS = Traits(
     runtime="Simulated",
     caveats=("It holds capacity on its node, but nothing runs and there is nothing to log in to.",),
     shares_gpus=True,
+    moves=True,
 )
 
 
@@ -24,6 +25,9 @@ class SimulatedLauncher:
 
     def stop(self, order: Order) -> Observation:
         return _become("stopped")
+
+    def warn(self, order: Order, text: str) -> None:
+        """There is no guest to tell."""
 
     def delete(self, order: Order) -> Observation:
         return _become("absent")
