@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "dashboard.search",
     "dashboard.catalog",
     "dashboard.inventory",
+    "dashboard.notifications",
     "dashboard.accounts",
     "dashboard.live",
     "dashboard.background",
@@ -135,6 +136,8 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": ["'none'"],
     }
 }
+
+EMAIL_HOST = ""
 
 TIME_ZONE = "UTC"
 USE_I18N = False

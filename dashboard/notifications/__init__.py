@@ -1,0 +1,1 @@
+"""What Nodeyard tells a user, in the page and by e-mail."""

@@ -1,0 +1,33 @@
+"""How the other apps tell a user something."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from dashboard.live.topics import publish
+from dashboard.notifications.models import Notification
+
+
+def announce_change(user_id: int) -> None:
+    publish(f"notifications:{user_id}")
+
+
+def notify(
+    user_id: int,
+    *,
+    key: str,
+    title: str,
+    text: str,
+    path: str,
+    action: str = "Open",
+    urgent: bool = False,
+    simulated: bool = False,
+) -> None:
+    """Tell a user once per `key`, with a link named `action` to the site path `path`.
+
+    It only writes a row, so it belongs inside the transaction of the change that it reports.
+    """
+    content = {"title": title, "text": text, "path": path, "action": action, "urgent": urgent, "simulated": simulated}
+    mail_due_at = timezone.now() if settings.EMAIL_HOST else None
+    _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | {"due_at": mail_due_at})
+    if is_new:
+        announce_change(user_id)
