@@ -86,6 +86,12 @@ class Node(models.Model):
     source = models.ForeignKey(Source, models.CASCADE, related_name="nodes", db_index=False)
     name = models.TextField()
     claims_revision = models.BigIntegerField(default=0, db_default=0, db_index=True)
+    # What we say of it, whatever its readings say. Written only through `overlays`.
+    draining = models.BooleanField(default=False, db_default=False)
+    failed = models.BooleanField(default=False, db_default=False)
+    membership = models.JSONField(null=True)  # of a node group
+    overlay_revision = models.BigIntegerField(default=0, db_default=0, db_index=True)
+    made = models.BooleanField(default=False, db_default=False)  # by a node group, so no file lists it
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["source", "name"], name="node_name_unique_in_source")]

@@ -9,9 +9,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from dashboard.base.refusals import NotFound
-from dashboard.inventory import claims, stored_nodes
+from dashboard.inventory import claims, overlays, stored_nodes
 from dashboard.inventory.models import Claim, FleetState, Node, Reading, ServerGroup, Source
 from dashboard.inventory.revisions import fleet_state
+from scheduler_core.model import node as core
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.demand import Demand
 from scheduler_core.placement.fleet import Fleet
@@ -36,6 +37,8 @@ class FleetCopy:
         self._loaded_numbers: dict[int, int] = {}
         self._being_loaded: set[int] = set()
         self._withdrawn: set[int] = set()
+        self._overlays: dict[int, overlays.Overlay] = {}
+        self._as_read: dict[int, core.Node] = {}  # of the nodes that have an overlay
 
     @property
     def behind(self) -> list[Source]:
@@ -46,6 +49,7 @@ class FleetCopy:
         if state.revision > self.revision:
             self._patch_sources()
             self._patch_claims()
+            self._patch_overlays()
             for source in self.behind:
                 readings = self._new_readings(source)
                 if source.pk not in self._being_loaded and not readings[BATCH_ROWS : BATCH_ROWS + 1].exists():
@@ -85,6 +89,8 @@ class FleetCopy:
             # In two steps, or a new source under a deleted one's name would inherit its nodes.
             self._sources = {pk: source for pk, source in self._sources.items() if pk in latest}
             self._describe_sources()
+            self._overlays = {pk: one for pk, one in self._overlays.items() if one.source_id in latest}
+            self._as_read = {pk: node for pk, node in self._as_read.items() if pk in self._overlays}
         self._sources = latest
         self._describe_sources()
 
@@ -104,6 +110,16 @@ class FleetCopy:
             held = claims.by_node(Claim.objects.filter(node__in=changed))
             self._store([replace(entry, claims=held.get(entry.id, ())) for entry in entries])
 
+    def _patch_overlays(self) -> None:
+        changed = overlays.changed_since(self.revision)
+        self._overlays |= changed
+        if entries := list(filter(None, map(self.fleet.entry, changed))):
+            self._store([self._overlaid(entry, self._as_read.get(entry.id, entry.node)) for entry in entries])
+
+    def _overlaid(self, entry: Entry, as_read: core.Node) -> Entry:
+        self._as_read[entry.id] = as_read
+        return replace(entry, node=self._overlays[entry.id].over(as_read))
+
     def _new_readings(self, source: Source) -> QuerySet[Reading, Row]:
         loaded = self._loaded_numbers.get(source.pk, 0)
         new = source.readings.filter(number__gt=loaded, number__lte=source.published_number)
@@ -118,6 +134,9 @@ class FleetCopy:
 
     def _put(self, decoded: dict[int, tuple[Entry, bool]]) -> None:
         held = claims.by_node(Claim.objects.filter(node__in=decoded))
+        for node_id in self._overlays.keys() & decoded.keys():
+            entry, withdrawn = decoded[node_id]
+            decoded[node_id] = self._overlaid(entry, entry.node), withdrawn
         self._withdrawn -= decoded.keys()
         self._withdrawn |= {node_id for node_id, (_, withdrawn) in decoded.items() if withdrawn}
         self._store([replace(entry, claims=held[pk]) if pk in held else entry for pk, (entry, _) in decoded.items()])

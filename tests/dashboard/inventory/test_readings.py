@@ -4,11 +4,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dashboard.base.refusals import Conflict
-from dashboard.inventory import readings, stored_nodes
+from dashboard.inventory import overlays, readings, stored_nodes
 from dashboard.inventory.models import Reading, Source
+from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.reconcile import reconcile
 from dashboard.search import fleet_copy
-from scheduler_core.model.node import Gpu, Node, ServerGroup, Workload
+from scheduler_core.model.node import Gpu, Node, ServerGroup, Tenancy, Workload
 from scheduler_core.model.source import Inventory
 from scheduler_core.placement.browse import browse
 from scheduler_core.providers.demo import demo_inventory
@@ -124,11 +125,23 @@ FILES = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 3), min_size=1)
 CHANGES = st.one_of(
     st.tuples(st.just("import"), st.sampled_from(["x", "y"]), FILES),
     st.tuples(st.sampled_from(["launch", "delete", "look", "drop"]), st.sampled_from(["x", "y"]), st.none()),
+    st.tuples(st.sampled_from(["draining", "failed", "member"]), st.sampled_from(["x", "y"]), FILES),
 )
 
 
-@settings(max_examples=30, suppress_health_check=list(HealthCheck))
-@given(st.lists(CHANGES, max_size=12))
+def say(what, source, values):
+    for found in Source.objects.filter(name=source):
+        for name, value in values.items():
+            rows = found.nodes.filter(name=name)
+            with changing_fleet() as state:
+                if what == "member":
+                    overlays.set_membership(state, rows, Tenancy("g") if value > 1 else None, {"tier": str(value)})
+                elif rows:
+                    overlays.set_condition(state, rows[0].pk, **{what: value > 1})
+
+
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@given(st.lists(CHANGES, min_size=6, max_size=14))
 def test_a_patched_copy_equals_one_freshly_loaded(load, api, small_batches, changes):
     def views():
         with fleet_copy.current_fleet() as fleet:
@@ -145,8 +158,10 @@ def test_a_patched_copy_equals_one_freshly_loaded(load, api, small_batches, chan
                 reconcile(machine["id"])
         elif action == "drop":
             api.delete(f"/sources/{source}")
-        else:
+        elif action == "look":
             views()
+        else:
+            say(action, source, file)
     patched = views()
     fleet_copy.forget()
     assert sorted(patched, key=lambda view: view.id) == sorted(views(), key=lambda view: view.id)

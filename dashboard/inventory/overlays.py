@@ -1,0 +1,59 @@
+"""What we ourselves say about a node, laid over each of its readings. Writers are inside `changing_fleet`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+
+from django.db.models import QuerySet
+
+from dashboard.inventory.models import FleetState, Node
+from scheduler_core.model import node as core
+
+
+@dataclass(frozen=True, slots=True)
+class Overlay:
+    source_id: int
+    draining: bool
+    failed: bool
+    tenancy: core.Tenancy | None
+    labels: Mapping[str, str]
+
+    def over(self, node: core.Node) -> core.Node:
+        if self.failed:
+            node = replace(node, status="down")
+        elif self.draining and node.status != "down":
+            node = replace(node, status="draining")
+        if self.tenancy:
+            built_in = {
+                "compute.googleapis.com/node-group-name": self.tenancy.group,
+                "compute.googleapis.com/node-name": node.name,
+                "compute.googleapis.com/project": self.tenancy.project,
+            }
+            node = replace(node, tenancy=self.tenancy, labels={**node.labels, **self.labels, **built_in})
+        return node
+
+
+def set_condition(state: FleetState, node_id: int, *, draining: bool | None = None, failed: bool | None = None) -> None:
+    """None leaves a condition as it is."""
+    given = {name: value for name, value in {"draining": draining, "failed": failed}.items() if value is not None}
+    Node.objects.filter(pk=node_id).update(overlay_revision=state.revision, **given)
+
+
+def set_membership(
+    state: FleetState, nodes: QuerySet[Node], tenancy: core.Tenancy | None, labels: Mapping[str, str]
+) -> None:
+    """Put nodes in a node group or, with no tenancy, take them out of theirs."""
+    membership = tenancy and {"tenancy": asdict(tenancy), "labels": dict(labels)}
+    nodes.update(overlay_revision=state.revision, membership=membership)
+
+
+def changed_since(revision: int) -> dict[int, Overlay]:
+    """By node id. Nodes that we never said anything about are at revision 0, and are never read."""
+    rows = Node.objects.filter(overlay_revision__gt=max(revision, 0))
+    return {
+        pk: Overlay(
+            source_id, draining, failed, group and core.Tenancy(**group["tenancy"]), group["labels"] if group else {}
+        )
+        for pk, source_id, draining, failed, group in rows.values_list(
+            "pk", "source", "draining", "failed", "membership"
+        )
+    }
