@@ -18,7 +18,7 @@ from scheduler_core.providers.protocol import ProviderError, Refused
 ENGINES = ("docker", "podman")
 SSH_PORT = 22
 STOP_SECONDS = 5
-REPORT_SECONDS = 5
+AGENT_SECONDS = 5
 INSTALLATION_LABEL = "nodeyard.installation"
 
 
@@ -98,6 +98,9 @@ class Engine:
         state = json.loads(output_of(result, self.title))
         return ContainerState(state["Running"] or state["Paused"], state["Pid"], state["OOMKilled"])
 
+    def _is_running(self, name: str) -> bool:
+        return bool((state := self.state(name)) and state.running)
+
     def create(self, name: str, plan: Blueprint) -> None:
         environment = AGENT_ENVIRONMENT | gpu_environment(plan.cards)
         result = self(
@@ -147,16 +150,21 @@ class Engine:
 
     def start(self, name: str) -> None:
         result = self("start", name)
-        if result.code and not ((state := self.state(name)) and state.running):
+        if result.code and not self._is_running(name):
             raise Refused(f"{self.title} cannot start the container: {result.cause}.")
 
     def report(self, name: str) -> str | None:
         """None when the container is too busy or too damaged to say, which does not make it any less alive."""
         try:
-            result = self("exec", name, *AGENT, "report", STATE, seconds=REPORT_SECONDS)
+            result = self("exec", name, *AGENT, "report", STATE, seconds=AGENT_SECONDS)
         except CommandTimeout:
             return None
         return None if result.code else result.output
+
+    def warn(self, name: str, line: str) -> None:
+        result = self("exec", name, *AGENT, "warn", STATE, line, seconds=AGENT_SECONDS)
+        if result.code and self._is_running(name):
+            raise ProviderError(f"{self.title} cannot pass the notice to the container: {result.cause}.")
 
     def last_words(self, name: str) -> str:
         if (state := self.state(name)) and state.out_of_memory:
@@ -166,9 +174,10 @@ class Engine:
 
     def stop(self, name: str) -> bool:
         self("stop", name)
-        return not ((state := self.state(name)) and state.running)
+        return not self._is_running(name)
 
     def remove(self, name: str) -> None:
+        self("stop", name)  # Docker's forced removal gives no time to save work
         result = self("rm", "--force", "--volumes", name)
         if self.state(name):
             raise ProviderError(f"{self.title} cannot remove the container: {result.cause}.")

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from scheduler_core.model.observation import Observation, Presence, SshAddress
-from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES, RUNNING
+from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES, NOTICE, RUNNING
 from scheduler_core.providers.protocol import Order
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -30,8 +30,14 @@ def new_host_key() -> tuple[str, str]:
     return private.decode(), key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
 
-def login_environment(base: Mapping[str, str], login: str, home: str) -> dict[str, str]:
-    return {"PATH": SYSTEM_PATH, **base, "HOME": home, "USER": login, "LOGNAME": login}
+def login_environment(base: Mapping[str, str], login: str, home: str, agent_folder: str) -> dict[str, str]:
+    ours = {"HOME": home, "USER": login, "LOGNAME": login, "NODEYARD_NOTICE": f"{agent_folder}/{NOTICE}"}
+    return {"PATH": SYSTEM_PATH, **base, **ours}
+
+
+def notice_line(text: str) -> str:
+    """It may quote a user's words, and a terminal would obey control characters in them."""
+    return "".join(character if character.isprintable() else " " for character in text).strip() + "\n"
 
 
 def script_text(order: Order) -> str:

@@ -71,7 +71,7 @@ def container_traits(program: str, limits: Limits) -> Traits:
             f"{program.title()} cannot enforce {' or '.join(loose)} limits here, so a machine can use more than it "
             "holds. That needs cgroup v2 with the cpu and memory controllers delegated to Nodeyard's user."
         )
-    return Traits(launches=True, runtime=f"{program.title()} container", caveats=tuple(caveats))
+    return Traits(launches=True, runtime=f"{program.title()} container", caveats=tuple(caveats), keeps_cards=True)
 
 
 def blocked_caveat(program: str, vendor: str, reason: str) -> str:

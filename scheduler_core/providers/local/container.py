@@ -95,7 +95,7 @@ class Container:
             host_key=self._record.host_key,
             public_keys=list(order.public_keys),
             startup_script=script_text(order),
-            environment=login_environment({**image.environment, **gpu_environment(order.cards)}, LOGIN, HOME),
+            environment=login_environment({**image.environment, **gpu_environment(order.cards)}, LOGIN, HOME, STATE),
             login_shell=False,  # /etc/profile would replace the image's PATH
         ).to_json()
 
@@ -118,6 +118,9 @@ class Container:
             if found and found.running:
                 return {found.pid, *(child.pid for child in psutil.Process(found.pid).children(recursive=True))}
         return set()
+
+    def warn(self, line: str) -> None:
+        self._engine.warn(self._name, line)
 
     def stop(self) -> bool:
         ended = processes.end_processes(self._folder)

@@ -59,7 +59,7 @@ class PlainProcess:
             host_key=record.host_key,
             public_keys=list(order.public_keys),
             startup_script=script_text(order),
-            environment=login_environment(base, record.login, home),
+            environment=login_environment(base, record.login, home, str(self._folder.path)),
             login_shell=True,
         )
         state.write_whole(self._folder.path / state.SPEC, spec.to_json())
@@ -89,6 +89,10 @@ class PlainProcess:
 
     def pids(self) -> set[int]:
         return {process.pid for process in processes.tagged_processes(self._folder)}
+
+    def warn(self, line: str) -> None:
+        if self.status().alive:
+            state.write_whole(self._folder.path / state.NOTICE, line)
 
     def stop(self) -> bool:
         return processes.end_processes(self._folder)

@@ -79,7 +79,8 @@ def end_processes(folder: MachineFolder) -> bool:
 
 
 def _send(processes: set[psutil.Process], number: signal.Signals) -> None:
-    for process in processes:
+    # By id, so that a shell hears before its command does, and does not go on to the next one.
+    for process in sorted(processes, key=lambda process: process.pid):
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
 

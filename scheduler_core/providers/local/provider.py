@@ -13,7 +13,7 @@ from scheduler_core.providers.host.cards import NVIDIA, card_workloads
 from scheduler_core.providers.host.commands import CommandTimeout, Run
 from scheduler_core.providers.host.containers import ENGINES, Engine
 from scheduler_core.providers.host.images import checked_image
-from scheduler_core.providers.host.launch import new_host_key, observation
+from scheduler_core.providers.host.launch import new_host_key, notice_line, observation
 from scheduler_core.providers.host.nvidia import read_nvidia
 from scheduler_core.providers.host.rocm import read_rocm
 from scheduler_core.providers.local import ports
@@ -102,6 +102,13 @@ class LocalProvider:
                 folder.unmark("unstarted")
                 folder.forget_starts()
         return self._observe(folder, run)
+
+    @_system_errors()
+    def warn(self, order: Order, text: str) -> None:
+        folder = MachineFolder(self._site, order.id)
+        with locked(folder.path) as ours:  # whoever else holds it is starting, ending or already warning it
+            if ours and (record := folder.record()):
+                self._runtime(folder, record, LocalRun(COMMAND_SECONDS)).warn(notice_line(text))
 
     @_system_errors()
     def delete(self, order: Order) -> Observation:

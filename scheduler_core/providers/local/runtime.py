@@ -33,6 +33,9 @@ class Runtime(Protocol):
     def pids(self) -> set[int]:
         """Its processes, as this computer numbers them."""
 
+    def warn(self, line: str) -> None:
+        """Write the notice file, if the machine is running."""
+
     def stop(self) -> bool:
         """Says whether everything has ended."""
 

@@ -1,11 +1,13 @@
-"""`run FOLDER` is the machine, `report FOLDER` prints its log, and `probe` describes the container around it."""
+"""`run FOLDER` is the machine, `report FOLDER` prints its log, `warn FOLDER TEXT` tells it that it is about to end,
+and `probe` describes the container around it.
+"""
 
 import sys
 import warnings
 from pathlib import Path
 
 from .probe import describe_container
-from .state import report
+from .state import NOTICE, report, write_whole
 from .supervisor import supervise
 
 warnings.simplefilter("ignore")  # our libraries' warnings would land in the user's log
@@ -15,6 +17,8 @@ match sys.argv[1:]:
         sys.exit(supervise(Path(folder)))
     case ["report", folder]:
         sys.stdout.buffer.write(report(Path(folder)).encode())
+    case ["warn", folder, text]:
+        write_whole(Path(folder, NOTICE), text)
     case ["probe"]:
         print(describe_container())
     case _:

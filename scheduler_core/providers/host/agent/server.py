@@ -1,6 +1,8 @@
 """A machine's ssh server: who may log in, file transfer and port forwarding."""
 
 import asyncio
+import contextlib
+import signal
 import socket
 import sys
 from functools import partial
@@ -9,8 +11,11 @@ from typing import cast
 
 import asyncssh
 
-from .session import run_session
-from .state import Spec
+from .session import Session, run_session
+from .state import Spec, tail
+
+NOTICE_POLL_SECONDS = 0.5
+LINGER_SECONDS = 5
 
 
 class Access(asyncssh.SSHServer):
@@ -49,17 +54,44 @@ class Files(asyncssh.SFTPServer):
             channel.exit(0)
 
 
-def serve(spec: Spec, listener: socket.socket) -> None:
-    asyncio.run(_serve(spec, listener))
+class Sessions:
+    def __init__(self, spec: Spec, notice: Path) -> None:
+        self._spec = spec
+        self._notice = notice
+        self._open: set[asyncio.Task[None]] = set()
+
+    async def run(self, session: Session) -> None:
+        work = asyncio.create_task(run_session(self._spec, session))
+        self._open.add(work)
+        work.add_done_callback(self._open.discard)
+        shown = ""
+        while session.term_type is not None and not work.done():
+            with contextlib.suppress(OSError):
+                if (text := tail(self._notice)) and text != shown:
+                    session.stdout.write(f"\r\n\aNodeyard: {text.strip()}\r\n".encode())
+                shown = text
+            await asyncio.wait([work], timeout=NOTICE_POLL_SECONDS)
+        await work
+
+    async def linger(self) -> None:
+        """Hanging up would kill the programs in them, which were just asked to end and may be saving their work."""
+        if self._open:
+            await asyncio.wait(self._open, timeout=LINGER_SECONDS)
 
 
-async def _serve(spec: Spec, listener: socket.socket) -> None:
-    server = await asyncssh.listen(
+def serve(spec: Spec, listener: socket.socket, notice: Path) -> None:
+    asyncio.run(_serve(spec, listener, Sessions(spec, notice)))
+
+
+async def _serve(spec: Spec, listener: socket.socket, sessions: Sessions) -> None:
+    asked_to_end = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asked_to_end.set)
+    await asyncssh.listen(
         sock=listener,
         config=None,
         server_factory=partial(Access, spec.login, _usable_keys(spec.public_keys)),
         server_host_keys=[asyncssh.import_private_key(spec.host_key)],
-        process_factory=partial(run_session, spec),
+        process_factory=sessions.run,
         sftp_factory=Files,
         allow_scp=True,
         encoding=None,
@@ -68,7 +100,11 @@ async def _serve(spec: Spec, listener: socket.socket) -> None:
         keepalive_interval=60,
         keepalive_count_max=10,
     )
-    await server.wait_closed()
+    await asked_to_end.wait()
+    await sessions.linger()
+    # The supervisor replaces a server that a signal ended, and takes any other end for a fault.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _usable_keys(lines: list[str]) -> frozenset[bytes]:

@@ -8,6 +8,7 @@ from pathlib import Path
 LOG_LIMIT_BYTES = 64 * 1024
 SPEC = "spec.json"
 LOG = "log"
+NOTICE = "notice"  # exists from the warning that the machine is about to end until its next start
 SCRIPT_STATUS = "script-status"  # missing before the first start; then RUNNING, INTERRUPTED or an exit code
 RUNNING = "running"
 INTERRUPTED = "interrupted"

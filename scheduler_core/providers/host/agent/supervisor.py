@@ -11,7 +11,7 @@ import time
 import traceback
 from pathlib import Path
 
-from .state import INTERRUPTED, LOG, RUNNING, SCRIPT_STATUS, Spec, tail, write_whole
+from .state import INTERRUPTED, LOG, NOTICE, RUNNING, SCRIPT_STATUS, Spec, tail, write_whole
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -19,10 +19,11 @@ PR_SET_CHILD_SUBREAPER = 36
 def supervise(folder: Path) -> int:
     """Returns only when the ssh server cannot run."""
     spec = Spec.load(folder)
+    (folder / NOTICE).unlink(missing_ok=True)
     _start_afresh(Path(spec.home))
     listener = socket.create_server((spec.address, spec.port), family=address_family(spec.address), backlog=128)
     script = _start_script(folder, spec)
-    server_pid = _fork_server(spec, listener)
+    server_pid = _fork_server(folder, spec, listener)
     while True:
         pid, status = os.wait()
         code = os.waitstatus_to_exitcode(status)
@@ -34,7 +35,7 @@ def supervise(folder: Path) -> int:
             if code >= 0:
                 return 1
             time.sleep(1)  # killed, by a user or for want of memory: that must not lock everyone out
-            server_pid = _fork_server(spec, listener)
+            server_pid = _fork_server(folder, spec, listener)
 
 
 def address_family(address: str) -> socket.AddressFamily:
@@ -94,14 +95,14 @@ def _start_script(folder: Path, spec: Spec) -> subprocess.Popen[bytes] | None:
             return None
 
 
-def _fork_server(spec: Spec, listener: socket.socket) -> int:
+def _fork_server(folder: Path, spec: Spec, listener: socket.socket) -> int:
     if pid := os.fork():
         return pid
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         from .server import serve  # only this process pays for loading asyncssh
 
-        serve(spec, listener)
+        serve(spec, listener, folder / NOTICE)
     except Exception:
         traceback.print_exc()
     finally:

@@ -60,6 +60,16 @@ def test_it_sees_only_its_cards_and_its_processes_are_counted_as_its_own(plain, 
     assert [(work.id, work.cards) for work in plain.provider.read().nodes[0].workloads] == [(machine.order.id, (1,))]
 
 
+def test_it_starts_again_on_other_cards_and_names_those(plain, program):
+    program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", bus=2))))
+    first, second = plain.provider.read().nodes[0].gpus
+    machine = plain.launch(cards=(first,))
+    machine.run("echo $CUDA_VISIBLE_DEVICES > before")
+    reach(plain.provider.stop, machine.order, "stopped")
+    again = plain.launch(replace(machine.order, cards=(second,)))
+    assert again.run("cat before; echo $CUDA_VISIBLE_DEVICES") == "GPU-a\nGPU-b\n"
+
+
 def test_a_machine_without_cards_sees_none(plain):
     assert plain.launch().run('echo "${CUDA_VISIBLE_DEVICES-all}${ROCR_VISIBLE_DEVICES-all}"') == "\n"
 
