@@ -8,6 +8,7 @@ import environ
 import platformdirs
 
 from dashboard import data_folder
+from dashboard.notifications.mail_settings import mail_server
 
 # Lets annotations such as ModelAdmin[Machine] run.
 django_stubs_ext.monkeypatch()
@@ -137,7 +138,12 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-EMAIL_HOST = ""
+_mail = mail_server(env.str("EMAIL_URL", ""), env.str("EMAIL_FROM", ""))
+EMAIL_HOST, EMAIL_PORT = _mail.host, _mail.port
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail.user, _mail.password
+EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.use_tls, _mail.use_ssl
+DEFAULT_FROM_EMAIL = _mail.sender
+EMAIL_TIMEOUT = 15  # seconds for each answer of the mail server
 
 TIME_ZONE = "UTC"
 USE_I18N = False

@@ -13,6 +13,7 @@ urlpatterns = [
     path("compose/", include("dashboard.composer.urls")),
     path("machines/", include("dashboard.machines.urls")),
     path("sources/", include("dashboard.inventory.urls")),
+    path("notifications/", include("dashboard.notifications.urls")),
     path("accounts/", include("dashboard.accounts.urls")),
     path("admin/login/", admin_login),
     path("admin/", admin.site.urls),

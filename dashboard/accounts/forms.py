@@ -55,6 +55,12 @@ class SshKeyForm(forms.Form):
         return SshKey(user=self.user, public_key=key, name=comment[:NAME_LENGTH] or key.split()[0])
 
 
+class EmailForm(forms.Form):
+    email = forms.EmailField(
+        label="E-mail address", required=False, max_length=254, help_text="Leave it empty to get no e-mail."
+    )
+
+
 class TokenForm(forms.Form):
     name = forms.CharField(
         label="Token name", max_length=NAME_LENGTH, help_text="What will use it, so you know which one to revoke."

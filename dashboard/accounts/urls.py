@@ -11,6 +11,7 @@ urlpatterns = [
     path("link/<secret>", views.follow_link, name="link"),
     path("profile/", views.profile, name="profile"),
     path("profile/password/", views.set_password, name="set_password"),
+    path("profile/email/", views.set_email, name="set_email"),
     path("profile/keys/", views.add_key, name="add_key"),
     path("profile/keys/<int:key_id>/remove/", views.remove_key, name="remove_key"),
     path("profile/tokens/", views.add_token, name="add_token"),

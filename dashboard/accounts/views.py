@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView, redirect_to_login
@@ -16,7 +17,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from dashboard.accounts import sign_in_links
 from dashboard.accounts.access import UserRequest, require_admin
-from dashboard.accounts.forms import SignInForm, SshKeyForm, TokenForm, password_form
+from dashboard.accounts.forms import EmailForm, SignInForm, SshKeyForm, TokenForm, password_form
 from dashboard.accounts.models import User
 from dashboard.accounts.tokens import make_token
 
@@ -67,6 +68,8 @@ def _profile_page(request: UserRequest, **shown: Any) -> HttpResponse:
     user = request.user
     context = {
         "password_form": password_form(user, _asks_for_old_password(request)),
+        "email_form": EmailForm(initial={"email": user.email}),
+        "sends_mail": bool(settings.EMAIL_HOST),
         "key_form": SshKeyForm(user),
         "token_form": TokenForm(),
         "keys": user.ssh_keys.order_by("pk"),
@@ -104,6 +107,16 @@ def set_password(request: UserRequest) -> HttpResponse:
     request.session.pop(CAME_BY_LINK, None)
     request.user.sign_in_links.all().delete()
     return _done(request, "Password saved. Your other browsers are signed out.")
+
+
+@_profile_action
+def set_email(request: UserRequest) -> HttpResponse:
+    form = EmailForm(request.POST)
+    if not form.is_valid():
+        return _profile_page(request, email_form=form)
+    request.user.email = form.cleaned_data["email"]
+    request.user.save(update_fields=["email"])
+    return _done(request, "Address saved." if request.user.email else "Address removed. You get no e-mail.")
 
 
 @_profile_action

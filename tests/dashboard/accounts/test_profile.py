@@ -85,3 +85,23 @@ def test_only_a_post_by_their_owner_removes_keys_and_tokens(client_as, member, v
         for path in paths:
             send(path)
         assert (member.ssh_keys.count(), member.api_tokens.count()) == (left, left)
+
+
+def test_an_address_is_saved_kept_through_a_mistake_and_cleared(client_as, member):
+    def save(typed):
+        reply = client_as(member).post(f"{PROFILE}email/", {"email": typed})
+        member.refresh_from_db()
+        return reply
+
+    save(" member@example.org ")
+    assert member.email == "member@example.org"
+    assert "Enter a valid email address" in save("member@example.org\nBcc: ci@example.org").text
+    assert member.email == "member@example.org"
+    save("")
+    assert member.email == ""
+
+
+def test_the_profile_says_whether_mail_is_set_up(client_as, member, settings):
+    assert "No mail server is set up" in client_as(member).get(PROFILE).text
+    settings.EMAIL_HOST = "127.0.0.1"
+    assert "A mail server is set up" in client_as(member).get(PROFILE).text
