@@ -8,57 +8,89 @@ import numpy as np
 
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.match import Match, Room
-from scheduler_core.placement.ranking import Figures
-from scheduler_core.placement.units import CARD, CPU, GIB, Ints, in_units
+from scheduler_core.placement.ranking import Figures, Tier
+from scheduler_core.placement.units import CARD, CPU, GIB, Floats, Ints, in_units
+
+_MOST_HOMES_TRIED = 20
 
 
 def place(decision: Decision, count: int) -> list[Match] | None:
     """All of them, or None. Demand is read once, as it stood before the batch."""
-    rows = decision.rows
     if count > 1 and decision.must_share_a_node:
-        rows = decision.best(rows[decision.seats(rows, count) >= count], 1)
-    else:
-        # Taking a node changes no other node's score, so no node past the first `count` is ever reached.
-        rows = decision.best(rows, count)
+        return _together(decision, count)
+    # Taking a node changes no other node's score, so no node past the first `count` is ever reached.
+    return _on(decision, decision.best(decision.rows, count), count)
+
+
+def _on(decision: Decision, rows: Ints, count: int) -> list[Match] | None:
     if count == 1 or not len(rows):
         return decision.matches(rows) or None
     seats = decision.seats(rows, count)
-    return _Batch(decision, rows).fill(seats.tolist(), count) if seats.sum() >= count else None
+    return _Batch(decision, rows, seats, count).fill(count) if seats.sum() >= count else None
+
+
+def _together(decision: Decision, count: int) -> list[Match] | None:
+    """On one node. If no own node has room for all, on the one of the best few where the fewest are evicted."""
+    rows = decision.rows[decision.seats(decision.rows, count) >= count]
+    if not decision.eviction:
+        return _on(decision, decision.best(rows, 1), count)
+    roomy = decision.seats(rows, count, evicting=False) >= count
+    first = decision.best(rows[roomy], 1)
+    if roomy.all() or (len(first) and decision.ranking.tiers(first)[0] < Tier.EVICTING):
+        return _on(decision, first, count)
+    homes = decision.best(rows[~roomy], _MOST_HOMES_TRIED)
+    plans = filter(None, (_on(decision, home, count) for home in homes.reshape(-1, 1)))
+    return min(plans, key=lambda plan: (plan[0].source.simulated, sum(len(it.evicts) for it in plan)), default=None)
 
 
 class _Batch:
-    def __init__(self, decision: Decision, rows: Ints) -> None:
-        self._judge, ranking = decision.judge, decision.ranking
-        self._nodes = decision.matches(rows)
-        self._rooms: dict[int, Room] = {}
+    def __init__(self, decision: Decision, rows: Ints, seats: Floats, count: int) -> None:
+        self._judge, ranking, eviction = decision.judge, decision.ranking, decision.eviction
+        self._seats = seats.tolist()
+        self._next = decision.matches(rows)  # on each node, its next machine
+        self._free_seats = decision.seats(rows, count, evicting=False).tolist() if eviction else list(self._seats)
+        self._yards = {
+            at: eviction.yard(row)
+            for at, row in enumerate(rows.tolist())
+            if eviction and self._free_seats[at] < self._seats[at]
+        }
         prices = ranking.price_keys(rows) if self._judge.policy == "cheapest" else np.zeros(len(rows))
-        columns: list[Any] = [ranking.tiers(rows), ranking.group_keys(rows), prices, ranking.scores(rows)]
-        columns += [ranking.places(rows), ranking.ids(rows), np.arange(len(rows))]
+        columns: list[Any] = [ranking.tiers(rows), ranking.eviction_keys(rows), ranking.group_keys(rows), prices]
+        columns += [ranking.scores(rows), ranking.places(rows), ranking.ids(rows), np.arange(len(rows))]
         self._heap = list(zip(*(column.tolist() for column in columns), strict=True))  # in order, so already a heap
 
-    def fill(self, seats: list[float], count: int) -> list[Match]:
+    def fill(self, count: int) -> list[Match]:
         placements = []
-        for _ in range(count):
-            tier, _, price, score, *tie_breaks, at = heapq.heappop(self._heap)
-            placements.append(self._take(at))
-            seats[at] -= 1
-            if seats[at] > 0:
-                node, room = self._nodes[at], self._rooms[at]
-                score = score if node.entry.node.kind == "offer" else self._score(node, room)
-                group_key = room.members * self._judge.member_weight
-                heapq.heappush(self._heap, (tier, group_key, price, score, *tie_breaks, at))
+        for left in reversed(range(count)):
+            tier, _, _, price, score, *tie_breaks, at = heapq.heappop(self._heap)
+            placement = self._next[at]
+            placement.rank, placement.follows_real = 0, False
+            placements.append(placement)
+            self._seats[at] -= 1
+            self._free_seats[at] -= 1
+            if left and self._seats[at] > 0:
+                following = self._next[at] = self._after(at, placement)
+                score = score if following.entry.node.kind == "offer" else self._score(following, following.room)
+                cost = following.clearing.cost if following.clearing else 0
+                tier = Tier.EVICTING + following.source.simulated if following.clearing else tier
+                group_key = following.room.members * self._judge.member_weight
+                heapq.heappush(self._heap, (tier, cost, group_key, price, score, *tie_breaks, at))
         return placements
 
-    def _take(self, at: int) -> Match:
-        node = self._nodes[at]
-        placement = Match(node.entry, node.source, node.usd_per_hour, self._judge)
-        room = placement.room = self._rooms.get(at) or node.room
-        placement.held = node.held
-        if node.entry.node.kind == "offer":
-            self._rooms[at] = replace(room, members=room.members + 1)
+    def _after(self, at: int, last: Match) -> Match:
+        """The machine that would follow this one on its node."""
+        following, room = Match(last.entry, last.source, last.usd_per_hour, self._judge), last.room
+        following.held = last.held
+        if yard := self._yards.get(at):
+            yard.take(last.cards, last.evicts)
+        if yard and self._free_seats[at] <= 0:
+            following.clearing = yard.clearing()
+            following.suppose(following.clearing.free, room.members + 1)
+        elif last.entry.node.kind == "offer":
+            following.room = replace(room, members=room.members + 1)
         else:
-            self._rooms[at] = room.after(node.held, placement.cards, self._judge.need.cards.share)
-        return placement
+            following.room = room.after(last.held, last.cards, self._judge.need.cards.share)
+        return following
 
     def _score(self, match: Match, room: Room) -> float:
         node, held = match.entry.node, match.held

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from scheduler_core.model.gpu_names import gpu_memory_gib, gpu_vendor, model_matches
 from scheduler_core.model.node import Gpu
-from scheduler_core.placement.stock import Slots
+from scheduler_core.placement.stock import Slots, Stock, usable_rooms
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import CARD, Floats, Mask
 
@@ -51,6 +53,7 @@ class CardNeed:
     filter: CardFilter = CardFilter()
     count: int = 0
     share: int = CARD
+    only: tuple[int, ...] = ()  # the very cards, when they are chosen
 
     @property
     def total(self) -> int:
@@ -58,6 +61,18 @@ class CardNeed:
 
     def of_any_kind(self) -> "CardNeed":
         return replace(self, filter=CardFilter())
+
+    def allows(self, index: int) -> bool:
+        return not self.only or index in self.only
+
+    def seats_on_chosen(self, stock: Stock, *, emptied: bool = False) -> int:
+        """How many such machines the chosen cards take together."""
+        if len(set(self.only)) != self.count or not all(0 <= index < len(stock.gpus) for index in self.only):
+            return 0
+        rooms = usable_rooms(stock.gpus, (CARD,) * len(stock.gpus) if emptied else stock.rooms)
+        if not all(self.takes(stock.gpus[index], rooms[index]) for index in self.only):
+            return 0
+        return 1 if self.filter.idle else min(rooms[index] for index in self.only) // self.share
 
     def takes(self, gpu: Gpu, usable_room: int) -> bool:
         return usable_room >= (CARD if self.filter.idle else self.share) and self.filter.accepts(gpu)
@@ -80,5 +95,8 @@ class CardNeed:
     def seats(self, table: Table) -> Floats:
         """How many such machines each node's cards can take."""
         slots = table.fleet.slots
+        if self.only:
+            stocks = [slots.stocks.values[code] for code in table.codes("stock").tolist()]
+            return np.array([self.seats_on_chosen(stock, emptied=table.emptied) for stock in stocks], float)
         per_card = 1 if self.filter.idle else slots.usable // self.share
         return table.spread("stock", slots.sum_by_stock(slots.count * self.slots(table) * per_card) // self.count)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from ipaddress import IPv4Address, IPv6Address, ip_address
-from math import nan
+from math import inf, nan
 
+from scheduler_core.placement.ledger import end_of
 from scheduler_core.placement.stock import Stock, usable_rooms
 from scheduler_core.placement.units import CARD, CPU, GIB
-from scheduler_core.placement.usage import Entry, Usage
+from scheduler_core.placement.usage import Entry, Usage, is_machine, labels_of
 
 ADDRESS_COLUMNS = ("ip_version", "ip_0", "ip_1", "ip_2", "ip_3")
 
@@ -26,6 +27,13 @@ def _address(text: str | None) -> IPv4Address | IPv6Address | None:
 
 def _scaled(amount: float | None, unit: int) -> float:
     return nan if amount is None else round(amount * unit)
+
+
+def _left_machines(entry: Entry, usage: Usage) -> float:
+    tenancy = entry.node.tenancy
+    if not tenancy or tenancy.max_machines is None:
+        return nan
+    return max(tenancy.max_machines - sum(map(is_machine, usage.workloads)), 0)
 
 
 # In placement's units, with NaN for a figure that the source does not report. "left" pays no heed to status.
@@ -50,6 +58,10 @@ _NUMBERS: dict[str, Callable[[Entry, Usage], float | None]] = {
     "left_memory": lambda _, usage: usage.left_memory,
     "left_disk": lambda _, usage: usage.left_disk,
     "left_gpus": lambda entry, usage: sum(usable_rooms(entry.node.gpus, usage.rooms)),
+    "left_machines": _left_machines,
+    "most_machines": lambda entry, _: entry.node.tenancy.max_machines if entry.node.tenancy else nan,
+    "claims": lambda entry, _: len(entry.claims),
+    "first_end": lambda entry, _: min(map(end_of, entry.claims)) if entry.claims else inf,
 }
 NUMBER_COLUMNS = {name: at for at, name in enumerate([*_NUMBERS, *ADDRESS_COLUMNS])}
 
@@ -63,10 +75,11 @@ CODED_COLUMNS: dict[str, Callable[[Entry, Usage], Hashable]] = {
     "cell": lambda entry, _: entry.node.cell or None,
     "instance_type": lambda entry, _: entry.node.instance_type or None,
     "grid": lambda entry, _: entry.node.grid,
-    "label_text": lambda entry, _: " ".join(map("=".join, entry.node.labels.items())),
+    "tenancy": lambda entry, _: entry.node.tenancy,
+    "label_text": lambda entry, _: " ".join(map("=".join, labels_of(entry.node).items())),
     "holders": lambda _, usage: " ".join({f"{work.owner} {work.name}": None for work in usage.workloads}),
     "stock": lambda entry, usage: Stock(
-        entry.source, entry.node.kind == "offer", usage.reach, entry.node.gpus, usage.rooms, usage.ours
+        entry.source, entry.node.kind == "offer", usage.reach, entry.node.gpus, usage.rooms, usage.ours, usage.kept
     ),
 }
 

@@ -9,7 +9,8 @@ from scheduler_core.model.regions import region_matches
 from scheduler_core.model.request import Request
 from scheduler_core.placement.compile_grid import grid_requirements
 from scheduler_core.placement.compile_hints import hint_requirements
-from scheduler_core.placement.compile_resources import resource_requirements
+from scheduler_core.placement.compile_resources import chosen_cards_requirement, resource_requirements
+from scheduler_core.placement.compile_tenancy import tenancy_requirements
 from scheduler_core.placement.conditions import IsNode, Not, OnSource, Test, Where, same_text
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.need import Need
@@ -26,6 +27,8 @@ def requirements_of(fleet: Fleet, request: Request, scope: Scope, need: Need) ->
         *_scope_requirements(fleet, request, scope),
         *_place_requirements(fleet, request),
         *grid_requirements(request.filters),
+        *tenancy_requirements(fleet, request, scope),
+        *([chosen_cards_requirement(need.cards, scope.node_id)] if scope.cards and scope.node_id is not None else []),
         *resource_requirements(fleet, request, need),
         *hint_requirements(fleet, request),
     ]
@@ -57,11 +60,11 @@ def _scope_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterato
         label = f"On {chosen.node.name if chosen else 'the chosen node'}"
         yield Requirement("node", label, IsNode([scope.node_id]), lambda _: "is not the chosen node", fixed=True)
     yield _ONLINE
-    if scope.without_sources:
+    if scope.without_sources or scope.only_sources is not None:
         yield Requirement(
             "launch.allowed",
             "On a source open to this launch",
-            OnSource(lambda source: source.name not in scope.without_sources),
+            OnSource(scope.is_open),
             lambda view: f"is on {view.source.name}, which is not open to this launch",
             fixed=True,
         )

@@ -15,7 +15,7 @@ from scheduler_core.placement.query_conditions import NODE_NAME_KEY, label_colum
 from scheduler_core.placement.requirement import Requirement
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import counted, listed
-from scheduler_core.placement.usage import NodeView
+from scheduler_core.placement.usage import NodeView, labels_of
 
 QUERY_PATH = "hints.queries"
 
@@ -34,7 +34,7 @@ class _LabelRule:
         return f"{self.key} {'is' if self.among else 'is not'} {listed(self.values)}"
 
     def problem(self, view: NodeView) -> str:
-        found = view.node.name if self.key == NODE_NAME_KEY else view.node.labels.get(self.key)
+        found = view.node.name if self.key == NODE_NAME_KEY else labels_of(view.node).get(self.key)
         if (found in self.values) == self.among:
             return ""
         if found is None:

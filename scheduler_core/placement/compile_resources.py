@@ -5,13 +5,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from scheduler_core.model.request import Request
 from scheduler_core.placement.cards import CardFilter, CardNeed
-from scheduler_core.placement.conditions import Between, OnSource, Test
+from scheduler_core.placement.conditions import Between, IsNode, OnSource, Test
+from scheduler_core.placement.dealing import share_of
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.need import PARTS, Need
 from scheduler_core.placement.requirement import Amount, Requirement
-from scheduler_core.placement.units import CARD, GIB, cpus_text, figure, gib_text, gpus_text, listed, price_text
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import (
+    CARD,
+    CPU,
+    GIB,
+    Mask,
+    cpus_text,
+    figure,
+    gib_text,
+    gpus_text,
+    listed,
+    price_text,
+)
 from scheduler_core.placement.usage import NodeView
 
 SHARING_PATH = "resources.gpus.share"
@@ -49,7 +64,9 @@ def resource_requirements(fleet: Fleet, request: Request, need: Need) -> Iterato
     if need.cards.count:
         yield _gpu_requirement(need.cards)
     for part, wanted in (("cpus", need.cpus), ("memory", need.memory_gib), ("disk", need.disk_gib)):
-        if wanted:
+        if wanted and part == "cpus" and request.scheduling.min_node_cpus:
+            yield from _overcommit_requirements(need, request.resources.cpus or wanted, wanted)
+        elif wanted:
             yield _room_requirement(need, part, wanted)
         elif any(need.on_source(part, source) for source in fleet.sources.values()):
             yield _default_requirement(need, part)
@@ -110,6 +127,47 @@ def _room_requirement(need: Need, part: str, wanted: float) -> Requirement:
     amount = _amount(part, wanted)
     label = f"{amount.text(wanted)}{amount.of} free"
     return Requirement(_WORDS[part][0], label, _has_room(need, part), amount=amount, about="room")
+
+
+def _overcommit_requirements(need: Need, size: float, held: float) -> Iterator[Requirement]:
+    amount = Amount(size, lambda table: table.number("total_cpus") / CPU, cpus_text)
+    yield Requirement("resources.cpus", f"Has {cpus_text(size)} in all", Between(amount.offered, size), amount=amount)
+    yield replace(_room_requirement(need, "cpus", held), path="resources.cpus.held", fixed=True)
+
+
+def chosen_cards_requirement(cards: CardNeed, node_id: int) -> Requirement:
+    def passes(table: Table) -> Mask:
+        mask = IsNode([node_id]).mask(table)
+        at = np.flatnonzero(mask)
+        mask[at] = cards.seats(table.part(at)) > 0
+        return mask
+
+    def problem(view: NodeView) -> str:
+        if len(set(cards.only)) != cards.count:
+            return f"needs {gpus_text(cards.total / CARD)}, which is not what {_numbered(cards.only)} would give"
+        return "; ".join(filter(None, (_card_obstacle(cards, view, index) for index in cards.only))) or (
+            f"needs {_numbered(cards.only)} of the chosen node"
+        )
+
+    return Requirement("cards", f"{_numbered(cards.only)} free", Test(passes), problem, about="room", fixed=True)
+
+
+def _numbered(indexes: tuple[int, ...]) -> str:
+    return f"GPU{'s' * (len(indexes) > 1)} {listed(list(map(str, indexes)), 'and')}"
+
+
+def _card_obstacle(cards: CardNeed, view: NodeView, index: int) -> str:
+    if not 0 <= index < len(view.cards):
+        return f"has no GPU {index}"
+    if (gpu := view.node.gpus[index]).condition != "ok":
+        return f"needs GPU {index}, which is {gpu.condition}"
+    if not cards.filter.accepts(gpu):
+        return f"needs GPU {index}, which is not of the kind asked for"
+    holders = [work for work in (*view.workloads, *view.earmarks) if index in work.cards]
+    if cards.takes(gpu, CARD - sum(map(share_of, holders))):
+        return ""
+    names = [work.name or work.owner or "other work" for work in holders if work.hold == "using"]
+    return f"needs GPU {index}, which is " + (f"in use by {listed(names, 'and')}" if names else "taken")
 
 
 def _default_requirement(need: Need, part: str) -> Requirement:

@@ -1,20 +1,25 @@
 """One request set against the fleet as it is now: what searching, launching and explaining all start from."""
 
+from collections.abc import Callable
 from functools import cached_property
 from math import isnan
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler_core.model.request import Request
 from scheduler_core.placement.compile import requirements_of
 from scheduler_core.placement.compile_hints import QUERY_PATH
+from scheduler_core.placement.eviction import Eviction
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.match import Match
-from scheduler_core.placement.need import PARTS, Need
+from scheduler_core.placement.need import Need
 from scheduler_core.placement.ordering import first_rows
 from scheduler_core.placement.ranking import Judge, Ranking
 from scheduler_core.placement.requirement import Requirement
 from scheduler_core.placement.scope import Scope
+from scheduler_core.placement.seats import room_seats, seats_while
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import Floats, Ints, Mask
 
@@ -25,9 +30,21 @@ class Decision:
     def __init__(self, fleet: Fleet, request: Request, scope: Scope) -> None:
         self.fleet, self.request, self.scope = fleet, request, scope
         self.table = Table(fleet)
-        self.need = Need.of(request)
+        self.need = Need.of(request, scope.cards)
         self.requirements = requirements_of(fleet, request, scope, self.need)
         self.masks = [requirement.condition.mask(self.table) for requirement in self.requirements]
+        self.eviction = Eviction.of(fleet, request, scope, self.need)
+        for at, requirement in enumerate(self.requirements):
+            if self.eviction and requirement.about == "room":
+                self.eviction.needed |= self.eviction.allowed & ~self.masks[at]
+                self.masks[at] = self.eviction.amend(self.masks[at], requirement.condition.mask, None)
+
+    def read(
+        self, requirement: Requirement, read: Callable[[Table], NDArray[Any]], rows: Ints | None = None
+    ) -> NDArray[Any]:
+        """A column as the requirement sees it: room counts what would give way, and nothing else does."""
+        values = read(Table(self.fleet, rows))
+        return self.eviction.amend(values, read, rows) if self.eviction and requirement.about == "room" else values
 
     @cached_property
     def survivors(self) -> list[Mask]:
@@ -48,12 +65,22 @@ class Decision:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.fleet, self.judge)
+        return Ranking(self.fleet, self.judge, self.eviction)
 
     def best(self, rows: Ints, limit: int) -> Ints:
         return first_rows(rows, self.ranking.keys(), limit) if limit > 0 and len(rows) else rows[:0]
 
     def matches(self, rows: Ints) -> list[Match]:
+        matches = self.plain_matches(rows)
+        if eviction := self.eviction:
+            for at in np.flatnonzero(eviction.needed[rows]).tolist():
+                match = matches[at]
+                match.clearing = eviction.clearing(int(rows[at]))
+                match.suppose(match.clearing.free, self.judge.members.get(match.node_id, 0))
+        return matches
+
+    def plain_matches(self, rows: Ints) -> list[Match]:
+        """With no room made for them."""
         entries = [self.fleet.entries[row] for row in rows.tolist()]
         priced = any(entry.node.usd_per_hour is not None for entry in entries)
         prices = self.need.prices(Table(self.fleet, rows)).tolist() if priced else [np.nan] * len(rows)
@@ -69,37 +96,23 @@ class Decision:
         judge = self.judge
         return judge.group is not None and judge.group.policy == "affinity" and not judge.members
 
-    def seats(self, rows: Ints, most: int) -> Floats:
+    def seats(self, rows: Ints, most: int, *, evicting: bool = True) -> Floats:
         """How many such machines, up to `most`, each of these matching nodes takes one after another."""
         table, group = Table(self.fleet, rows), self.judge.group
-        seats = np.full(len(rows), float(most))
-        for part in PARTS:
-            wanted = self.need.units(part, table)
-            seats = np.where(
-                wanted > 0, np.fmin(seats, np.floor(table.number(f"left_{part}") / np.maximum(wanted, 1))), seats
-            )
-        if self.need.cards.count:
-            seats = np.minimum(seats, self.need.cards.seats(table))
-        for requirement in self.requirements:
-            if requirement.path in (QUERY_PATH, "filters.mru", "filters.sru"):
-                self._stop_when_unmet(requirement, rows, seats)
+        conditions = {requirement.path: requirement.condition for requirement in self.requirements}
+
+        def by_room(table: Table) -> Floats:
+            seats = room_seats(table, self.need, most)
+            for path in conditions.keys() & {"filters.mru", "filters.sru"}:
+                seats = seats_while(conditions[path], table, self.need, seats)
+            return seats
+
+        seats = by_room(table)
+        if self.eviction:
+            seats = self.eviction.amend(seats, by_room, rows) if evicting else seats * ~self.eviction.needed[rows]
+        if QUERY_PATH in conditions:
+            seats = seats_while(conditions[QUERY_PATH], table, self.need, seats)
         seats[table.number("offer") > 0] = most
         if group and group.policy == "anti-affinity":
             seats = np.minimum(seats, (group.max_server_per_host or 1) - table.by_node(self.judge.members))
         return seats
-
-    def _stop_when_unmet(self, requirement: Requirement, rows: Ints, seats: Floats) -> None:
-        """Lower `seats` where the machines themselves would make a condition on free room false."""
-        placed = 1
-        while len(open_ := np.flatnonzero(seats > placed)):
-            table = Table(self.fleet, rows[open_])
-            supposed = {
-                "workloads": table.number("workloads") + placed,
-                "left_gpus": table.number("left_gpus") - placed * self.need.cards.total,
-            }
-            for part in PARTS:
-                held = placed * self.need.units(part, table)
-                supposed[f"left_{part}"] = table.number(f"left_{part}") - held
-                supposed[f"used_{part}"] = table.number(f"used_{part}") + held
-            seats[open_[~requirement.condition.mask(Table(self.fleet, table.rows, supposed))]] = placed
-            placed += 1

@@ -1,19 +1,25 @@
 """Why nodes do not fit, read from the same requirements that filtered them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import isnan
 
 import numpy as np
 
 from scheduler_core.model.request import Request
+from scheduler_core.placement.compile_hints import QUERY_PATH
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.ordering import first_rows
 from scheduler_core.placement.requirement import Amount, Requirement
 from scheduler_core.placement.scope import ANYWHERE, Scope
 from scheduler_core.placement.table import Table
-from scheduler_core.placement.units import CARD, Floats, Ints, counted, figure, listed
+from scheduler_core.placement.units import CARD, Floats, Ints, Mask, counted, figure, listed
 from scheduler_core.placement.usage import NodeView
+
+_KEPT = "; room is kept for a waiting machine"
+_EVICTED = ", even with spot machines gone"
+_MOST_KEPT_TRIED = 100  # nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +54,7 @@ def near_misses(
         return counts
 
     def shortfall(rows: Ints) -> Floats:
-        amounts = [requirement.amount for requirement in decision.requirements if requirement.amount]
-        return sum((_shortfall(amount, Table(fleet, rows)) for amount in amounts), np.zeros(len(rows)))
+        return sum((_shortfall(decision, it, rows) for it in decision.requirements), np.zeros(len(rows)))
 
     keys = [lasting, failures, shortfall, decision.ranking.places, decision.ranking.ids]
     rows = first_rows(np.flatnonzero(~decision.survivors[-1]), keys, limit)
@@ -64,6 +69,11 @@ def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
     step = next((at for at, left in enumerate(decision.survivors[1:]) if not left.any()), None)
     if step is None:
         return ""
+    text = _blocker(decision, step)
+    return text + _KEPT if _KEPT not in text and _only_kept_room_blocks(decision) else text
+
+
+def _blocker(decision: Decision, step: int) -> str:
     requirement, rows = decision.requirements[step], np.flatnonzero(decision.survivors[step])
     if requirement.amount:
         return _amount_verdict(decision, requirement, requirement.amount, step)
@@ -88,15 +98,49 @@ def dropped(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> dict[str
     return examples
 
 
-def _shortfall(amount: Amount, table: Table) -> Floats:
+def _shortfall(decision: Decision, requirement: Requirement, rows: Ints) -> Floats:
     """From 0, for enough, to 1."""
-    gap = (amount.offered(table) - amount.wanted) / amount.wanted
+    if not (amount := requirement.amount):
+        return np.zeros(len(rows))
+    gap: Floats = (decision.read(requirement, amount.offered, rows) - amount.wanted) / amount.wanted
     return np.minimum(np.fmax(gap if amount.ceiling else -gap, 0), 1)
 
 
+def _reads_room(requirement: Requirement) -> bool:
+    return requirement.about == "room" or requirement.path == QUERY_PATH
+
+
+def _pass_with_nothing_kept(decision: Decision, requirements: list[Requirement], rows: Ints) -> Mask:
+    """Which of these nodes would meet these requirements if they had no reservation or earmark."""
+    fleet, eviction = decision.fleet, decision.eviction
+
+    def nodes(evicting: bool) -> Table:
+        entries = []
+        for row in rows.tolist():
+            ledger = fleet.ledger(fleet.entries[row].id)
+            evicted = ledger.yielding_but(eviction.spared) if evicting and eviction and eviction.allowed[row] else []
+            entry = ledger.without(evicted)
+            entries.append(replace(entry, claims=tuple(claim for claim in entry.claims if claim.hold == "using")))
+        return Table(fleet.beside(entries))
+
+    tables = {evicting: nodes(evicting) for evicting in {it.about == "room" for it in requirements}}
+    passes = np.ones(len(rows), bool)
+    for requirement in requirements:
+        passes &= requirement.condition.mask(tables[requirement.about == "room"])
+    return passes
+
+
+def _only_kept_room_blocks(decision: Decision) -> bool:
+    rows = decision.fleet.rows(sorted(decision.fleet.keeping))
+    for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
+        rows = rows if _reads_room(requirement) else rows[mask[rows]]
+    on_room = list(filter(_reads_room, decision.requirements))
+    return bool(len(rows) and _pass_with_nothing_kept(decision, on_room, rows[:_MOST_KEPT_TRIED]).any())
+
+
 def _example(decision: Decision, requirement: Requirement, rows: Ints) -> str:
-    fleet, amount = decision.fleet, requirement.amount
-    closest = [lambda rows: _shortfall(amount, Table(fleet, rows))] if amount else []
+    fleet = decision.fleet
+    closest = [partial(_shortfall, decision, requirement)] if requirement.amount else []
     row = int(first_rows(rows, [*closest, lambda rows: fleet.number("id")[rows]], 1)[0])
     view = fleet.view_at(row)
     text = _reason(decision, requirement, row, view).text
@@ -105,7 +149,7 @@ def _example(decision: Decision, requirement: Requirement, rows: Ints) -> str:
 
 def _reasons(decision: Decision, row: int) -> list[Reason]:
     view, found, no_such_card = decision.fleet.view_at(row), [], False
-    node = Table(decision.fleet, np.array([row]))
+    rows = np.array([row])
     online = view.node.status == "up" and not view.source.stale
     for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
         if mask[row]:
@@ -114,7 +158,7 @@ def _reasons(decision: Decision, row: int) -> list[Reason]:
         if (
             requirement.alone
             and no_such_card
-            and (not view.cards or requirement.amount or requirement.alone.mask(node)[0])
+            and (not view.cards or requirement.amount or decision.read(requirement, requirement.alone.mask, rows)[0])
         ):
             continue
         no_such_card |= requirement.alone is not None
@@ -126,13 +170,17 @@ def _reasons(decision: Decision, row: int) -> list[Reason]:
 
 
 def _reason(decision: Decision, requirement: Requirement, row: int, view: NodeView) -> Reason:
-    node = Table(decision.fleet, np.array([row]))
+    node = Table(decision.fleet, rows := np.array([row]))
     emptied = node.if_empty()
     never = requirement.about != "state" and not requirement.condition.mask(emptied)[0]
     if amount := requirement.amount:
-        text = _amount_problem(amount, float(amount.offered(emptied if never else node)[0]), never)
+        offered = float((amount.offered(emptied) if never else decision.read(requirement, amount.offered, rows))[0])
+        text = _amount_problem(amount, offered, never)
+        text += _EVICTED if not never and offered > amount.offered(node)[0] else ""
     else:
         text = requirement.problem(view) if requirement.problem else ""
+    if not never and view.id in decision.fleet.keeping and _reads_room(requirement):
+        text += _KEPT if _pass_with_nothing_kept(decision, [requirement], rows)[0] else ""
     return Reason(requirement.path, text, never)
 
 
@@ -154,7 +202,7 @@ def _no_node(decision: Decision, step: int, *implied: str) -> str:
 
 
 def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount, step: int) -> str:
-    offered = amount.offered(decision.table)[decision.survivors[step]]
+    offered = decision.read(requirement, amount.offered)[decision.survivors[step]]
     offered = offered[~np.isnan(offered)]
     cards, gpus = decision.need.cards, requirement.path == "resources.gpus"
     nodes = _no_node(decision, step, "resources.gpu_models" if gpus and cards.share == CARD else "")
@@ -170,4 +218,5 @@ def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount
     if not offered.any():
         return f"{nodes} has {wanted}"
     most = amount.text(offered.max()) if amount.of else figure(offered.max())
-    return f"{nodes} has {wanted}; the most on one {unit} is {most}"
+    evicted = offered.max() > np.nanmax(amount.offered(decision.table)[decision.survivors[step]])
+    return f"{nodes} has {wanted}; the most on one {unit} is {most}{_EVICTED if evicted else ''}"

@@ -1,22 +1,29 @@
 """Every node in memory as columns, patched in place as nodes change."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 
-from scheduler_core.model.node import ServerGroup
+from scheduler_core.model.node import ServerGroup, Workload
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.coded import Coded
 from scheduler_core.placement.columns import CODED_COLUMNS, NUMBER_COLUMNS, numbers_of
 from scheduler_core.placement.demand import Demand
+from scheduler_core.placement.ledger import Ledger, gives_way
 from scheduler_core.placement.stock import Slots
 from scheduler_core.placement.units import Floats, Ints
-from scheduler_core.placement.usage import Entry, NodeView, usage_of, view_of, workloads_of
+from scheduler_core.placement.usage import Entry, NodeView, labels_of, usage_of, view_of, workloads_of
 
 _CHUNK = 2000
 _LABEL_COLUMNS = 32  # keys past these get their column when first asked about
+
+
+def membership(group: ServerGroup) -> Callable[[Workload], bool]:
+    listed, group_id = {member.lower() for member in group.members}, group.id.lower()
+    return lambda work: work.group.lower() == group_id or work.id.lower() in listed
 
 
 class _NodesByKey:
@@ -60,6 +67,12 @@ class Fleet:
         self._no_label = Coded()
         self._rows: dict[int, int] = {}
         self._by_workload, self._by_group = _NodesByKey(), _NodesByKey()
+        self.yielding: set[int] = set()  # the nodes with a claim that gives way to a standard machine
+        self.keeping: set[int] = set()  # those with a reservation or an earmark
+        self._ledgers: dict[int, Ledger] = {}
+        self._vacated: Fleet | None = None
+        self._vacated_behind: set[int] = set()  # the nodes that have changed since it was last read
+        self._undo: list[dict[int, Entry | None]] = []  # for each open `supposing`, the entries as they were
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -86,6 +99,8 @@ class Fleet:
         gone = {self._rows.pop(node_id) for node_id in ids if node_id in self._rows}
         for row in gone:
             self._forget(self.entries[row])
+            if self._undo:
+                self._undo[-1].setdefault(self.entries[row].id, self.entries[row])
         size = len(self) - len(gone)
         holes = [row for row in gone if row < size]
         movers = [row for row in range(size, len(self)) if row not in gone]
@@ -97,6 +112,42 @@ class Fleet:
         for column in self._all_coded():
             column.codes[holes] = column.codes[movers]
         self._tidy()
+
+    @contextmanager
+    def supposing(self) -> Iterator[None]:
+        """Whatever is put or removed inside is undone on the way out."""
+        before: dict[int, Entry | None] = {}
+        self._undo.append(before)
+        try:
+            yield
+        finally:
+            try:
+                self.remove([node_id for node_id, entry in before.items() if not entry])
+                self.put([entry for entry in before.values() if entry])
+            finally:
+                self._undo.pop()
+
+    def ledger(self, node_id: int) -> Ledger:
+        if not (ledger := self._ledgers.get(node_id)):
+            ledger = self._ledgers[node_id] = Ledger(self.entries[self._rows[node_id]])
+        return ledger
+
+    def beside(self, entries: Iterable[Entry]) -> "Fleet":
+        """Another fleet on the same sources, for nodes as they might be."""
+        fleet = Fleet()
+        fleet.sources = self.sources
+        fleet.put(entries)
+        return fleet
+
+    def vacated(self) -> "Fleet":
+        """The nodes in `yielding`, as they would be once everything had given way."""
+        vacated = self._vacated = Fleet() if self._vacated is None else self._vacated
+        vacated.sources = self.sources
+        if behind := self._vacated_behind:
+            vacated.remove(behind - self.yielding)
+            vacated.put(ledger.without(ledger.yielding) for ledger in map(self.ledger, behind & self.yielding))
+            behind.clear()
+        return vacated
 
     def entry(self, node_id: int) -> Entry | None:
         row = self._rows.get(node_id)
@@ -130,7 +181,7 @@ class Fleet:
             if len(self._labels) >= 2 * _LABEL_COLUMNS:
                 self._labels.popitem()
             column = self._labels[key] = Coded(self._numbers.shape[1])
-            column.write(np.arange(len(self)), (entry.node.labels.get(key) for entry in self.entries))
+            column.write(np.arange(len(self)), (labels_of(entry.node).get(key) for entry in self.entries))
         return self._labels[key]
 
     def hosts_of(self, workload_id: str) -> set[int]:
@@ -138,13 +189,10 @@ class Fleet:
 
     def members_by_node(self, group: ServerGroup) -> dict[int, int]:
         """How many of the group's members each node holds, for the nodes that hold any."""
-        listed, group_id = {member.lower() for member in group.members}, group.id.lower()
+        is_member = membership(group)
         return {
-            node_id: sum(
-                work.group.lower() == group_id or work.id.lower() in listed
-                for work in workloads_of(self.entries[self._rows[node_id]])
-            )
-            for node_id in self._by_group.get(group.id).union(*map(self._by_workload.get, listed))
+            node_id: sum(map(is_member, workloads_of(self.entries[self._rows[node_id]])))
+            for node_id in self._by_group.get(group.id).union(*map(self._by_workload.get, group.members))
         }
 
     def _all_coded(self) -> list[Coded]:
@@ -154,6 +202,8 @@ class Fleet:
         usages = list(map(usage_of, entries))
         numbers = np.array(numbers_of(entries, usages), float)
         for entry in entries:
+            if self._undo:
+                self._undo[-1].setdefault(entry.id, self.entry(entry.id))
             row = self._rows.setdefault(entry.id, len(self.entries))
             if row < len(self.entries):
                 self._remember(entry, replaced=self.entries[row])
@@ -167,7 +217,7 @@ class Fleet:
         for name, read in CODED_COLUMNS.items():
             self.coded[name].write(rows, map(read, entries, usages))
         for key, column in self._labels.items():
-            column.write(rows, [entry.node.labels.get(key) for entry in entries])
+            column.write(rows, [labels_of(entry.node).get(key) for entry in entries])
 
     def _grow(self) -> None:
         if len(self) > (capacity := self._numbers.shape[1]):
@@ -178,7 +228,7 @@ class Fleet:
 
     def _remember(self, entry: Entry, replaced: Entry | None = None) -> None:
         # Labels are counted before the old ones are forgotten, so that a key that stays keeps its column.
-        for key in entry.node.labels:
+        for key in labels_of(entry.node):
             if key not in self.label_keys and len(self._labels) < _LABEL_COLUMNS:
                 self._labels[key] = Coded(self._numbers.shape[1])
             self.label_keys[key] += 1
@@ -188,9 +238,15 @@ class Fleet:
             self._by_workload.add(work.id, entry.id)
             if work.group:
                 self._by_group.add(work.group, entry.id)
+        for claim in entry.claims if entry.node.kind == "host" else ():
+            if claim.hold != "using":
+                self.keeping.add(entry.id)
+            if gives_way(claim):
+                self.yielding.add(entry.id)
+                self._vacated_behind.add(entry.id)
 
     def _forget(self, entry: Entry) -> None:
-        for key in entry.node.labels:
+        for key in labels_of(entry.node):
             self.label_keys[key] -= 1
             if not self.label_keys[key]:
                 del self.label_keys[key]
@@ -199,6 +255,11 @@ class Fleet:
             self._by_workload.discard(work.id, entry.id)
             if work.group:
                 self._by_group.discard(work.group, entry.id)
+        self._ledgers.pop(entry.id, None)
+        self.keeping.discard(entry.id)
+        if entry.id in self.yielding:
+            self.yielding.remove(entry.id)
+            self._vacated_behind.add(entry.id)
 
     def _tidy(self) -> None:
         size = len(self)

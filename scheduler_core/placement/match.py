@@ -8,7 +8,9 @@ from functools import cached_property
 
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.source import SourceInfo
-from scheduler_core.placement.ranking import Judge, Tier
+from scheduler_core.placement.eviction import Clearing
+from scheduler_core.placement.ledger import Free
+from scheduler_core.placement.ranking import Judge, Tier, left_of
 from scheduler_core.placement.stock import usable_rooms
 from scheduler_core.placement.units import (
     CARD,
@@ -51,10 +53,25 @@ class Match:
     judge: Judge = field(repr=False, compare=False)
     rank: int = 0  # from 0
     follows_real: bool = False  # the first match is on real hardware
+    clearing: Clearing | None = field(default=None, repr=False)  # None when it fits in what is free now
 
     @property
     def node_id(self) -> int:
         return self.entry.id
+
+    @property
+    def evicts(self) -> tuple[str, ...]:
+        """The claims to give notice to, newest first."""
+        return tuple(victim.id for victim in self.clearing.victims) if self.clearing else ()
+
+    @property
+    def awaits(self) -> tuple[str, ...]:
+        """The claims that must be gone before the machine starts."""
+        return self.clearing.awaits if self.clearing else ()
+
+    def suppose(self, free: Free, members: int) -> None:
+        """Place the machine in this room, not in what the node has now."""
+        self.room = Room(*left_of(free, self.entry.node.gpus), members)
 
     @cached_property
     def view(self) -> NodeView:
@@ -94,7 +111,17 @@ class Match:
     @cached_property
     def why(self) -> str:
         fit = "A listed offer, with unknown stock." if self.entry.node.kind == "offer" else self._fit()
-        return " ".join(filter(None, [self._group(), self._policy(), fit, self._tier()]))
+        return " ".join(filter(None, [self._eviction(), self._group(), self._policy(), fit, self._tier()]))
+
+    def _eviction(self) -> str:
+        if not self.clearing:
+            return ""
+        if victims := self.clearing.victims:
+            names = listed([victim.name or victim.id for victim in victims], "and")
+            return f"Evicts the spot machine{'s' * (len(victims) > 1)} {names}."
+        if self.awaits:
+            return f"Waits for {counted(len(self.awaits), 'machine')} already given notice."
+        return "Takes room that was kept for a waiting spot machine."
 
     def _group(self) -> str:
         group = self.judge.group
@@ -141,7 +168,7 @@ class Match:
             return f" The {gpu_label(gpu)} is in demand, which counts against it."
         if any(after.cards):
             return " It strands no GPU."
-        return "" if self.cards else " No idle GPU here needs that room."
+        return "" if self.cards or not self.judge.fleet_has_gpus else " No idle GPU here needs that room."
 
     def _tier(self) -> str:
         tier = self.judge.tier(self.source)

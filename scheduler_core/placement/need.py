@@ -1,6 +1,6 @@
 """What one machine would hold on a node, and what it would cost there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,15 @@ _PRICE_DECIMALS = 6
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    cpus: float | None  # None takes the source's default
+    cpus: (
+        float | None
+    )  # that it holds, which on an overcommitted node is fewer than it has. None takes the source's default
     memory_gib: float | None
     disk_gib: float
     cards: CardNeed
 
     @classmethod
-    def of(cls, request: Request) -> "Need":
+    def of(cls, request: Request, only_cards: tuple[int, ...] = ()) -> "Need":
         resources, filters = request.resources, request.filters
         accepted = CardFilter(
             models=tuple(resources.gpu_models or ()),
@@ -37,7 +39,9 @@ class Need:
         )
         gpus = in_units(resources.gpus, CARD)
         cards = CardNeed(accepted, 1, gpus) if 0 < gpus < CARD else CardNeed(accepted, -(-gpus // CARD))
-        return cls(resources.cpus or None, resources.memory_gib or None, resources.disk_gib or 0, cards)
+        cpus = request.scheduling.min_node_cpus or resources.cpus or None
+        cards = replace(cards, only=only_cards) if only_cards else cards
+        return cls(cpus, resources.memory_gib or None, resources.disk_gib or 0, cards)
 
     def on_source(self, part: str, source: SourceInfo) -> float:
         """The CPUs, or GiB of memory or disk, held on a node of this source."""

@@ -1,6 +1,7 @@
-"""The order of the nodes that fit: by tier, then by soft server group, then by the policy."""
+"""The order of the nodes that fit: by tier, then by evictions, then by soft server group, then by the policy."""
 
 from enum import IntEnum
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.model.request import Request
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.compile_hints import group_of
-from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.eviction import Clearing, Eviction
+from scheduler_core.placement.fleet import Fleet, membership
 from scheduler_core.placement.headroom import Headroom
+from scheduler_core.placement.ledger import Free
 from scheduler_core.placement.need import Need
 from scheduler_core.placement.ordering import Key
 from scheduler_core.placement.scope import PAID_RULE, Scope, launch_rules
+from scheduler_core.placement.stock import usable_rooms
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import CARD, Floats, Ints
 
@@ -22,6 +26,7 @@ _PIECE = 12_000  # rows
 
 class Tier(IntEnum):
     OWN = 10
+    EVICTING = 20
     PAID = 30
     SEARCH_ONLY = 40
 
@@ -38,6 +43,13 @@ class Figures(NamedTuple):
     totals: tuple[Any, ...]  # of CPUs, memory and GPUs; only spreading reads them
 
 
+def left_of(free: Free, gpus: tuple[Gpu, ...]) -> tuple[float, float, tuple[int, ...]]:
+    """The CPUs, memory and room on each card, as a policy reads them."""
+    cpus, memory, *_ = free.sums
+    rooms = free.rooms if min(free.rooms, default=0) >= 0 else tuple(max(room, 0) for room in free.rooms)
+    return max(cpus, 0), nan if memory == inf else max(memory, 0), usable_rooms(gpus, rooms)
+
+
 class Judge:
     """A request's policy. It holds nothing of the fleet, so it may be asked after the fleet has changed."""
 
@@ -47,6 +59,8 @@ class Judge:
         self.headroom = Headroom(Table(fleet), need.cards)
         self.group = group_of(fleet, request)
         self.members = fleet.members_by_node(self.group) if self.group else {}
+        self.is_member = membership(self.group) if self.group else lambda _: False
+        self.fleet_has_gpus = bool(fleet.number("total_gpus").any())
         # What each member already on a node adds to its sort key.
         self.member_weight = (
             {"soft-affinity": -1, "soft-anti-affinity": 1}.get(self.group.policy, 0) if self.group else 0
@@ -99,7 +113,7 @@ class Judge:
         for index, card in enumerate(zip(gpus, usable, strict=True)):
             if card != last:
                 last, cost = card, self._card_cost(*card, idle, empty) if need.takes(*card) else None
-            if cost is not None:
+            if cost is not None and need.allows(index):
                 costs.append((cost, index))
         costs.sort()
         return tuple(sorted(index for _, index in costs[: need.count])), costs[0][0] if costs else 0
@@ -113,17 +127,38 @@ class Judge:
 class Ranking:
     """A judge's sort keys over the rows of a fleet as it is now."""
 
-    def __init__(self, fleet: Fleet, judge: Judge) -> None:
-        self._fleet, self._judge = fleet, judge
+    def __init__(self, fleet: Fleet, judge: Judge, eviction: Eviction | None = None) -> None:
+        self._fleet, self._judge, self._eviction = fleet, judge, eviction
         self._card_costs = judge.headroom.card_costs(Table(fleet)) if judge.keeps_headroom else None
         self._source_order = {name: at for at, name in enumerate(fleet.sources)}
 
     def keys(self) -> list[Key]:
         judge = self._judge
-        optional = ((self.group_keys, judge.member_weight), (self.price_keys, judge.policy == "cheapest"))
+        optional = (
+            (self.eviction_keys, self._eviction),
+            (self.group_keys, judge.member_weight),
+            (self.price_keys, judge.policy == "cheapest"),
+        )
         return [self.tiers, *(key for key, applies in optional if applies), self.scores, self.places, self.ids]
 
     def tiers(self, rows: Ints) -> Ints:
+        tiers = self.source_tiers(rows)
+        return tiers + (Tier.EVICTING - Tier.OWN) * self._eviction.needed[rows] if self._eviction else tiers
+
+    def _clearings(self, rows: Ints) -> list[tuple[int, int, Clearing]]:
+        """For each of the rows that needs room made: its place among them, the row, and how."""
+        if not (eviction := self._eviction):
+            return []
+        at = np.flatnonzero(eviction.needed[rows])
+        return [(place, row, eviction.clearing(row)) for place, row in zip(at.tolist(), rows[at].tolist(), strict=True)]
+
+    def eviction_keys(self, rows: Ints) -> Floats:
+        keys = np.zeros(len(rows))
+        for place, _, clearing in self._clearings(rows):
+            keys[place] = clearing.cost
+        return keys
+
+    def source_tiers(self, rows: Ints) -> Ints:
         """Within a tier, real nodes precede simulated ones."""
         return Table(self._fleet, rows).by_source(lambda source: self._judge.tier(source) + source.simulated)
 
@@ -136,7 +171,7 @@ class Ranking:
 
     def figures(self, rows: Ints) -> Figures:
         table, need, spreading = Table(self._fleet, rows), self._judge.need, self._judge.policy == "spread"
-        return Figures(
+        figures = Figures(
             cpus=table.number("left_cpus"),
             memory=table.number("left_memory"),
             gpus=table.number("left_gpus"),
@@ -145,6 +180,13 @@ class Ranking:
             card_cost=0 if self._card_costs is None else table.spread("stock", self._card_costs),
             totals=tuple(table.number(f"total_{part}") for part in ("cpus", "memory", "gpus") if spreading),
         )
+        for place, row, clearing in self._clearings(rows):
+            gpus = self._fleet.entries[row].node.gpus
+            figures.cpus[place], figures.memory[place], rooms = left_of(clearing.free, gpus)
+            figures.gpus[place] = sum(rooms)
+            if self._card_costs is not None:
+                figures.card_cost[place] = self._judge.choose_cards(gpus, rooms)[1]
+        return figures
 
     def scores(self, rows: Ints) -> Floats:
         # In pieces that fit the processor's cache.

@@ -15,6 +15,18 @@ class Scope:
     node_id: int | None = None
     without_sources: frozenset[str] = frozenset()
     without_nodes: frozenset[int] = frozenset()
+    evict: bool = True  # whether a standard request may count on the room of spot machines
+    cards: tuple[int, ...] = ()  # with `node_id`: exactly these
+    only_sources: frozenset[str] | None = None
+    node_group: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cards and self.node_id is None:
+            raise ValueError("Cards can be chosen only on a chosen node.")
+
+    def is_open(self, source: SourceInfo) -> bool:
+        listed = self.only_sources is None or source.name in self.only_sources
+        return listed and source.name not in self.without_sources
 
 
 ANYWHERE = Scope()

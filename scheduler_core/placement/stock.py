@@ -20,6 +20,7 @@ class Stock(NamedTuple):
     gpus: tuple[Gpu, ...]
     rooms: tuple[int, ...]
     ours: tuple[int, ...]
+    kept: tuple[int, ...]
 
 
 class Kind(NamedTuple):
@@ -40,6 +41,7 @@ class Slots:
     room: Ints  # on each of them, the part that nobody holds
     usable: Ints  # the same, or 0 if the source keeps the card from us
     ours: Ints
+    kept: Ints  # idle, but reserved or earmarked, so not in `room`
     state: Ints  # an index into CARD_STATES, as if the source were fresh
     stock_idle: Ints  # the usable room of the whole stock
     stock_empty: Ints  # its number of usable empty cards
@@ -48,7 +50,7 @@ class Slots:
         self.stocks = stocks
         self.kinds: Pool[Kind] = Pool()
         self.size = 1  # stocks read so far; the first is None
-        self._matrix: Ints = np.zeros((9, 0), np.intp)
+        self._matrix: Ints = np.zeros((10, 0), np.intp)
         self._append([])
 
     def catch_up(self) -> None:
@@ -59,21 +61,21 @@ class Slots:
 
     def _slots_of(self, code: int, stock: Stock) -> list[tuple[int, ...]]:
         usable = usable_rooms(stock.gpus, stock.rooms)
-        alike = Counter(zip(stock.gpus, stock.rooms, usable, stock.ours, strict=True))
+        alike = Counter(zip(stock.gpus, stock.rooms, usable, stock.ours, stock.kept, strict=True))
         whole = (sum(usable), usable.count(CARD))
         return [
             (
-                *(code, self.kinds.code(Kind(stock.source, gpu)), count, room, usable_room, ours),
-                *(CARD_STATES.index(card_state(gpu, room, stock.reach)), *whole),
+                *(code, self.kinds.code(Kind(stock.source, gpu)), count, room, usable_room, ours, kept),
+                *(CARD_STATES.index(card_state(gpu, room, kept, stock.reach)), *whole),
             )
-            for (gpu, room, usable_room, ours), count in alike.items()
+            for (gpu, room, usable_room, ours, kept), count in alike.items()
         ]
 
     def _append(self, slots: list[tuple[int, ...]]) -> None:
         new = np.array(slots, np.intp).reshape(-1, len(self._matrix)).T
         self._matrix = np.ascontiguousarray(np.concatenate([self._matrix, new], axis=1))
-        self.stock, self.kind, self.count, self.room, self.usable, self.ours = self._matrix[:6]
-        self.state, self.stock_idle, self.stock_empty = self._matrix[6:]
+        self.stock, self.kind, self.count, self.room, self.usable, self.ours, self.kept = self._matrix[:7]
+        self.state, self.stock_idle, self.stock_empty = self._matrix[7:]
 
     def stocks_with(self, slots: Mask) -> Mask:
         stocks = np.zeros(self.size, bool)

@@ -89,7 +89,7 @@ def _failures(decision: Decision) -> tuple[list[tuple[Requirement, Mask]], Mask]
             possible &= mask
         elif requirement.alone:
             # On a node with unlike cards, conditions that each hold for some card may hold for none together.
-            fails = ~requirement.alone.mask(decision.table) | (cards_pass & ~mask)
+            fails = ~decision.read(requirement, requirement.alone.mask) | (cards_pass & ~mask)
             cards_pass &= ~fails
             failing.append((requirement, fails))
         else:
@@ -109,7 +109,7 @@ def _remedies(decision: Decision, unmet: list[Requirement], rows: Ints) -> list[
 
 
 def _changes(decision: Decision, requirement: Requirement, rows: Ints) -> list[_Change]:
-    path, table = requirement.path, Table(decision.fleet, rows)
+    path = requirement.path
     if path == "resources.gpu_models":
         return _other_models(decision, rows)
     if path == "resources.gpu_memory_gib" and (smaller := _less_gpu_memory(decision, rows)):
@@ -117,10 +117,11 @@ def _changes(decision: Decision, requirement: Requirement, rows: Ints) -> list[_
     if path == SHARING_PATH:
         return [_Change(_ANOTHER_MODEL, "Take a whole GPU", {"resources.gpus": 1}, rows)]
     if amount := requirement.amount:
-        offered = amount.offered(table)
+        offered = decision.read(requirement, amount.offered, rows)
         if path == "resources.gpus":  # where no card is of the wanted kind, another change has widened the kind
             cards = decision.need.cards
-            offered = np.where(cards.filter.mask(table), offered, cards.of_any_kind().most(table))
+            of_any_kind = decision.read(requirement, cards.of_any_kind().most, rows)
+            offered = np.where(decision.read(requirement, cards.filter.mask, rows), offered, of_any_kind)
         best = float((np.fmin if amount.ceiling else np.fmax).reduce(offered))
         if best > 0:
             return [_another_amount(path, amount, best, rows[offered == best])]

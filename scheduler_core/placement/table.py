@@ -31,6 +31,11 @@ class Table:
         column = self.fleet.number(name)
         return column if self.rows is None else column.take(self.rows)
 
+    def part(self, at: Ints) -> "Table":
+        """These of its rows."""
+        supposed = {name: column[at] for name, column in self.supposed.items()}
+        return Table(self.fleet, at if self.rows is None else self.rows[at], supposed, self.emptied)
+
     def column(self, name: str) -> Coded:
         return self.fleet.label(name.removeprefix(LABEL)) if name.startswith(LABEL) else self.fleet.coded[name]
 
@@ -68,6 +73,7 @@ class Table:
     def if_empty(self) -> "Table":
         nothing = np.zeros(len(self))
         supposed = {"workloads": nothing, "left_gpus": self.number("total_gpus")}
+        supposed["left_machines"] = self.number("most_machines")
         for part in ("cpus", "memory", "disk"):
             supposed[f"used_{part}"] = nothing
             supposed[f"left_{part}"] = np.maximum(self.number(f"total_{part}") - self.number(f"reserved_{part}"), 0)

@@ -97,7 +97,7 @@ class ModelFits:
 
 @dataclass(frozen=True, slots=True)
 class Meter:
-    """Over the nodes that report the figure. The rest of `total` is reserved, draining or offline."""
+    """Over the nodes that report the figure. The rest of `total` is reserved, kept, draining or offline."""
 
     used: float
     free: float
@@ -154,7 +154,9 @@ class _Census:
         slots = self.fleet.slots
         cards = self.nodes[slots.stock] * slots.count
         obtainable, blocked, offline = (self.state == CARD_STATES.index(state) for state in CARD_STATES[1:])
-        parts = [(CARD - slots.room) * ~offline, slots.room * obtainable, slots.room * blocked, CARD * offline]
+        kept = slots.kept * ~offline
+        in_use = (CARD - slots.room) * ~offline - kept
+        parts = [in_use, slots.room * obtainable, slots.room * blocked + kept, CARD * offline]
         sums = [np.bincount(group, cards * part, groups) / CARD for part in (*parts, slots.ours * ~offline)]
         return [GpuCounts(*counts) for counts in np.array(sums).T.tolist()]
 

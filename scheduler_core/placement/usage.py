@@ -1,19 +1,23 @@
 """The plain reading of one node: who holds what, and what is left."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import ceil
 from typing import Literal, NamedTuple
 
 from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_vendor
 from scheduler_core.model.node import Gpu, Node, Workload
 from scheduler_core.model.source import SourceInfo
+from scheduler_core.placement.dealing import deal_cards, promised_parts, share_of
 from scheduler_core.placement.units import CARD, CPU, GIB, in_units
 
 CardState = Literal["in_use", "obtainable", "blocked", "offline"]
 # Whether a node's idle cards can be had. "starved" has no CPU or no memory left to go with them.
 Reach = Literal["open", "starved", "draining", "offline"]
+
+KEPT_NOTE = "Kept for a waiting machine"
+NODE_GROUP_KEY = "compute.googleapis.com/node-group-name"
+PROJECT_KEY = "compute.googleapis.com/project"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +63,15 @@ class NodeView:
     workloads: tuple[Workload, ...]  # other people's and our claims, each once, with `cards` filled in
     claim_ids: frozenset[str]
     note: str  # why idle cards are out of reach, or ""
+    earmarks: tuple[Workload, ...] = ()  # room kept for machines that are not placed yet, so not in `workloads`
 
 
 class Usage(NamedTuple):
     """A node's sums in placement's units, whatever its status. What is left is clamped at zero."""
 
     workloads: Sequence[Workload]
-    cards: Sequence[tuple[int, ...]]  # of each workload
+    earmarks: Sequence[Workload]
+    cards: Sequence[tuple[int, ...]]  # of each workload, then of each earmark
     used_cpus: int
     used_memory: int
     used_disk: int
@@ -73,90 +79,89 @@ class Usage(NamedTuple):
     left_memory: int | None
     left_disk: int | None
     rooms: tuple[int, ...]  # of each card, the part that nobody holds
-    ours: tuple[int, ...]  # of each card, the part that our claims hold
+    ours: tuple[int, ...]  # of each card, the part that our claims use
+    kept: tuple[int, ...]  # of each card, the part that is idle, but reserved or earmarked
     reach: Reach
 
 
 def workloads_of(entry: Entry) -> tuple[Workload, ...]:
-    """Other people's workloads, then our claims. A source that reports one of our machines adds nothing."""
+    """Other people's workloads, then our placed claims. A source that reports one of our machines adds nothing."""
     if not entry.claims:
         return entry.node.workloads
-    claim_ids = {claim.id for claim in entry.claims}
-    return (*(work for work in entry.node.workloads if work.id not in claim_ids), *entry.claims)
+    placed = [claim for claim in entry.claims if claim.hold != "earmarked"]
+    claim_ids = {claim.id for claim in placed}
+    return (*(work for work in entry.node.workloads if work.id not in claim_ids), *placed)
+
+
+def labels_of(node: Node) -> Mapping[str, str]:
+    """With the built-in keys of its node group."""
+    if not (tenancy := node.tenancy):
+        return node.labels
+    return {**node.labels, NODE_GROUP_KEY: tenancy.group, **({PROJECT_KEY: tenancy.project} if tenancy.project else {})}
+
+
+def is_machine(work: Workload) -> bool:
+    """Whether it counts against a node's limit. An earmark does not, nor the disk that a stopped machine leaves."""
+    return work.hold != "earmarked" and bool(work.cpus or work.memory_gib or work.gpus or not work.disk_gib)
 
 
 def usage_of(entry: Entry) -> Usage:
     node, workloads = entry.node, workloads_of(entry)
+    waiting = [claim for claim in entry.claims if claim.hold != "using"]
+    earmarks = [claim for claim in waiting if claim.hold == "earmarked"] if waiting else ()
+    everyone = (*workloads, *earmarks)
     # Each machine on an offer is new hardware, so an offer is never used up.
-    holding = workloads if node.kind == "host" else ()
-    cpus = memory = disk = 0
-    for work in holding:
-        cpus += in_units(work.cpus, CPU)
-        memory += in_units(work.memory_gib, GIB)
-        disk += in_units(work.disk_gib, GIB)
+    holding = everyone if node.kind == "host" else ()
+    used = cpus, memory, disk = _sums(holding)
+    idle = rooms = [CARD] * len(node.gpus)
+    if waiting and holding:
+        using = [work for work in holding if work.hold == "using"]
+        used, in_use = _sums(using), iter(deal_cards(node.gpus, idle, using, promised_parts(len(idle), holding)))
+        rooms = list(idle)
+        on_hold = iter(deal_cards(node.gpus, rooms, [work for work in holding if work.hold != "using"]))
+        cards = [next(in_use if work.hold == "using" else on_hold) for work in holding]
+    else:
+        cards = deal_cards(node.gpus, rooms, holding) if holding else [work.cards for work in everyone]
+    ours = [0] * len(rooms)
+    for at in range(len(holding) - len(entry.claims), len(holding)) if holding else ():
+        for index in cards[at] if holding[at].hold == "using" else ():
+            ours[index] = min(ours[index] + share_of(holding[at]), CARD)
+    kept = (0,) * len(rooms) if rooms is idle else tuple(was - now for was, now in zip(idle, rooms, strict=True))
     left_cpus = _left(node.cpus, node.reserved_cpus, cpus, CPU)
     left_memory = None if node.memory_gib is None else _left(node.memory_gib, node.reserved_memory_gib, memory, GIB)
     left_disk = None if node.disk_gib is None else _left(node.disk_gib, node.reserved_disk_gib, disk, GIB)
-    rooms, cards = _deal_cards(node.gpus, holding)
-    ours = [0] * len(rooms)
-    for at in range(len(holding) - len(entry.claims), len(holding)) if holding else ():
-        for index in cards[at]:
-            ours[index] = min(ours[index] + _share_of(holding[at]), CARD)
     reach: Reach = "open" if left_cpus and left_memory != 0 else "starved"
     if node.status != "up":
         reach = "draining" if node.status == "draining" else "offline"
-    cards = cards if holding else [work.cards for work in workloads]
-    return Usage(workloads, cards, cpus, memory, disk, left_cpus, left_memory, left_disk, rooms, tuple(ours), reach)
+    left = left_cpus, left_memory, left_disk
+    return Usage(workloads, earmarks, cards, *used, *left, tuple(rooms), tuple(ours), kept, reach)
+
+
+def _sums(workloads: Sequence[Workload]) -> tuple[int, int, int]:
+    cpus = memory = disk = 0
+    for work in workloads:
+        cpus += in_units(work.cpus, CPU)
+        memory += in_units(work.memory_gib, GIB)
+        disk += in_units(work.disk_gib, GIB)
+    return cpus, memory, disk
 
 
 def _left(total: float, reserved: float, used: int, unit: int) -> int:
     return max(round(total * unit) - round(reserved * unit) - used, 0)
 
 
-def _share_of(work: Workload) -> int:
-    return in_units(work.gpus, CARD) if 0 < work.gpus < 1 else CARD
-
-
-def _deal_cards(gpus: Sequence[Gpu], workloads: Sequence[Workload]) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
-    """The room left on each card, and each workload's cards.
-
-    Named cards go first, then bare counts take the lowest cards with room. So a new claim, which only ever takes
-    room that was left, moves nobody.
-    """
-    rooms = [CARD] * len(gpus)
-    cards: list[tuple[int, ...]] = []
-    unnamed = []
-    for at, work in enumerate(workloads):
-        named = tuple(index for index in dict.fromkeys(work.cards) if 0 <= index < len(gpus)) if work.cards else ()
-        cards.append(named)
-        for index in named:
-            rooms[index] = max(rooms[index] - _share_of(work), 0)
-        if work.gpus > len(named):
-            unnamed.append((work.gpus < 1, at))
-    for _, at in sorted(unnamed):
-        share, missing = _share_of(workloads[at]), ceil(workloads[at].gpus) - len(cards[at])
-        taken = [index for index, gpu in enumerate(gpus) if rooms[index] >= share and gpu.condition == "ok"][:missing]
-        if len(taken) < missing:  # more is held than the working cards have room for: never call the rest free
-            rest = [index for index, room in enumerate(rooms) if room and index not in taken]
-            taken += sorted(rest, key=lambda index: -rooms[index])[: missing - len(taken)]
-        for index in taken:
-            rooms[index] = max(rooms[index] - share, 0)
-        cards[at] += tuple(taken)
-    return tuple(rooms), cards
-
-
-def card_state(gpu: Gpu, room: int, reach: Reach) -> CardState:
+def card_state(gpu: Gpu, room: int, kept: int, reach: Reach) -> CardState:
     if reach == "offline" or gpu.condition == "offline":
         return "offline"
     if not room:
-        return "in_use"
+        return "blocked" if kept else "in_use"
     return "obtainable" if reach == "open" and gpu.condition == "ok" else "blocked"
 
 
 @lru_cache(maxsize=4096)
-def _card(index: int, gpu: Gpu, room: int, reach: Reach) -> Card:
-    state = card_state(gpu, room, reach)
-    free_share = 0 if state == "offline" else room / CARD
+def _card(index: int, gpu: Gpu, room: int, kept: int, reach: Reach) -> Card:
+    state = card_state(gpu, room, kept, reach)
+    free_share = 0 if state == "offline" else (room + kept * (state == "blocked")) / CARD
     return Card(
         index, gpu_vendor(gpu), gpu.model, gpu_label(gpu), gpu_memory_gib(gpu), free_share, state, gpu.device_id
     )
@@ -165,10 +170,12 @@ def _card(index: int, gpu: Gpu, room: int, reach: Reach) -> Card:
 def view_of(entry: Entry, source: SourceInfo, usage: Usage | None = None) -> NodeView:
     node, usage = entry.node, usage or usage_of(entry)
     reach = "offline" if source.stale else usage.reach
-    cards = [_card(index, gpu, usage.rooms[index], reach) for index, gpu in enumerate(node.gpus)]
+    cards = [_card(index, gpu, usage.rooms[index], usage.kept[index], reach) for index, gpu in enumerate(node.gpus)]
     obtainable = sum(usage.rooms[card.index] for card in cards if card.state == "obtainable")
     up = reach in ("open", "starved")
-    held_gpus = len(cards) * CARD - sum(usage.rooms)
+    held_gpus = len(cards) * CARD - sum(usage.rooms) - sum(usage.kept)
+    dealt = zip((*usage.workloads, *usage.earmarks), usage.cards, strict=True)
+    everyone = tuple(work if work.cards == held else replace(work, cards=held) for work, held in dealt)
     return NodeView(
         id=entry.id,
         node=node,
@@ -187,12 +194,10 @@ def view_of(entry: Entry, source: SourceInfo, usage: Usage | None = None) -> Nod
             obtainable / CARD,
         ),
         cards=tuple(cards),
-        workloads=tuple(
-            work if work.cards == held else replace(work, cards=held)
-            for work, held in zip(usage.workloads, usage.cards, strict=True)
-        ),
+        workloads=everyone[: len(usage.workloads)],
         claim_ids=frozenset(claim.id for claim in entry.claims),
         note=_note(node, usage) if any(card.state == "blocked" for card in cards) else "",
+        earmarks=everyone[len(usage.workloads) :],
     )
 
 
@@ -200,5 +205,12 @@ def _note(node: Node, usage: Usage) -> str:
     if usage.reach == "draining":
         return "Draining"
     if usage.reach == "starved":
-        return "Too little memory left" if usage.left_cpus else "Too little CPU left"
+        if not _left(node.cpus, node.reserved_cpus, usage.used_cpus, CPU):
+            return "Too little CPU left"
+        full = node.memory_gib is not None and not _left(
+            node.memory_gib, node.reserved_memory_gib, usage.used_memory, GIB
+        )
+        return "Too little memory left" if full else KEPT_NOTE
+    if any(kept and not room for kept, room in zip(usage.kept, usage.rooms, strict=True)):
+        return KEPT_NOTE
     return "Cannot be rented now" if node.grid else "Not available at its source"

@@ -1,0 +1,134 @@
+"""When a request that does not fit now will, and where to keep room for it meanwhile."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from scheduler_core.model.request import Request
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.ledger import Free, end_of
+from scheduler_core.placement.match import Match
+from scheduler_core.placement.outlook import Outlook
+from scheduler_core.placement.scope import ANYWHERE, Scope
+from scheduler_core.placement.usage import workloads_of
+
+# For each row: how many machines it takes, and its room by then.
+_Seats = dict[int, tuple[int, Free]]
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    at: float | None  # None when it depends on claims with no known end; 0 when it fits already
+    placements: list[Match]  # where to earmark room
+
+
+def forecast(fleet: Fleet, request: Request, count: int = 1, scope: Scope = ANYWHERE) -> Forecast | None:
+    """None when it would not fit even with all our claims gone. A standard request counts on evicting."""
+    decision = Decision(fleet, request, scope)
+    outlook = Outlook(decision, count)
+    group = _Affinity(decision)
+    for at, seats in _seats_over_time(outlook, group.last_end):
+        allowed = group.allowed(seats, at, count)
+        if sum(taken for taken, _ in allowed.values()) >= count:
+            rows = [row for row in sorted(allowed, key=outlook.order) for _ in range(allowed[row][0])][:count]
+            return Forecast(at, _placements(outlook, rows, allowed))
+    # Beside the group's members if that can ever be, and otherwise anywhere once they have gone.
+    home = [row for row in outlook.rows if row in (group.anchors or group.ends)]
+    for candidates in [home] if group.anchors else [home, outlook.rows]:
+        if placements := _where_least_leaves(outlook, candidates, count if group.applies and not group.anchors else 1):
+            return Forecast(None, placements)
+    return None
+
+
+class _Affinity:
+    """Where a group that stays together is, and until when."""
+
+    def __init__(self, decision: Decision) -> None:
+        fleet, group = decision.fleet, decision.judge.group
+        self.applies = group is not None and group.policy == "affinity"
+        self.ends: dict[int, float] = {}  # by row, when its last member goes
+        self.anchors: set[int] = set()  # the rows with a member that is not ours
+        for row in fleet.rows(decision.judge.members).tolist() if self.applies else ():
+            entry = fleet.entries[row]
+            ours = {claim.id for claim in entry.claims}
+            members = [work for work in workloads_of(entry) if decision.judge.is_member(work)]
+            if any(work.id not in ours for work in members):
+                self.anchors.add(row)
+            self.ends[row] = max(inf if work.keeps_disk and work.disk_gib else end_of(work) for work in members)
+        self.last_end = max(self.ends.values(), default=inf)
+
+    def allowed(self, seats: _Seats, at: float, count: int) -> _Seats:
+        if not self.applies:
+            return seats
+        if self.ends and at < self.last_end:
+            return {row: seats[row] for row, end in self.ends.items() if at < end and row in seats}
+        return {row: found for row, found in seats.items() if found[0] >= count}
+
+
+def _seats_over_time(outlook: Outlook, also_at: float) -> Iterator[tuple[float, _Seats]]:
+    """The nodes that have seats, at each time that this may change. A node is read only once its time has come."""
+    # A time, a row and its step. Step -1 is a node not read yet, and row -1 is `also_at`.
+    events = [(at, row, -1) for at, row in outlook.first_chances()] + [(also_at, -1, -1)]
+    heapq.heapify(events)
+    seats: _Seats = {}
+    while events and (now := events[0][0]) < inf:
+        while events and events[0][0] == now:
+            _, row, number = heapq.heappop(events)
+            if row < 0:
+                continue
+            steps = outlook.steps(row)
+            if number < 0:  # room only grows, so the steps before the first with room are skipped
+                fits = outlook.wants.at(row).fits
+                following = bisect_left(steps, True, key=lambda step: fits(step.free))
+            else:
+                seats.pop(row, None)
+                if taken := outlook.seats(row, steps[number]):
+                    seats[row] = taken, steps[number].free
+                following = number + 1
+            if following < len(steps):
+                heapq.heappush(events, (max(steps[following].at, now), row, following))
+        if seats:
+            yield now, seats
+
+
+def _where_least_leaves(outlook: Outlook, candidates: list[int], at_once: int) -> list[Match] | None:
+    """`at_once` machines at a time, each time on the node that lacks the least for them."""
+    now = {row: outlook.steps(row)[0].free for row in candidates}
+    heap = [(outlook.wants.at(row).shortfall(now[row]), outlook.order(row), row) for row in candidates]
+    heapq.heapify(heap)
+    seats: _Seats = {}
+    rows: list[int] = []
+    while heap and len(rows) < outlook.count:
+        _, order, row = heapq.heappop(heap)
+        taken, free = seats.get(row) or outlook.seats_when_cleared(row)
+        if taken >= at_once:
+            rows += [row] * at_once
+            seats[row], want = (taken - at_once, free), outlook.wants.at(row)
+            now[row] = want.taken_from(now[row], _cards(outlook, row, free, now[row]))
+            heapq.heappush(heap, (want.shortfall(now[row]), order, row))
+    return _placements(outlook, rows, seats) if len(rows) == outlook.count else None
+
+
+def _cards(outlook: Outlook, row: int, then: Free, now: Free) -> tuple[int, ...]:
+    """Of those with room by then, the ones sure to come free, and of these the ones with most room already."""
+    want, last = outlook.wants.at(row), outlook.steps(row)[-1].free
+    cards = [index for index in want.cards if want.share and then.rooms[index] >= want.room]
+    cards.sort(key=lambda index: (last.rooms[index] < want.room, -now.rooms[index]))
+    return tuple(sorted(cards[: want.how_many]))
+
+
+def _placements(outlook: Outlook, rows: list[int], seats: _Seats) -> list[Match]:
+    placements = outlook.decision.plain_matches(np.array(rows, np.intp))
+    states = {row: (seats[row][1], outlook.steps(row)[0].free) for row in set(rows)}
+    for row, placement in zip(rows, placements, strict=True):
+        (then, now), want = states[row], outlook.wants.at(row)
+        if placement.entry.node.kind == "host":
+            placement.suppose(then, placement.room.members)
+            placement.cards = _cards(outlook, row, then, now)
+            states[row] = want.taken_from(then, placement.cards), want.taken_from(now, placement.cards)
+    return placements

@@ -1,0 +1,138 @@
+"""One node's room as our claims leave it: what eviction and forecasts reckon with."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from math import ceil, inf
+from typing import NamedTuple
+
+from scheduler_core.model.node import Workload
+from scheduler_core.placement.dealing import share_of
+from scheduler_core.placement.units import CARD, CPU, GIB, in_units
+from scheduler_core.placement.usage import Entry, is_machine, usage_of
+
+# CPUs, memory, disk and places under a node's limit on machines, in placement's units.
+Sums = tuple[float, float, float, float]
+
+
+class Load(NamedTuple):
+    """What a claim gives back when it is evicted or expires."""
+
+    sums: Sums
+    cards: tuple[int, ...]
+    share: int
+    claim: Workload
+
+
+class Free(NamedTuple):
+    """Below zero where more is promised than is left, and infinite where there is no known limit."""
+
+    sums: Sums
+    rooms: tuple[int, ...]
+
+    def plus(self, loads: Iterable[Load]) -> "Free":
+        (cpus, memory, disk, places), rooms = self.sums, list(self.rooms)
+        for sums, cards, share, _ in loads:
+            cpus, memory, disk, places = cpus + sums[0], memory + sums[1], disk + sums[2], places + sums[3]
+            for index in cards:
+                rooms[index] += share
+        return Free((cpus, memory, disk, places), tuple(rooms))
+
+
+class Step(NamedTuple):
+    at: float
+    free: Free
+    ended: int  # how many of the ledger's `ending` have gone
+
+
+def gives_way(claim: Workload) -> bool:
+    """Whether a standard machine may count on its room."""
+    return claim.spot or claim.leaving if claim.hold == "using" else claim.spot and claim.hold == "earmarked"
+
+
+def end_of(claim: Workload) -> float:
+    return inf if claim.ends_at is None or claim.hold != "using" else claim.ends_at
+
+
+def _leaves_disk(claim: Workload) -> bool:
+    return claim.keeps_disk and claim.hold == "using" and claim.disk_gib > 0
+
+
+def _load(work: Workload, *, whole: bool = False) -> Load:
+    disk = in_units(work.disk_gib, GIB) if whole or not _leaves_disk(work) else 0
+    sums = in_units(work.cpus, CPU), in_units(work.memory_gib, GIB), disk, is_machine(work)
+    return Load(sums, work.cards, share_of(work), work)
+
+
+def _pinned(work: Workload, cards: tuple[int, ...], card_count: int) -> Workload:
+    """One that found too few cards with room doubles up on others, so that it is still there when they empty."""
+    if (missing := ceil(work.gpus) - len(cards)) > 0:
+        cards += tuple(index for index in range(card_count) if index not in cards)[:missing]
+    return work if work.cards == cards else replace(work, cards=cards)
+
+
+class Ledger:
+    """Every workload stays on the cards that it has now, whoever leaves."""
+
+    def __init__(self, entry: Entry) -> None:
+        node, usage = entry.node, usage_of(entry)
+        dealt = zip((*usage.workloads, *usage.earmarks), usage.cards, strict=True)
+        everyone = [_pinned(work, cards, len(node.gpus)) for work, cards in dealt]
+        foreign = len(everyone) - len(entry.claims)
+        self.entry = replace(
+            entry, node=replace(node, workloads=tuple(everyone[:foreign])), claims=tuple(everyone[foreign:])
+        )
+        most = node.tenancy.max_machines if node.tenancy else None
+        totals = (
+            round(node.cpus * CPU) - round(node.reserved_cpus * CPU),
+            inf if node.memory_gib is None else round(node.memory_gib * GIB) - round(node.reserved_memory_gib * GIB),
+            inf if node.disk_gib is None else round(node.disk_gib * GIB) - round(node.reserved_disk_gib * GIB),
+            inf if most is None else most,
+        )
+        held = Free((0, 0, 0, 0), (0,) * len(node.gpus)).plus(_load(work, whole=True) for work in everyone)
+        cpus, memory, disk, places = (total - part for total, part in zip(totals, held.sums, strict=True))
+        self.free = Free((cpus, memory, disk, places), tuple(CARD - part for part in held.rooms))
+        newest_first = sorted(self.entry.claims, key=lambda claim: (-claim.since, claim.id))
+        self.yielding = [_load(claim) for claim in newest_first if gives_way(claim)]
+        self._steps: dict[frozenset[str] | None, list[Step]] = {}
+
+    @cached_property
+    def ending(self) -> list[Load]:
+        """The claims with a known end, soonest first."""
+        return [_load(claim) for claim in sorted(self.entry.claims, key=end_of) if end_of(claim) < inf]
+
+    def yielding_but(self, spared: Collection[str]) -> list[Load]:
+        return [load for load in self.yielding if load.claim.id.lower() not in spared] if spared else self.yielding
+
+    def steps(self, spared: frozenset[str] | None) -> list[Step]:
+        """The room now, at time 0, and after each end. Unless `spared` is None, all else that gives way is gone."""
+        if steps := self._steps.get(spared):
+            return steps
+        evicted = [] if spared is None else self.yielding_but(spared)
+        counted = {id(load.claim) for load in evicted}
+        steps = [Step(0, self.free.plus(evicted), 0)]
+        for at, group in groupby(self.ending, lambda load: end_of(load.claim)):
+            loads, last = list(group), steps[-1]
+            free = last.free.plus(load for load in loads if id(load.claim) not in counted)
+            steps.append(Step(at, free, last.ended + len(loads)))
+        if not spared:
+            self._steps[spared] = steps
+        return steps
+
+    def without(self, loads: Iterable[Load]) -> Entry:
+        """The node once these have been evicted or have expired. One that is stopped leaves its disk."""
+        gone = {id(load.claim) for load in loads}
+        claims = [
+            Workload(claim.id, disk_gib=claim.disk_gib, group=claim.group) if id(claim) in gone else claim
+            for claim in self.entry.claims
+            if id(claim) not in gone or _leaves_disk(claim)
+        ]
+        return replace(self.entry, claims=tuple(claims))
+
+    def cleared(self, spared: Collection[str]) -> tuple[Entry, Free]:
+        """The node with nothing of ours on it but the spared machines."""
+        stays = [claim.id.lower() in spared and claim.hold != "earmarked" for claim in self.entry.claims]
+        claims = list(zip(self.entry.claims, stays, strict=True))
+        free = self.free.plus(_load(claim, whole=True) for claim, kept in claims if not kept)
+        return replace(self.entry, claims=tuple(claim for claim, kept in claims if kept)), free

@@ -1,0 +1,48 @@
+"""How many machines of one request each matching node takes, one after another."""
+
+import numpy as np
+
+from scheduler_core.placement.conditions import Condition
+from scheduler_core.placement.need import PARTS, Need
+from scheduler_core.placement.table import Table
+from scheduler_core.placement.units import Floats, Ints, Mask
+
+_MOST_TRIED_IN_TURN = 1_000_000  # seats; enough for the largest batch on as many nodes
+
+
+def room_seats(table: Table, need: Need, most: int) -> Floats:
+    seats: Floats = np.fmin(table.number("left_machines"), most)
+    for part in PARTS:
+        wanted = need.units(part, table)
+        fitting = np.floor(table.number(f"left_{part}") / np.maximum(wanted, 1))
+        seats = np.where(wanted > 0, np.fmin(seats, fitting), seats)
+    return np.minimum(seats, need.cards.seats(table)) if need.cards.count else seats
+
+
+def seats_while(condition: Condition, table: Table, need: Need, seats: Floats) -> Floats:
+    """`seats`, lowered where the machines themselves would make a condition on free room false.
+
+    Past a million seats it halves the range instead of trying each, which is exact unless the condition comes true
+    again after failing.
+    """
+    low, high = np.minimum(seats, 1), seats.copy()
+    halving = seats.sum() > _MOST_TRIED_IN_TURN
+    while len(open_ := np.flatnonzero(low < high)):
+        placed = (low[open_] + high[open_]) // 2 if halving else low[open_]
+        passes = _holds_after(condition, table, open_, need, placed)
+        low[open_[passes]] = placed[passes] + 1
+        high[open_[~passes]] = placed[~passes]
+    return low
+
+
+def _holds_after(condition: Condition, whole: Table, at: Ints, need: Need, placed: Floats) -> Mask:
+    table = whole.part(at)
+    supposed = {
+        "workloads": table.number("workloads") + placed,
+        "left_gpus": np.maximum(table.number("left_gpus") - placed * need.cards.total, 0),
+    }
+    for part in PARTS:
+        held = placed * need.units(part, table)
+        supposed[f"left_{part}"] = np.maximum(table.number(f"left_{part}") - held, 0)
+        supposed[f"used_{part}"] = table.number(f"used_{part}") + held
+    return condition.mask(Table(table.fleet, table.rows, supposed))

@@ -1,0 +1,176 @@
+"""Eviction and forecasts against trying every possibility, on seeded random fleets."""
+
+import random
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from scheduler_core.placement import victims
+from scheduler_core.placement.explain import near_misses, verdict
+from scheduler_core.placement.forecast import forecast
+from scheduler_core.placement.replay import claim_for
+from scheduler_core.placement.schedule import Scope, capacity_for, count_matches, plan, schedule
+from scheduler_core.placement.suggest import suggest
+from tests.scheduler_core.placement.busy import (
+    NO_EVICTION,
+    OUR_RACK,
+    SPOT,
+    crowded_entry,
+    crowded_fleet,
+    fits_as_it_is,
+    is_within_capacity,
+    room_request,
+    without,
+)
+from tests.scheduler_core.placement.fleets import GROUPS, LAB, changed, fleet_from
+
+
+@pytest.fixture(params=range(3))
+def dice(request):
+    return random.Random(request.param)
+
+
+def spot_earmarks(entry):
+    return {claim.id for claim in entry.claims if claim.spot and claim.hold == "earmarked"}
+
+
+def by_brute_force(fleet, entry, request):
+    """Whom it evicts and whom it awaits, or None."""
+    if fits_as_it_is(without(fleet, entry, spot_earmarks(entry)), request):
+        return (), set()
+    leaving = {claim.id for claim in entry.claims if claim.leaving}
+    newest_first = sorted(entry.claims, key=lambda claim: -claim.since)
+    spot = [claim.id for claim in newest_first if claim.spot and claim.hold == "using" and not claim.leaving]
+
+    def works(evicted):
+        return fits_as_it_is(without(fleet, entry, {*evicted, *leaving, *spot_earmarks(entry)}), request)
+
+    if not works(spot):
+        return None
+    evicted = next(ids for size in range(len(spot) + 1) for ids in combinations(spot, size) if works(ids))
+    return evicted, {*evicted, *leaving}
+
+
+def test_the_victims_are_the_fewest_and_then_the_newest_of_all_sets_that_would_do(dice):
+    several = 0
+    for _ in range(12):
+        fleet, request = crowded_fleet(dice, 8), room_request(dice)
+        result = schedule(fleet, request)
+        expected = {entry.id: found for entry in fleet.entries if (found := by_brute_force(fleet, entry, request))}
+        assert {match.node_id: (match.evicts, set(match.awaits)) for match in result.matches} == expected
+        assert result.count == count_matches(fleet, request) == len(expected)
+        assert {view.id for view, why in near_misses(fleet, request) if why} == set(range(8)) - set(expected)
+        assert bool(verdict(fleet, request)) == (not expected)
+        evictions = [len(match.evicts) for match in result.matches]
+        assert evictions == sorted(evictions)
+        several += sum(count > 1 for count in evictions)
+    assert several
+
+
+def test_a_greedy_choice_makes_room_and_evicts_nobody_who_could_stay(dice, monkeypatch):
+    monkeypatch.setattr(victims, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(victims, "_MOST_TRIES", 0)
+    fleet, tried = crowded_fleet(dice, 12), 0
+    for request in (room_request(dice) for _ in range(12)):
+        for match in (match for match in schedule(fleet, request).matches if match.evicts):
+            gone = {*match.awaits, *spot_earmarks(match.entry)}
+            assert fits_as_it_is(without(fleet, match.entry, gone), request)
+            assert not any(fits_as_it_is(without(fleet, match.entry, gone - {it}), request) for it in match.evicts)
+            tried += 1
+    assert tried > 10
+
+
+def test_no_plan_puts_a_node_over_capacity_once_its_awaits_are_gone(dice):
+    fleet, evicting = crowded_fleet(dice, 8), 0
+    for _ in range(40):
+        request = room_request(dice, policy=dice.choice([None, "spread", "first_fit"]))
+        room, free = capacity_for(fleet, request), capacity_for(fleet, request, NO_EVICTION)
+        assert plan(fleet, request, room + 1) is None
+        placements = plan(fleet, request, dice.choice([room, dice.randint(1, room)])).placements if room else []
+        assert not any(placement.awaits for placement in placements[:free])
+        evicted = [victim for placement in placements for victim in placement.evicts]
+        assert len(evicted) == len(set(evicted))
+        evicting += bool(evicted)
+        for at, placement in enumerate(placements):
+            here = [earlier for earlier in placements[: at + 1] if earlier.node_id == placement.node_id]
+            assert {victim for earlier in here for victim in earlier.evicts} <= set(placement.awaits)
+            entry = without(fleet, placement.entry, {*placement.awaits, *spot_earmarks(placement.entry)})
+            if entry.node.gpus or not any(work.gpus for work in entry.node.workloads):
+                new = (claim_for(earlier, "new") for earlier in here)
+                assert is_within_capacity(replace(entry, claims=(*entry.claims, *new))), request
+    assert evicting > 10
+
+
+def test_suggestions_count_on_eviction_as_the_search_does(dice):
+    fleet, tried = crowded_fleet(dice, 6), 0
+    for request in (room_request(dice, cpus=dice.choice([12, 40])) for _ in range(15)):
+        if not count_matches(fleet, request):
+            found = suggest(fleet, request, Scope(), lambda it, base=request: count_matches(fleet, changed(base, it)))
+            assert found
+            tried += 1
+    assert tried
+
+
+def by_stepping(fleet, request, count):
+    """The first end at which it fits, None if it takes more than the known ends, or "never"."""
+    for at in (10, 20, 30, 40, 50):
+        ended = {claim.id for entry in fleet.entries for claim in entry.claims if (claim.ends_at or 99) <= at}
+        later = fleet_from([LAB], [without(fleet, entry, ended) for entry in fleet.entries], GROUPS)
+        if plan(later, request, count):
+            return at, later
+    cleared = fleet_from([LAB], [replace(without(fleet, entry, ()), claims=()) for entry in fleet.entries], GROUPS)
+    return (None if plan(cleared, request, count) else "never"), cleared
+
+
+def test_a_forecast_is_what_stepping_through_the_ends_finds(dice):
+    seen = set()
+    for _ in range(12):
+        fleet = crowded_fleet(dice, dice.choice([2, 5]))
+        for _ in range(8):
+            hints = [{}, {}, {"queries": ["<", "$num_instances", 3]}, *({"group": GROUPS[at].id} for at in (0, 2, 3))]
+            request = room_request(dice, hints=dice.choice(hints), scheduling=OUR_RACK | dice.choice([{}, SPOT]))
+            count = capacity_for(fleet, request) + dice.choice([1, 1, 2])
+            before, found = list(fleet.entries), forecast(fleet, request, count)
+            at, then = by_stepping(fleet, request, count)
+            assert (found.at if found else "never") == at, (request, count)
+            assert fleet.entries == before
+            seen.add(at)
+            if found:
+                assert places(found) == places(forecast(fleet_from([LAB], before[::-1], GROUPS), request, count))
+                assert len(found.placements) == count
+                assert_there_is_room(then, request, found.placements)
+    assert seen > {None, "never"}
+
+
+def places(found):
+    return [(match.node_id, match.cards, match.held) for match in found.placements]
+
+
+def assert_there_is_room(fleet, request, placements):
+    request = changed(request, {"hints.group": None, "hints.queries": None})
+    for at, placement in enumerate(placements):
+        assert count_matches(fleet, request, Scope(node_id=placement.node_id, cards=placement.cards))
+        entry = fleet.entry(placement.node_id)
+        fleet.put([replace(entry, claims=(*entry.claims, claim_for(placement, f"new-{at}")))])
+
+
+def test_a_fleet_is_as_it_was_after_any_supposing(dice):
+    fleet, requests = crowded_fleet(dice, 10), [room_request(dice) for _ in range(8)]
+
+    def answers(fleet):
+        found = [[(it.view, it.evicts, it.cards) for it in schedule(fleet, request).matches] for request in requests]
+        return found, sorted(fleet.entries, key=lambda entry: entry.id)
+
+    before = answers(fleet)
+    with fleet.supposing():
+        fleet.put(crowded_entry(dice, number) for number in (1, 2, 3, 77))
+        outer = answers(fleet)
+        assert outer == answers(fleet_from([LAB], fleet.entries, GROUPS)) != before
+        with pytest.raises(LookupError), fleet.supposing():  # noqa: PT012
+            fleet.remove([2, 5, 77])
+            fleet.put([crowded_entry(dice, 5), crowded_entry(dice, 78)])
+            answers(fleet)
+            raise LookupError
+        assert answers(fleet) == outer
+    assert answers(fleet) == before
