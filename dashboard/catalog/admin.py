@@ -11,6 +11,7 @@ from dashboard.catalog.models import CLOUD_TYPE_FIELDS, MachineTemplate, Size
 from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS
 from dashboard.catalog.resolving import find_template
 from dashboard.catalog.template_form import TemplateForm
+from dashboard.catalog.tenancy import admin as tenancy_admin  # noqa: F401  (registers its pages)
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.resolve import summary
 

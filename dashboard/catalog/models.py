@@ -7,6 +7,7 @@ from django.db.models.functions import Lower
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
+from dashboard.catalog.tenancy import models as tenancy_models  # noqa: F401  (Django finds models by import)
 from dashboard.live.topics import publish
 from scheduler_core.model import sizes
 from scheduler_core.model.field_types import MAX_CPUS, MAX_GIB, MAX_GPUS

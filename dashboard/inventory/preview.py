@@ -27,7 +27,7 @@ def preview_of(inventory: Inventory, replaces: Source | None) -> Preview:
     present = set()
     if replaces:
         readings = replaces.readings.filter(number__lte=replaces.published_number, withdrawn=False)
-        present = set(readings.values_list("node__name", flat=True))
+        present = set(readings.filter(node__made=False).values_list("node__name", flat=True))
     return Preview(
         first_nodes=[
             (node, gpu_label(node.gpus[0]) if node.gpus else "", _labels(node)) for node in nodes[:SHOWN_NODES]

@@ -5,7 +5,7 @@ all. So a large import never holds the write lock for long, and one that dies ha
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -13,8 +13,8 @@ from django.db.models import F
 
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
-from dashboard.inventory import server_groups, stored_nodes
-from dashboard.inventory.models import Node, Reading, Source
+from dashboard.inventory import overlays, server_groups, stored_nodes
+from dashboard.inventory.models import FleetState, Node, Reading, Source
 from dashboard.inventory.revisions import changing_fleet
 from scheduler_core.model import node as core
 from scheduler_core.model.card_order import in_known_order
@@ -38,7 +38,8 @@ class Stored(NamedTuple):
 
 def store_reading(source: Source, inventory: Inventory, read_at: datetime, *, simulated: bool = False) -> None:
     stored, replaced = _published(source)
-    changed = _changed(source, inventory.nodes, stored)
+    nodes = [*inventory.nodes, *_made(source, inventory, stored)]
+    changed = _changed(source, nodes, stored)
     number = _stage(source, changed) if changed else None
     with changing_fleet() as state:
         current = Source.objects.filter(pk=source.pk, published_number=source.published_number)
@@ -47,23 +48,50 @@ def store_reading(source: Source, inventory: Inventory, read_at: datetime, *, si
         if not current.update(
             published_number=number or source.published_number,
             synced_at=read_at,
-            node_count=len(inventory.nodes),
+            node_count=len(nodes),
             declared_traits=dataclasses.asdict(inventory.traits),
             status=Source.Status.OK,
             error="",
         ):
             raise _overtaken(source)
         if simulated != source.simulated:
-            _switch_simulation(source, simulated)
+            _switch_simulation(state, source, simulated)
         server_groups.replace_reported(state, source, inventory.server_groups)
     _delete(replaced + [stored[name].reading_id for name, _ in changed if name in stored])
 
 
-def _switch_simulation(source: Source, simulated: bool) -> None:
+def current_nodes(source: Source, node_ids: Collection[int]) -> dict[int, core.Node]:
+    """Those of these nodes that the source lists now, as it reports them."""
+    rows = source.readings.filter(node__in=node_ids, number__lte=source.published_number).order_by("number")
+    newest = {row.node_id: row for row in rows}
+    return {node_id: stored_nodes.decode(row.data) for node_id, row in newest.items() if not row.withdrawn}
+
+
+def _made(source: Source, inventory: Inventory, stored: dict[str, Stored]) -> list[core.Node]:
+    """The nodes that node groups made here, which stay although no file lists them."""
+    names = list(source.nodes.filter(made=True).order_by("pk").values_list("name", flat=True))
+    if not stored.keys() >= set(names):
+        raise _overtaken(source)
+    if names and (listed := {node.name for node in inventory.nodes}.intersection(names)):
+        raise Conflict(
+            f"The file lists {min(listed)}, which a node group made on the source {source.name}. "
+            "Leave that group's nodes out of the file. They stay without it."
+        )
+    return [stored_nodes.decode(stored[name].content.data) for name in names]
+
+
+def _switch_simulation(state: FleetState, source: Source, simulated: bool) -> None:
     if source.nodes.filter(claims__isnull=False).exists():
         raise Conflict(
             f"The source {source.name} has simulated machines. Delete them, or import it as simulated again."
         )
+    if source.nodes.filter(made=True).exists():
+        raise Conflict(
+            f"The source {source.name} has nodes that a node group made. "
+            "Delete the group, or import it as simulated again."
+        )
+    for node_id in list(source.nodes.filter(failed=True).values_list("pk", flat=True)):
+        overlays.set_condition(state, node_id, failed=False)  # only a simulated node could be told to recover
     Source.objects.filter(pk=source.pk).update(simulated=simulated, allow_launch=simulated)
 
 

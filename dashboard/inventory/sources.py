@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.db.models import ProtectedError
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -106,8 +107,9 @@ def import_nodes(name: str, inventory: Inventory, *, simulate: bool) -> Source:
 
 
 def import_summary(source: Source) -> str:
-    what = f"{'simulated ' * source.simulated}node{'s' * (source.node_count != 1)}"
-    return f"Imported {source.node_count:,} {what} into the source {source.name}."
+    count = source.node_count - source.nodes.filter(made=True).count()
+    what = f"{'simulated ' * source.simulated}node{'s' * (count != 1)}"
+    return f"Imported {count:,} {what} into the source {source.name}."
 
 
 def file_source_to_replace(name: str) -> Source | None:
@@ -128,7 +130,11 @@ def delete_source(source: Source) -> None:
                 f"The source {source.name} still has {machines} machine{plural}, which must be deleted first."
             )
         server_groups.replace_reported(state, source, [])
-        source.delete()
+        try:
+            source.delete()
+        except ProtectedError as error:
+            users = ", ".join(sorted(f"the {row._meta.verbose_name} {row}" for row in error.protected_objects))
+            raise Conflict(f"The source {source.name} still has {users}, which must be deleted first.") from None
 
 
 def _checked_config(source: Source, config: Mapping[str, Any]) -> dict[str, Any]:

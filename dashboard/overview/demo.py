@@ -1,11 +1,28 @@
 """The simulated fleet that shows what Nodeyard does before any hardware is connected."""
 
+from contextlib import suppress
+
 from dashboard.base.refusals import Conflict
+from dashboard.base.transactions import writing
+from dashboard.catalog.tenancy import node_groups, node_templates
+from dashboard.catalog.tenancy.models import NodeTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import DEMO_NAME, import_nodes, source_named
 from dashboard.machines.deleting import delete_simulated_source
 from dashboard.search.history import make_up_history
+from scheduler_core.model import node_template
+from scheduler_core.model.errors import InvalidInput
 from scheduler_core.providers.demo import demo_inventory, demo_load
+
+_NODE_TEMPLATE = node_template.NodeTemplate(
+    name="demo-overcommit",
+    description="Comes and goes with the demo. Ask for its nodes with the node affinity “tier in dev”.",
+    region="eu-west",
+    node_type="n2-node-80-640",
+    node_affinity_labels={"tier": "dev"},
+    cpu_overcommit_type="ENABLED",
+    request_id="6f1c2b0e-8d3a-4c57-9e41-7a5d0c9b3e12",  # tells it from an admin's own of the same name
+)
 
 
 def add_demo() -> Source:
@@ -15,9 +32,17 @@ def add_demo() -> Source:
             raise Conflict(f"The name {existing.name} is taken by a source that is not simulated. Delete that first.")
         return existing
     source = import_nodes(DEMO_NAME, demo_inventory(), simulate=True)
+    with suppress(Conflict, InvalidInput):  # an admin has taken one of the names, or deleted the node type
+        node_groups.add_group("demo-dev", node_templates.add_template(_NODE_TEMPLATE)[0].name, source.name, size=2)
+    source.refresh_from_db()
     make_up_history(source, demo_load)
     return source
 
 
 def remove_demo() -> None:
-    delete_simulated_source(source_named(DEMO_NAME))
+    with writing():
+        source = source_named(DEMO_NAME)
+        source.node_groups.all().delete()  # their nodes and machines go with the source
+        delete_simulated_source(source)
+        for template in NodeTemplate.objects.filter(request_id=_NODE_TEMPLATE.request_id, groups=None):
+            node_templates.delete_template(template.name)

@@ -124,7 +124,9 @@ def test_a_launch_elsewhere_does_not_wait_for_a_large_import(load, api, small_ba
 FILES = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 3), min_size=1)
 CHANGES = st.one_of(
     st.tuples(st.just("import"), st.sampled_from(["x", "y"]), FILES),
-    st.tuples(st.sampled_from(["launch", "delete", "look", "drop"]), st.sampled_from(["x", "y"]), st.none()),
+    st.tuples(
+        st.sampled_from(["launch", "delete", "look", "drop", "grow", "shrink"]), st.sampled_from(["x", "y"]), st.none()
+    ),
     st.tuples(st.sampled_from(["draining", "failed", "member"]), st.sampled_from(["x", "y"]), FILES),
 )
 
@@ -158,6 +160,10 @@ def test_a_patched_copy_equals_one_freshly_loaded(load, api, small_batches, chan
                 reconcile(machine["id"])
         elif action == "drop":
             api.delete(f"/sources/{source}")
+        elif action in ("grow", "shrink"):
+            api.post("/node-templates", json={"name": "t", "node_type": "c2-node-60-240"})
+            api.post("/node-groups", json={"name": source, "node_template": "t", "source": source, "size": 1})
+            api.patch(f"/node-groups/{source}", json={"size": 3 if action == "grow" else 0})
         elif action == "look":
             views()
         else:

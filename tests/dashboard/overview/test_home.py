@@ -60,7 +60,7 @@ def test_the_demo_comes_with_history_and_goes_in_one_step(client_as, api_as, adm
     client_as(admin).post("/demo/")
     assert api_as(member).post("/machines", json={"resources": {"gpus": 1}}).json()["items"][0]["simulated"]
     history = Snapshot.objects.count()
-    assert (add_demo().node_count, Snapshot.objects.count()) == (300, history)
+    assert (add_demo().node_count, Snapshot.objects.count()) == (302, history)
     assert history > 100
     assert client_as(member).post("/demo/remove/").status_code == 403
     client_as(admin).post("/demo/remove/")

@@ -1,0 +1,188 @@
+import re
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db import models
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html_join
+
+from dashboard.catalog.tenancy import node_groups, node_templates
+from dashboard.catalog.tenancy.admin_actions import ActionAdmin
+from dashboard.catalog.tenancy.forms import LEAST_FIELDS, NodeGroupForm, NodeTemplateForm, NodeTypeChoice
+from dashboard.catalog.tenancy.models import (
+    NodeGroup,
+    NodeTemplate,
+    NodeTemplateAccelerator,
+    NodeTemplateDisk,
+    NodeTemplateLabel,
+    NodeType,
+    NodeTypeGpus,
+)
+from scheduler_core.model.field_types import MAX_MAP_ENTRIES
+
+
+class GpusInline(admin.TabularInline[NodeTypeGpus, NodeType]):
+    model, extra = NodeTypeGpus, 0
+
+
+@admin.register(NodeType)
+class NodeTypeAdmin(ActionAdmin[NodeType]):
+    list_display = ["name", "cpus", "memory_gib", "gpus", "ssd_counts", "max_machines", "allows_overcommit"]
+    search_fields = ["name"]
+    inlines = [GpusInline]
+    change_form_template = "admin/catalog/in_use_form.html"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[NodeType]:
+        return super().get_queryset(request).prefetch_related("gpu_sets")
+
+    @admin.display(description="GPUs")
+    def gpus(self, node_type: NodeType) -> str:
+        return " or ".join([*map(str, node_type.gpu_sets.all()), *["none"] * node_type.gpus_optional])
+
+    def has_change_permission(self, request: HttpRequest, obj: NodeType | None = None) -> bool:
+        return not _groups_of_type(obj) and super().has_change_permission(request, obj)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context["used_by"] = _groups_of_type(context["original"])
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        node_templates.check_type_still_serves(NodeType.objects.get(pk=form.instance.pk))
+
+
+def _groups_of_type(node_type: NodeType | None) -> list[NodeGroup]:
+    return list(NodeGroup.objects.filter(node_template__node_type=node_type.pk)) if node_type else []
+
+
+def _to_copy(request: HttpRequest) -> NodeTemplate | None:
+    """The template that the add page starts from. What is then posted holds everything by itself."""
+    pk = request.GET.get("copy", "") if request.method == "GET" else ""
+    return NodeTemplate.objects.filter(pk=pk).first() if re.fullmatch(r"[0-9]{1,18}", pk) else None
+
+
+class PartInline(admin.TabularInline[Any, NodeTemplate]):
+    max_num = 1
+    fields: list[str]
+
+    def copied_rows(self, request: HttpRequest) -> list[dict[str, Any]]:
+        original = _to_copy(request)
+        return list(self.model.objects.filter(template=original).values(*self.fields)) if original else []
+
+    def get_extra(self, request: HttpRequest, obj: NodeTemplate | None = None, **kwargs: Any) -> int:
+        return len(self.copied_rows(request))
+
+
+class LabelInline(PartInline):
+    model, fields, max_num = NodeTemplateLabel, ["key", "value"], MAX_MAP_ENTRIES
+
+
+class AcceleratorInline(PartInline):
+    model, fields = NodeTemplateAccelerator, ["accelerator_type", "accelerator_count"]
+
+
+class DiskInline(PartInline):
+    model, fields = NodeTemplateDisk, ["disk_type", "disk_count", "disk_size_gb"]
+
+
+@admin.register(NodeTemplate)
+class NodeTemplateAdmin(ActionAdmin[NodeTemplate]):
+    form = NodeTemplateForm
+    list_display = ["name", "node_type", "region", "cpu_overcommit_type", "status", "used_by"]
+    search_fields = ["name", "description"]
+    inlines = [LabelInline, AcceleratorInline, DiskInline]
+    formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 2, "class": "vLargeTextField"})}}
+    fieldsets = [
+        (None, {"fields": ["name", "description", "region", "project"]}),
+        ("Hardware", {"fields": ["node_type", *LEAST_FIELDS.values()]}),
+        ("Machines", {"fields": ["cpu_overcommit_type", "server_binding"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[NodeTemplate]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    @admin.display(description="Used by")
+    def used_by(self, template: NodeTemplate) -> str:
+        return ", ".join(map(str, template.groups.all()))
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return NodeTypeChoice(
+            NodeType.objects.all(),
+            required=False,
+            empty_label="The smallest that has the minimums below",
+            help_text="For your own servers, add a type that describes them.",
+        )
+
+    def has_change_permission(self, request: HttpRequest, obj: NodeTemplate | None = None) -> bool:
+        return not (obj and obj.groups.all()) and super().has_change_permission(request, obj)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context["used_by"] = context["original"] and context["original"].groups.all()
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        original = _to_copy(request)
+        return forms.model_to_dict(original) | {"name": f"{original.name[:58]}-copy"} if original else {}
+
+    def get_formset_kwargs(self, request: HttpRequest, obj: Any, inline: Any, prefix: str) -> dict[str, Any]:
+        return super().get_formset_kwargs(request, obj, inline, prefix) | {"initial": inline.copied_rows(request)}
+
+    def save_model(self, request: HttpRequest, obj: NodeTemplate, form: Any, change: bool) -> None:
+        """Left to `save_related`, which has the inlines too."""
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        labels, accelerators, disks = map(_kept_rows, formsets, self.inlines)
+        wanted = form.wanted(labels, accelerators=accelerators, disks=disks)
+        if change:
+            node_templates.change_template(form.initial["name"], wanted.model_dump(exclude={"request_id"}))
+        else:
+            form.instance.pk = node_templates.add_template(wanted)[0].pk
+        for formset in formsets:
+            formset.save(commit=False)  # only lists the changes, for the admin's history
+
+    def delete_model(self, request: HttpRequest, obj: NodeTemplate) -> None:
+        node_templates.delete_template(obj.name)
+
+
+def _kept_rows(formset: Any, inline: Any) -> list[dict[str, Any]]:
+    rows = (form.cleaned_data for form in formset)
+    return [{field: row[field] for field in inline.fields} for row in rows if row and not row["DELETE"]]
+
+
+@admin.register(NodeGroup)
+class NodeGroupAdmin(ActionAdmin[NodeGroup]):
+    form = NodeGroupForm
+    list_display = ["name", "node_template", "source", "node_count"]
+    search_fields = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[NodeGroup]:
+        return super().get_queryset(request).annotate(member_count=Count("members")).order_by("name")
+
+    @admin.display(description="Nodes")
+    def node_count(self, group: Any) -> str:
+        return f"{group.member_count} {'simulated' if group.makes_nodes else 'adopted'}"
+
+    @admin.display(description="Nodes now")
+    def node_links(self, group: NodeGroup) -> str:
+        links = ((reverse("search:node", args=[node.pk]), node.name) for node in group.nodes())
+        return format_html_join(", ", '<a href="{}">{}</a>', links) or "None"
+
+    def get_fields(self, request: HttpRequest, obj: NodeGroup | None = None) -> Any:
+        own = ["size" if obj.makes_nodes else "nodes", "node_links"] if obj else ["size", "nodes"]
+        return ["name", "node_template", "source", *own]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: NodeGroup | None = None) -> list[str]:
+        return ["name", "node_template", "source", "node_links"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: NodeGroup, form: Any, change: bool) -> None:
+        nodes = {name: form.cleaned_data.get(name) for name in ("size", "nodes")}
+        if change:
+            node_groups.change_group(obj.name, **nodes)
+        else:
+            obj.pk = node_groups.add_group(obj.name, obj.node_template.name, obj.source.name, **nodes).pk
+
+    def delete_model(self, request: HttpRequest, obj: NodeGroup) -> None:
+        node_groups.delete_group(obj.name)

@@ -1,0 +1,146 @@
+"""The API's routes for node templates and node groups."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.conf import settings
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.api_schemas import Body
+from dashboard.base.paging import Listing, Window
+from dashboard.base.refusals import Invalid
+from dashboard.catalog.tenancy import node_groups, node_templates
+from dashboard.catalog.tenancy.models import NodeGroup, NodeTemplate
+from scheduler_core.model import node_template as core
+from scheduler_core.model.field_types import NUMERIC, Text
+
+router = Router(tags=["Node templates and node groups"])
+
+_STATUS_MESSAGES = {"CREATING": "Being created.", "READY": "Ready for node groups.", "DELETING": "Being deleted."}
+
+
+class NodeTemplateOut(core.NodeTemplate):
+    """With `node_type_flexibility`, `node_type` is what that resolved to."""
+
+    id: int
+    kind: Literal["compute#nodeTemplate"] = "compute#nodeTemplate"
+    self_link: str
+    creation_timestamp: datetime
+    status: str
+    status_message: str
+
+
+def _template_out(request: UserRequest, template: NodeTemplate) -> dict[str, Any]:
+    path = f"/api/v1/node-templates/{template.name}"
+    return template.document() | {
+        "id": template.pk,
+        "node_type": template.node_type.name,
+        "self_link": settings.SITE_URL + path if settings.SITE_URL else request.build_absolute_uri(path),
+        "creation_timestamp": template.created_at,
+        "status": template.status,
+        "status_message": _STATUS_MESSAGES[template.status],
+    }
+
+
+@router.get("/node-templates", response=Listing[NodeTemplateOut])
+def list_node_templates(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
+    templates = NodeTemplate.objects.select_related("node_type").prefetch_related("labels")
+    return window.of(templates, lambda template: _template_out(request, template))
+
+
+@router.post("/node-templates", response={200: NodeTemplateOut, 201: NodeTemplateOut})
+def add_node_template(request: UserRequest, body: core.NodeTemplate) -> Status[dict[str, Any]]:
+    """A repeated `request_id` answers 200 with the first template."""
+    require_admin(request.user)
+    template, is_new = node_templates.add_template(body)
+    return Status(201 if is_new else 200, _template_out(request, template))
+
+
+@router.get("/node-templates/{name}", response=NodeTemplateOut)
+def read_node_template(request: UserRequest, name: str) -> dict[str, Any]:
+    return _template_out(request, node_templates.template_named(name))
+
+
+@router.patch("/node-templates/{name}", response=NodeTemplateOut)
+def change_node_template(request: UserRequest, name: str, body: core.NodeTemplateFields) -> dict[str, Any]:
+    """Only while no node group uses it."""
+    require_admin(request.user)
+    changes = body.model_dump(include=body.model_fields_set)
+    return _template_out(request, node_templates.change_template(name, changes | {"name": body.name or name}))
+
+
+@router.delete("/node-templates/{name}", response={204: None})
+def delete_node_template(request: UserRequest, name: str) -> Status[None]:
+    """It reads as DELETING for a moment, and its name is free at once."""
+    require_admin(request.user)
+    node_templates.delete_template(name)
+    return Status(204, None)
+
+
+_NodeId = Annotated[int, Field(ge=0, lt=2**63), NUMERIC]
+
+
+class NodeGroupChange(Body):
+    name: Text | None = None
+    node_template: Text | None = None
+    source: Text | None = None
+    size: Annotated[int, Field(ge=0, le=node_groups.MAX_SIZE), NUMERIC] | None = None
+    nodes: Annotated[list[_NodeId], Field(max_length=node_groups.MAX_ADOPTED)] | None = None
+
+
+class NodeGroupIn(NodeGroupChange):
+    name: core.ResourceName
+    node_template: Text
+    source: Text
+
+
+class NodeGroupOut(BaseModel):
+    name: str
+    node_template: str
+    source: str
+    size: int
+    nodes: list[int]
+
+
+def _group_out(group: NodeGroup) -> NodeGroupOut:
+    ids = sorted(member.node_id for member in group.members.all())
+    return NodeGroupOut(
+        name=group.name, node_template=group.node_template.name, source=group.source.name, size=len(ids), nodes=ids
+    )
+
+
+@router.get("/node-groups", response=Listing[NodeGroupOut])
+def list_node_groups(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
+    groups = NodeGroup.objects.select_related("node_template", "source").prefetch_related("members")
+    return window.of(groups, _group_out)
+
+
+@router.post("/node-groups", response={201: NodeGroupOut})
+def add_node_group(request: UserRequest, body: NodeGroupIn) -> Status[NodeGroupOut]:
+    """`size` makes nodes on a simulated source. `nodes` adopts existing ones."""
+    require_admin(request.user)
+    return Status(201, _group_out(node_groups.add_group(**body.model_dump())))
+
+
+@router.get("/node-groups/{name}", response=NodeGroupOut)
+def read_node_group(request: UserRequest, name: str) -> NodeGroupOut:
+    return _group_out(node_groups.group_named(name))
+
+
+@router.patch("/node-groups/{name}", response=NodeGroupOut)
+def change_node_group(request: UserRequest, name: str, body: NodeGroupChange) -> NodeGroupOut:
+    require_admin(request.user)
+    present = _group_out(node_groups.group_named(name))
+    for field in ("name", "node_template", "source"):
+        if getattr(body, field) not in (None, getattr(present, field)):
+            raise Invalid(f"A node group's {field} cannot change. Make a new group instead.", fields=[field])
+    return _group_out(node_groups.change_group(name, size=body.size, nodes=body.nodes))
+
+
+@router.delete("/node-groups/{name}", response={204: None})
+def delete_node_group(request: UserRequest, name: str) -> Status[None]:
+    require_admin(request.user)
+    node_groups.delete_group(name)
+    return Status(204, None)

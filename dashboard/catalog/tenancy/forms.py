@@ -1,0 +1,116 @@
+"""The admin's forms for node templates and node groups. They gather what is typed; the actions judge it."""
+
+from typing import Any
+
+from django import forms
+from pydantic import ValidationError
+
+from dashboard.base.refusals import Invalid, Refusal
+from dashboard.catalog import typed_text
+from dashboard.catalog.tenancy.models import NodeGroup, NodeType
+from dashboard.catalog.tenancy.node_groups import MAX_ADOPTED, MAX_SIZE
+from scheduler_core.model import node_template as core
+
+LEAST_FIELDS = {name: f"least_{name}" for name in core.Flexibility.model_fields}
+_INLINE_TITLES = {"node_affinity_labels": "Labels", "accelerators": "Accelerators", "disks": "Disks"}
+
+
+class RefusableForm(forms.ModelForm[Any]):
+    """Shows why its action turned these very values down."""
+
+    refusal: Refusal | None = None
+
+    def clean(self) -> dict[str, Any] | None:
+        if self.refusal:
+            path = next(iter(self.refusal.extra.get("fields", [])), "")
+            message = str(self.refusal).removeprefix(f"{path}: ")
+            self.add_error(path if path in self.fields else None, message[0].upper() + message[1:])
+        return super().clean()
+
+
+class NodeTypeChoice(forms.ModelChoiceField[NodeType]):
+    def label_from_instance(self, row: NodeType) -> str:
+        return f"{row.name} ({row.cpus} CPUs, {row.memory_gib:,.10g} GiB)"
+
+
+class NodeTemplateForm(RefusableForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if any(self.initial.get(field) for field in LEAST_FIELDS.values()):
+            self.initial["node_type"] = None  # the stored one is only what they resolved to
+
+    def clean(self) -> dict[str, Any] | None:
+        is_flexible = any(self.cleaned_data.get(field) for field in LEAST_FIELDS.values())
+        if "node_type" not in self.errors and bool(self.cleaned_data.get("node_type")) == is_flexible:
+            self.add_error("node_type", "Either choose a node type, or leave it empty and give minimums below.")
+        return super().clean()
+
+    def wanted(self, labels: list[dict[str, Any]], **lists: list[dict[str, Any]]) -> core.NodeTemplate:
+        typed = self.cleaned_data
+        flexibility = {name: typed[field] for name, field in LEAST_FIELDS.items() if typed[field]}
+        document = {name: typed[name] for name in ("name", "description", "project", "region", "cpu_overcommit_type")}
+        document |= {
+            "node_type": typed["node_type"] and typed["node_type"].name,
+            "node_type_flexibility": flexibility or None,
+            "node_affinity_labels": {row["key"]: row["value"] for row in labels},
+            "server_binding": {"type": typed["server_binding"]},
+        }
+        try:
+            return core.NodeTemplate.model_validate(document | lists)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = LEAST_FIELDS.get(str(fault["loc"][-1]), str(fault["loc"][0]))
+            words = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            raise Invalid(f"{_INLINE_TITLES.get(field, 'This')} {words}.", fields=[field]) from None
+
+
+class NodeGroupForm(RefusableForm):
+    size = forms.IntegerField(
+        label="Nodes to make",
+        required=False,
+        min_value=0,
+        max_value=MAX_SIZE,
+        help_text=f"0 to {MAX_SIZE} simulated nodes, on a simulated source.",
+    )
+    nodes = forms.CharField(
+        label="Nodes to adopt",
+        required=False,
+        widget=forms.Textarea({"rows": 4, "class": "vLargeTextField"}),
+        help_text="Names from the Nodes page, parted by commas or lines. Each must meet the template.",
+    )
+
+    class Meta:
+        model = NodeGroup
+        fields = ["name", "node_template", "source"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            names = list(self.instance.nodes().values_list("name", flat=True))
+            self.initial |= {"size": len(names), "nodes": typed_text.show_list(names)}
+            self.fields["size"].required = self.instance.makes_nodes
+            del self.fields["nodes" if self.instance.makes_nodes else "size"]
+
+    def clean_nodes(self) -> list[int] | None:
+        names = typed_text.read_list(self.cleaned_data["nodes"])
+        if len(names) > MAX_ADOPTED:
+            raise forms.ValidationError(f"A group adopts at most {MAX_ADOPTED:,} nodes.")
+        source = self.instance.source if self.instance.pk else self.cleaned_data.get("source")
+        if not source or not (names or self.instance.pk):
+            return None
+        exact = dict(source.nodes.filter(name__in=names).values_list("name", "pk"))
+        ids = []
+        for name in names:
+            found = (
+                [exact[name]] if name in exact else source.nodes.filter(name__iexact=name).values_list("pk", flat=True)
+            )
+            if len(found) != 1:
+                raise forms.ValidationError(f"The source {source.name} has no node named {name[:80]}.")
+            ids.append(found[0])
+        return ids
+
+    def clean(self) -> dict[str, Any] | None:
+        given = [name for name in ("size", "nodes") if self.cleaned_data.get(name) is not None]
+        if not self.errors and len(given) != 1:
+            self.add_error(None, "Fill in either “Nodes to make” or “Nodes to adopt”.")
+        return super().clean()

@@ -1,0 +1,140 @@
+"""Making, changing and deleting node groups. The API, the admin and the demo all come here."""
+
+import secrets
+from collections.abc import Collection, Sequence
+
+from django.db.models import QuerySet
+
+from dashboard.base.refusals import Conflict, Invalid, NotFound
+from dashboard.catalog.tenancy.models import NodeGroup, NodeGroupMember, NodeTemplate
+from dashboard.inventory import made_nodes, overlays
+from dashboard.inventory.models import Claim, FleetState, Node, Source
+from dashboard.inventory.readings import current_nodes
+from dashboard.inventory.revisions import changing_fleet
+from scheduler_core.model.node_template_nodes import make_node, shortfalls, tenancy_of
+
+MAX_SIZE = 100
+MAX_ADOPTED = 1000
+_MOST_NODES_TOLD = 10
+
+
+def group_named(name: str) -> NodeGroup:
+    if group := NodeGroup.objects.filter(name=name).first():
+        return group
+    raise NotFound(f"There is no node group named {name[:63]}.")
+
+
+def add_group(
+    name: str, node_template: str, source: str, *, size: int | None = None, nodes: Sequence[int] | None = None
+) -> NodeGroup:
+    if (size is None) == (nodes is None):
+        message = "Give either size, to make simulated nodes, or nodes, to adopt existing ones."
+        raise Invalid(message, fields=["size", "nodes"])
+    with changing_fleet() as state:
+        template = NodeTemplate.objects.filter(name=node_template).exclude(status=NodeTemplate.Status.DELETING).first()
+        if not template:
+            raise Invalid(f"node_template: there is none named {node_template}.", fields=["node_template"])
+        if not (home := Source.objects.filter(name=source).first()):
+            raise Invalid(f"source: there is none named {source}.", fields=["source"])
+        if NodeGroup.objects.filter(name=name).exists():
+            raise Conflict(f"There is already a node group named {name}.", fields=["name"])
+        group = NodeGroup.objects.create(name=name, node_template=template, source=home, makes_nodes=size is not None)
+        _set_nodes(state, group, size, nodes)
+    return group
+
+
+def change_group(name: str, *, size: int | None = None, nodes: Sequence[int] | None = None) -> NodeGroup:
+    """None leaves either as it is."""
+    with changing_fleet() as state:
+        group = group_named(name)
+        # A reply holds both, and may be sent back with one of them edited.
+        present = set(group.members.values_list("node", flat=True))
+        if group.makes_nodes and nodes is not None and set(nodes) != present:
+            raise Invalid(f"nodes: the group {name} makes its own nodes. Change its size instead.", fields=["nodes"])
+        if not group.makes_nodes and size not in (None, len(present if nodes is None else set(nodes)), len(present)):
+            raise Invalid(f"size: the group {name} adopts its nodes. Change its nodes instead.", fields=["size"])
+        _set_nodes(state, group, size, nodes)
+    return group
+
+
+def delete_group(name: str) -> None:
+    """Made nodes go with it, and adopted ones take any machine again."""
+    with changing_fleet() as state:
+        group = group_named(name)
+        _let_go(state, group, list(group.nodes().values_list("pk", flat=True)))
+        group.delete()
+
+
+def _set_nodes(state: FleetState, group: NodeGroup, size: int | None, nodes: Sequence[int] | None) -> None:
+    if group.makes_nodes and size is not None:
+        _resize(state, group, size)
+    elif not group.makes_nodes and nodes is not None:
+        present = set(group.members.values_list("node", flat=True))
+        new = [node_id for node_id in dict.fromkeys(nodes) if node_id not in present]
+        _check_adoptable(group, new)
+        _let_go(state, group, present.difference(nodes))
+        _take(state, group, new)
+
+
+def _resize(state: FleetState, group: NodeGroup, size: int) -> None:
+    if not group.source.simulated:
+        raise Invalid(
+            f"size: the source {group.source.name} is not simulated, so it cannot make nodes. Adopt some of its own.",
+            fields=["size"],
+        )
+    present = list(group.nodes().values_list("pk", flat=True))
+    if size > len(present):
+        template, node_type = group.node_template.as_core(), group.node_template.node_type.as_core()
+        nodes = [make_node(name, template, node_type) for name in _new_names(group, size - len(present))]
+        _take(state, group, made_nodes.add(group.source, nodes))
+    elif size < len(present):
+        busy = set(_machines_on(present).values_list("node", flat=True))
+        _let_go(state, group, sorted(present, key=lambda pk: (pk not in busy, pk))[size:])
+
+
+def _new_names(group: NodeGroup, count: int) -> list[str]:
+    """Random, not numbered: the source's file may gain a gpu-5 of its own tomorrow."""
+    names: set[str] = set()
+    while missing := count - len(names):
+        drawn = {f"{group.name[:56]}-{secrets.token_hex(3)}" for _ in range(missing)}
+        names |= drawn.difference(group.source.nodes.filter(name__in=drawn).values_list("name", flat=True))
+    return sorted(names)
+
+
+def _check_adoptable(group: NodeGroup, node_ids: list[int]) -> None:
+    found = current_nodes(group.source, node_ids)
+    for node_id in node_ids:
+        if node_id not in found:
+            message = f"nodes: the source {group.source.name} has no node with the id {node_id}."
+            raise Invalid(message, fields=["nodes"])
+    if taken := NodeGroupMember.objects.filter(node__in=node_ids).first():
+        raise Conflict(f"{taken.node.name} is already in the node group {taken.group.name}.", fields=["nodes"])
+    template, node_type = group.node_template.as_core(), group.node_template.node_type.as_core()
+    lacks = {node.name: "; ".join(shortfalls(node, template, node_type)) for node in map(found.__getitem__, node_ids)}
+    if told := [f"{name} {words}." for name, words in lacks.items() if words]:
+        if len(told) > _MOST_NODES_TOLD:
+            told[_MOST_NODES_TOLD:] = [f"And {len(told) - _MOST_NODES_TOLD} more."]
+        opening = f"Not every node meets the template {template.name}, whose node type is {node_type.name}."
+        raise Invalid(" ".join([opening, *told]), fields=["nodes"])
+
+
+def _take(state: FleetState, group: NodeGroup, node_ids: Collection[int]) -> None:
+    NodeGroupMember.objects.bulk_create(NodeGroupMember(group=group, node_id=node_id) for node_id in node_ids)
+    template = group.node_template.as_core()
+    tenancy = tenancy_of(group.name, template, group.node_template.node_type.as_core())
+    overlays.set_membership(state, Node.objects.filter(pk__in=node_ids), tenancy, template.node_affinity_labels)
+
+
+def _let_go(state: FleetState, group: NodeGroup, node_ids: Collection[int]) -> None:
+    if busy := sorted(set(_machines_on(node_ids).values_list("node__name", flat=True))):
+        where = ", ".join(busy[:_MOST_NODES_TOLD]) + " and more" * (len(busy) > _MOST_NODES_TOLD)
+        raise Conflict(f"The node group {group.name} still has machines on {where}. Delete them first.")
+    group.members.filter(node__in=node_ids).delete()
+    overlays.set_membership(state, Node.objects.filter(pk__in=node_ids), None, {})
+    if group.makes_nodes and node_ids:
+        made_nodes.remove(group.source, node_ids)
+
+
+def _machines_on(node_ids: Collection[int]) -> QuerySet[Claim]:
+    """A machine that has only earmarked room is still in the queue, and on no node."""
+    return Claim.objects.filter(node__in=node_ids).exclude(hold="earmarked")
