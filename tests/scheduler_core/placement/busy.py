@@ -14,6 +14,20 @@ SPOT = {"provisioning_model": "SPOT"}
 OUR_RACK = {"node_affinities": [{"key": "rack", "operator": "IN", "values": ["a"]}]}
 
 
+def claim(name, *cards, **fields):
+    return Workload(name, name=name, cards=cards, **{"gpus": len(cards)} | fields)
+
+
+def spot(name, *cards, **fields):
+    return claim(name, *cards, spot=True, **fields)
+
+
+def claimed(fleet, *claims):
+    """The fleet, with a list of claims for each of its first nodes."""
+    fleet.put([replace(fleet.entry(at), claims=tuple(on_node)) for at, on_node in enumerate(claims, 1)])
+    return fleet
+
+
 def random_resources(dice, scale=1):
     return {
         "cpus": dice.choice([0, 1, 2, 4]) * scale,

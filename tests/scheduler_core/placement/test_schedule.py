@@ -175,3 +175,13 @@ def test_a_source_without_nodes_may_be_named():
     fleet.set_sources([replace(LAB, name="new")])
     request = ask(gpus=1, filters={"sources": ["new"]})
     assert (schedule(fleet, request).count, plan(fleet, request, 2), capacity_for(fleet, request)) == (0, None, 0)
+
+
+def test_capacity_under_a_query_is_the_same_on_a_fleet_too_large_to_try_every_seat():
+    request = ask(hints={"queries": ["<", "$num_instances", 700]})
+    assert [capacity_for(fleet_of(*[host("a")] * nodes), request) for nodes in (2, 1200)] == [1400, 840_000]
+
+
+def test_why_speaks_of_idle_gpus_only_in_a_fleet_that_has_any():
+    fleets = fleet_of(host("a")), fleet_of(host("a"), host("b", 1, status="down"))
+    assert ["GPU" in schedule(fleet, ask(cpus=1)).matches[0].why for fleet in fleets] == [False, True]
