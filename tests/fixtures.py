@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from dashboard.inventory.sources import import_nodes
 from dashboard.machines.models import Machine
+from dashboard.machines.queue import admit_waiting
 from dashboard.machines.reconcile import reconcile
 from dashboard.search import fleet_copy
 from scheduler_core.model.node import Gpu, Node
@@ -42,6 +43,7 @@ def step(db):
     """Does one round of background work on every machine that has any ahead, however far off."""
 
     def step():
+        admit_waiting()
         waiting = Machine.objects.exclude(due_at=None)
         waiting.update(due_at=timezone.now())
         for machine_id in waiting.values_list("id", flat=True):

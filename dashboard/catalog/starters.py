@@ -15,6 +15,7 @@ _STARTERS: dict[str, tuple[str, dict[str, int]]] = {
 def install_starters() -> None:
     """A template that already has a starter's name is left as it is."""
     for name, (description, resources) in _STARTERS.items():
+        request = {"resources": resources, "scheduling": {"max_run_duration": "1d"}}
         MachineTemplate.objects.get_or_create(
-            name__iexact=name, defaults={"name": name, "description": description, "request": {"resources": resources}}
+            name__iexact=name, defaults={"name": name, "description": description, "request": request}
         )

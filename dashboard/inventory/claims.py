@@ -8,8 +8,12 @@ from django.db.models import QuerySet
 from dashboard.inventory.models import Claim, FleetState, Node
 from scheduler_core.model.node import Workload
 
+_AS_STORED = "owner name cpus memory_gib disk_gib gpus hold spot keeps_disk leaving since ends_at".split()  # noqa: SIM905
+
 
 def hold(state: FleetState, claims: Sequence[Claim]) -> None:
+    """Write these claims, in place of any with the same ids."""
+    release(state, Claim.objects.filter(pk__in=[claim.id for claim in claims]))
     Claim.objects.bulk_create(claims)
     Node.objects.filter(pk__in={claim.node_id for claim in claims}).update(claims_revision=state.revision)
 
@@ -19,12 +23,13 @@ def release(state: FleetState, claims: QuerySet[Claim]) -> None:
     claims.delete()
 
 
+def as_workload(claim: Claim) -> Workload:
+    same = {name: getattr(claim, name) for name in _AS_STORED}
+    return Workload(id=str(claim.id), cards=tuple(claim.cards), group=str(claim.group_id or ""), **same)
+
+
 def by_node(claims: QuerySet[Claim]) -> dict[int, tuple[Workload, ...]]:
     found = defaultdict(list)
     for claim in claims.order_by("name", "id"):
-        amounts = (claim.cpus, claim.memory_gib, claim.disk_gib, claim.gpus)
-        workload = Workload(
-            str(claim.id), claim.owner, claim.name, *amounts, tuple(claim.cards), str(claim.group_id or "")
-        )
-        found[claim.node_id].append(workload)
+        found[claim.node_id].append(as_workload(claim))
     return {node_id: tuple(workloads) for node_id, workloads in found.items()}

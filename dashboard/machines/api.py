@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -6,13 +9,14 @@ from ninja import Query, Router, Status
 
 from dashboard.accounts.access import UserRequest
 from dashboard.base.paging import Listing, Window
-from dashboard.machines import downloads
+from dashboard.machines import actions, downloads, maintenance
 from dashboard.machines.access import find_machine
-from dashboard.machines.deleting import delete_machine
-from dashboard.machines.launch import NoRoom, launch
+from dashboard.machines.explaining import NoRoom
+from dashboard.machines.launch import launch
 from dashboard.machines.models import Machine
-from dashboard.machines.schemas import EventOut, LaunchIn, MachineOut, machine_fields
-from dashboard.search.schemas import result_out
+from dashboard.machines.relaunch import relaunch
+from dashboard.machines.schemas import AgainIn, EventOut, ExtendIn, LaunchIn, MachineOut, StartIn, machine_fields
+from dashboard.search.schemas import NodeOut, node_fields, result_out
 from scheduler_core.lifecycle.states import State
 
 router = Router(tags=["machines"])
@@ -23,14 +27,20 @@ class MachineQuery(Window):
     machine_id: str | None = None
 
 
-@router.post("/machines", response={202: Listing[MachineOut]})
-def launch_machines(request: UserRequest, body: LaunchIn) -> Status[dict[str, Any]]:
-    """Holds room for `count` machines, all or none, and starts them. With no room: 409, with the fields of a result."""
+@contextmanager
+def _result_on_no_room() -> Iterator[None]:
     try:
-        machines = launch(request.user, body.as_ask())
+        yield
     except NoRoom as refusal:
         refusal.extra = result_out(refusal.answer).model_dump(mode="json")
         raise
+
+
+@router.post("/machines", response={202: Listing[MachineOut]})
+def launch_machines(request: UserRequest, body: LaunchIn) -> Status[dict[str, Any]]:
+    """Holds room for `count` machines, all or none, and starts them. With no room: 409, with the fields of a result."""
+    with _result_on_no_room():
+        machines = launch(request.user, body.as_ask())
     return Status(202, {"count": len(machines), "items": [machine_fields(machine) for machine in machines]})
 
 
@@ -51,7 +61,43 @@ def read_machine(request: UserRequest, id: UUID) -> dict[str, Any]:
 
 @router.delete("/machines/{uuid:id}", response={202: MachineOut})
 def delete(request: UserRequest, id: UUID) -> Status[dict[str, Any]]:
-    return Status(202, machine_fields(delete_machine(request.user, id)))
+    return Status(202, machine_fields(actions.delete_machine(request.user, id)))
+
+
+@router.post("/machines/{uuid:id}/stop", response={202: MachineOut})
+def stop(request: UserRequest, id: UUID) -> Status[dict[str, Any]]:
+    return Status(202, machine_fields(actions.stop_machine(request.user, id)))
+
+
+@router.post("/machines/{uuid:id}/start", response={202: MachineOut})
+def start(request: UserRequest, id: UUID, body: StartIn | None = None) -> Status[dict[str, Any]]:
+    """With no room: 409, with the fields of a result, unless `wait` is true."""
+    with _result_on_no_room():
+        return Status(202, machine_fields(actions.start_machine(request.user, id, wait=bool(body and body.wait))))
+
+
+@router.post("/machines/{uuid:id}/extend", response={202: MachineOut})
+def extend(request: UserRequest, id: UUID, body: ExtendIn) -> Status[dict[str, Any]]:
+    return Status(202, machine_fields(actions.extend_machine(request.user, id, timedelta(seconds=min(body.by, 1e9)))))
+
+
+@router.post("/machines/{uuid:id}/launch-again", response={202: Listing[MachineOut]})
+def launch_again(request: UserRequest, id: UUID, body: AgainIn | None = None) -> Status[dict[str, Any]]:
+    """A new machine from the same request, on the same node if that has room."""
+    body = body or AgainIn()
+    with _result_on_no_room():
+        machine = relaunch(request.user, id, request_id=body.request_id, wait=body.wait)
+    return Status(202, {"count": 1, "items": [machine_fields(machine)]})
+
+
+def _add_node_action(action: maintenance.Action) -> None:
+    @router.post(f"/nodes/{{int:id}}/{action}", response={202: NodeOut}, operation_id=f"{action}_node", summary=action)
+    def act(request: UserRequest, id: int) -> Status[dict[str, Any]]:
+        return Status(202, node_fields(maintenance.act_on_node(request.user, id, action)))
+
+
+for _action in maintenance.ACTIONS:
+    _add_node_action(_action)
 
 
 @router.get("/machines/{uuid:id}/events", response=Listing[EventOut])

@@ -5,7 +5,9 @@ from dashboard.background.leases import is_due
 from dashboard.background.registry import Job, every, register
 from dashboard.background.runner import QUICK_LANE, dispatch
 from dashboard.machines.leftovers import remove_leftovers
+from dashboard.machines.maintenance import wake_machines_on_failed_nodes
 from dashboard.machines.models import Machine
+from dashboard.machines.queue import admit_when_changed
 from dashboard.machines.reconcile import reconcile
 
 SWEEP_ROWS = 200  # of simulated machines, which may be due by the thousand
@@ -24,7 +26,12 @@ def _due_machines() -> list[tuple[UUID, str]]:
 
 RECONCILE = register(Job(reconcile, _due_machines))
 every(seconds=60)(remove_leftovers)
+every(seconds=0.25)(admit_when_changed)
+every(seconds=1)(wake_machines_on_failed_nodes)
 
 
 def reconcile_soon(machines: Iterable[Machine]) -> None:
-    dispatch(RECONCILE, [(machine.id, _lane(machine.source_name, machine.simulated)) for machine in machines])
+    dispatch(
+        RECONCILE,
+        [(machine.id, _lane(machine.source_name, machine.simulated)) for machine in machines if machine.due_at],
+    )

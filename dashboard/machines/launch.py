@@ -2,26 +2,31 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from dashboard.accounts.access import require_member
 from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Conflict, Forbidden, Invalid
 from dashboard.catalog.resolving import resolve_request
-from dashboard.inventory.revisions import changing_fleet
+from dashboard.inventory.models import FleetState
 from dashboard.machines.connecting import keys_for
+from dashboard.machines.explaining import NothingHeld, account_of, no_room
+from dashboard.machines.holding import PARTS
 from dashboard.machines.jobs import reconcile_soon
-from dashboard.machines.models import Launch, Machine
-from dashboard.machines.placing import decide, record
-from dashboard.search.answers import Answer, alternatives, scope_for
-from dashboard.search.fleet_copy import current_fleet, fleet_to_claim, require_node
+from dashboard.machines.models import Event, Launch, Machine
+from dashboard.machines.notices import next_reminder
+from dashboard.machines.placing import claiming, deciding
+from dashboard.machines.wishes import Wish
+from dashboard.search.answers import scope_for
+from dashboard.search.fleet_copy import require_node
 from scheduler_core.model.resolve import Resolved
-from scheduler_core.placement.explain import verdict
-from scheduler_core.placement.schedule import Scope, capacity_for, schedule
+from scheduler_core.model.scheduling import derive_scheduling
 
 MAX_COUNT = 1000
 # These hand a machine rights or a network, so they are an admin's to give.
@@ -35,68 +40,80 @@ class Ask:
     count: int = 1
     node: int | None = None
     project: str | None = None
+    wait: bool = False
+    until: datetime | None = None  # in place of a time limit
+    repeats: UUID | None = None  # the machine that this launches again, wherever it then fits
 
     @property
     def digest(self) -> str:
         # Keyed, since the request may hold a private key.
-        text = json.dumps([self.request, self.count, self.node, self.project], sort_keys=True)
+        asked = self.repeats or [self.request, self.count, self.node, self.project, self.wait, self.until]
+        text = json.dumps(asked, sort_keys=True, default=str)
         return salted_hmac("nodeyard.launch", text, algorithm="sha256").hexdigest()
-
-
-class NoRoom(Conflict):
-    code = "no_room"
-
-    def __init__(self, message: str, answer: Answer) -> None:
-        super().__init__(message)
-        self.answer = answer
-
-
-class _NothingHeld(Exception):
-    """Rolls the claim's transaction back."""
-
-    def __init__(self, *, fleet_was_whole: bool) -> None:
-        self.fleet_was_whole = fleet_was_whole
 
 
 def launch(user: User, ask: Ask) -> list[Machine]:
     require_member(user)
     if repeated := _first_answer(user, ask):
         return repeated
-    resolved = resolve_request(ask.request)
+    resolved = resolve_request(_with_deadline(ask))
     _check_privileges(user, resolved)
     project = _project(user, ask.project)
-    scope = scope_for(user, launch_only=True, node_id=ask.node, project=project)
+    wish = Wish(resolved.request, scope_for(user, launch_only=True, node_id=ask.node, project=project))
     draft = _draft(user, ask, resolved, project)
-    while True:
-        try:
-            return _claim(draft, ask, resolved, scope)
-        except _NothingHeld as outcome:
-            if outcome.fleet_was_whole:
-                raise _no_room(resolved, scope, ask.count) from None
-        with current_fleet():
-            pass  # waits for the source that is being loaded, which may have the room
+    try:
+        return claiming(lambda state: _first_answer(user, ask) or _claim(state, draft, ask, wish))
+    except NothingHeld:
+        raise no_room(wish, ask.count, resolved) from None
 
 
-def _claim(draft: Launch, ask: Ask, resolved: Resolved, scope: Scope) -> list[Machine]:
-    with changing_fleet() as state:
-        if repeated := _first_answer(draft.owner, ask):
-            return repeated
-        with fleet_to_claim(state) as (fleet, behind):
-            if behind and _names_other_work(resolved):
-                raise _NothingHeld(fleet_was_whole=False)
-            ready = replace(scope, without_sources=scope.without_sources | behind)
-            decision = decide(fleet, resolved.request, ask.count, ready)
-        if decision is None:
-            raise _NothingHeld(fleet_was_whole=not behind)
-        machines = record(state, draft, decision)
-        reconcile_soon(machines)
-        return machines
+def _claim(state: FleetState, draft: Launch, ask: Ask, wish: Wish) -> list[Machine]:
+    machines = _new_machines(draft, ask)
+    with deciding(state) as placer:
+        if ask.node is not None and not placer.behind:
+            require_node(placer.fleet, ask.node)
+        if found := placer.find([wish], ask.count):
+            draft.decision = account_of(placer.fleet, wish)
+            placer.place(machines, found)
+        elif ask.wait:
+            placer.keep_waiting(machines, wish)
+            for machine in machines:
+                machine.due_at = machine.expires_at
+                placer.journal(machine).note("Waiting", "It starts when there is room.", Event.Kind.STATE)
+        else:
+            raise NothingHeld
+    draft.save()
+    for machine in machines:
+        machine.launch = draft  # now that it has an id
+    placer.write(state)
+    reconcile_soon(journal.machine for journal in placer.journals.values())
+    return machines
 
 
-def _names_other_work(resolved: Resolved) -> bool:
-    """Where that work is may be part of what is still being loaded."""
-    hints = resolved.request.hints
-    return bool(hints.group or hints.same_hosts or hints.different_hosts)
+def _with_deadline(ask: Ask) -> Mapping[str, Any]:
+    """A deadline is checked as the time limit that it amounts to, so that locks and forbidden combinations hold."""
+    if ask.until is None:
+        return ask.request
+    seconds = round((ask.until - timezone.now()).total_seconds())
+    if seconds <= 0:
+        raise Invalid("That time has already passed. Choose a later one.", fields=["scheduling.max_run_duration"])
+    return {**ask.request, "scheduling": {**(ask.request.get("scheduling") or {}), "max_run_duration": seconds}}
+
+
+def _new_machines(draft: Launch, ask: Ask) -> list[Machine]:
+    request, now = draft.request, timezone.now()
+    asked = {part: getattr(request.resources, part) or 0 for part in PARTS}
+    shared: dict[str, Any] = {"resources": asked, "scheduling": derive_scheduling(request).model_dump(mode="json")}
+    shared |= {"launch": draft, "state_since": now, "queued_at": now, "expires_at": ask.until}
+    machines = [
+        Machine(number=number + 1, remind_at=next_reminder(ask.until, now), **shared) for number in range(ask.count)
+    ]
+    for machine in machines:
+        if request.machine.name:
+            machine.name = request.machine.name + f"-{machine.number}" * (ask.count > 1)
+        else:
+            machine.name = f"{request.template or 'machine'}-{machine.id.hex[:4]}"
+    return machines
 
 
 def _first_answer(user: User, ask: Ask) -> list[Machine]:
@@ -143,24 +160,14 @@ def _draft(user: User, ask: Ask, resolved: Resolved, project: Project) -> Launch
         project=project,
         request_id=ask.request_id,
         request_digest=ask.digest,
+        given=resolved.changed({}),
         document=document,
         startup_script=script,
         machine_id=resolved.request.machine.machine_id or "",
+        locked=sorted(resolved.locked),
+        pinned_node_id=None if ask.repeats else ask.node,
+        may_wait=ask.wait,
         owner_was_admin=user.is_admin,
         public_keys=public_keys,
         encrypted_key=encrypted_key,
     )
-
-
-def _no_room(resolved: Resolved, scope: Scope, count: int) -> NoRoom:
-    with current_fleet() as fleet:
-        if scope.node_id is not None:
-            require_node(fleet, scope.node_id)
-        result = schedule(fleet, resolved.request, scope)
-        if not result.count:
-            message = f"Nothing fits now: {verdict(fleet, resolved.request, scope).rstrip('.')}."
-            return NoRoom(message, Answer(result, alternatives(fleet, resolved, scope)))
-        room = capacity_for(fleet, resolved.request, scope)
-    if room >= count:
-        return NoRoom("There was no room a moment ago, but there is now. Launch again.", Answer(result, []))
-    return NoRoom(f"There is room for {room} of the {count} machines, so none was launched.", Answer(result, []))

@@ -4,6 +4,8 @@ import logging
 from contextlib import suppress
 from uuid import UUID
 
+from django.db.models import Q
+
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import launcher_for
 from dashboard.machines.models import Machine
@@ -20,8 +22,10 @@ def remove_leftovers() -> None:
             continue
         provider = launcher_for(source)
         try:
-            # Only what our own records call ended: a listing says nothing about a machine that we do not know.
-            for machine in Machine.objects.filter(pk__in=_ids(provider.list_machines()), state__in=ENDED):
+            # Only attempts that our own records call closed: a listing says nothing about one that we do not know.
+            listed = Machine.objects.filter(pk__in=_ids(provider.list_machines()))
+            elsewhere = Q(source__isnull=False) & ~Q(source=source)
+            for machine in listed.filter(Q(state__in=ENDED) | elsewhere):
                 provider.delete(order_for(machine))
         except ProviderError as error:
             logger.warning("The source %s could not be checked for leftover machines: %s", source.name, error)

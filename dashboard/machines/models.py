@@ -1,5 +1,6 @@
 import uuid
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -8,10 +9,13 @@ from django.utils import timezone
 from dashboard.accounts.models import Project, User
 from dashboard.background.models import Leased
 from dashboard.inventory.models import Source
-from scheduler_core.lifecycle.states import ENDED, State
+from scheduler_core.lifecycle.progress import Progress, Rules
+from scheduler_core.lifecycle.states import ENDED, Reason, State
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SshAddress
-from scheduler_core.model.request import Request
+from scheduler_core.model.request import Request, Scheduling
+
+_PROGRESS_FIELDS = ("message", "then", "has_run", "expires_at", "reclaim_at", "restarts", "not_before")
 
 
 class Launch(models.Model):
@@ -21,13 +25,17 @@ class Launch(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="launches")
     request_id = models.UUIDField(null=True)
     request_digest = models.CharField(max_length=64)  # tells a repeat from another request under the same id
+    given = models.JSONField(default=dict)  # as its owner wrote it, without a key, to launch it again
     document = models.JSONField()  # the resolved request, without its script
     startup_script = models.TextField(blank=True)
     machine_id = models.TextField(blank=True, db_index=True)  # the caller's own label
     owner_was_admin = models.BooleanField()
     public_keys = models.JSONField()  # the first is the one given or generated for this launch, if any
     encrypted_key = models.TextField(blank=True)  # the generated private key, until the last machine ends
-    decision = models.JSONField()  # how many nodes fitted, and the best of them
+    locked = models.JSONField(default=list)  # the template's locked paths
+    pinned_node_id = models.BigIntegerField(null=True)
+    may_wait = models.BooleanField(default=False)
+    decision = models.JSONField(default=dict)  # how many nodes fitted, and the best of them
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -41,12 +49,28 @@ class Launch(models.Model):
         return Request.model_validate(self.document)
 
 
+class Holding(models.TextChoices):
+    """What a machine's claim covers."""
+
+    NOTHING = "nothing"
+    DISK = "disk"
+    RESERVED = "reserved"  # all of it, once the machines that it evicts are gone
+    ALL = "all"
+
+
 class MachineQuerySet(models.QuerySet["Machine"]):
     def alive(self) -> "MachineQuerySet":
         return self.filter(state__in=set(State) - set(ENDED))
 
+    def queued(self) -> "MachineQuerySet":
+        """Those that wait for room, oldest first."""
+        waiting = self.filter(state=State.WAITING).exclude(holding=Holding.RESERVED)
+        return waiting.order_by("queued_at", "launch_id", "number")
+
     def for_lists(self) -> "MachineQuerySet":
-        return self.select_related("launch__owner", "launch__project").defer("log", "launch__startup_script")
+        return self.select_related("launch__owner", "launch__project").defer(
+            "log", "launch__startup_script", "launch__given"
+        )
 
 
 class Machine(Leased):
@@ -55,27 +79,46 @@ class Machine(Leased):
     number = models.IntegerField()  # within its launch, from 1
     name = models.TextField()
 
-    state = models.CharField(max_length=10, default=State.STARTING, db_index=True)
+    # The core's Progress.
+    state = models.CharField(max_length=10, default=State.WAITING, db_index=True)
     state_since = models.DateTimeField(default=timezone.now)
     reason = models.CharField(max_length=20, blank=True)
     message = models.TextField(blank=True)
+    then = models.CharField(max_length=10, blank=True)
+    has_run = models.BooleanField(default=False)
+    expires_at = models.DateTimeField(null=True)
+    reclaim_at = models.DateTimeField(null=True)
+    restarts = models.IntegerField(default=0)
+    not_before = models.DateTimeField(null=True)
+
+    started_at = models.DateTimeField(null=True)  # when it last began to run
+    remind_at = models.DateTimeField(null=True)  # of its expiry
+    guest_warned = models.BooleanField(default=False)  # of its eviction
     failures = models.IntegerField(default=0)  # provider calls in a row that went wrong
     problem = models.TextField(blank=True)  # what the last of them said
-    first_ran_at = models.DateTimeField(null=True)
+
+    # While it waits.
+    queued_at = models.DateTimeField(default=timezone.now)
+    waited = models.BooleanField(default=False)  # so its owner is told when it runs
+    awaits = models.JSONField(default=list)  # the machines that must leave its reserved room
+    expected_at = models.DateTimeField(null=True)
+    outlook = models.TextField(blank=True)  # what it waits for
+    refused_by = models.JSONField(default=list)  # the nodes of its failed attempts
 
     # Where it is, committed before the first call. The names outlast the source and the node.
     source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="machines")
-    source_name = models.CharField(max_length=63)
-    node_id = models.BigIntegerField()
-    node_name = models.TextField()
-    simulated = models.BooleanField()
-    resources = models.JSONField()  # as held
+    source_name = models.CharField(max_length=63, blank=True)
+    node_id = models.BigIntegerField(null=True, db_index=True)
+    node_name = models.TextField(blank=True)
+    holding = models.CharField(max_length=10, choices=Holding, default=Holding.NOTHING)
+    simulated = models.BooleanField(default=False)
+    resources = models.JSONField()  # as held; as asked until it is placed
     scheduling = models.JSONField()  # as derived
-    cards = models.JSONField()  # each an index and that Gpu's fields
+    cards = models.JSONField(default=list)  # each an index and that Gpu's fields
     usd_per_hour = models.FloatField(null=True)
-    why = models.TextField()
-    runtime = models.TextField()
-    caveats = models.JSONField()
+    why = models.TextField(blank=True)
+    runtime = models.TextField(blank=True)
+    caveats = models.JSONField(default=list)
 
     # What the provider last reported.
     step = models.TextField(blank=True)
@@ -95,6 +138,21 @@ class Machine(Leased):
 
     def get_absolute_url(self) -> str:
         return reverse("machines:detail", args=[self.id])
+
+    @property
+    def progress(self) -> Progress:
+        same: dict[str, Any] = {name: getattr(self, name) for name in _PROGRESS_FIELDS}
+        return Progress(State(self.state), self.state_since, Reason(self.reason) if self.reason else None, **same)
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self.state, self.state_since, self.reason = progress.state, progress.since, progress.reason or ""
+        for name in _PROGRESS_FIELDS:
+            setattr(self, name, getattr(progress, name))
+
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(Scheduling.model_construct(**self.scheduling), self.launch.request.machine.timeouts)
 
     @property
     def has_ended(self) -> bool:

@@ -1,125 +1,195 @@
-"""Turns the engine's plan into machines and their claims."""
+"""Gives machines their room: at launch, at a start, from the queue, or off a draining node.
+
+Everything is decided against the Fleet first and written afterwards, since the Fleet may read only what is committed.
+"""
 
 import dataclasses
-import uuid
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.utils import timezone
 
 from dashboard.inventory import claims
 from dashboard.inventory.models import Claim, FleetState, Source
-from dashboard.live.topics import publish
-from dashboard.machines.models import Event, Launch, Machine
+from dashboard.inventory.revisions import changing_fleet
+from dashboard.machines import journal, notices
+from dashboard.machines.explaining import nothing_fits
+from dashboard.machines.holding import earmark_for, held_amounts
+from dashboard.machines.journal import Journal
+from dashboard.machines.models import Event, Holding, Machine
+from dashboard.machines.wishes import Wish
+from dashboard.search.fleet_copy import current_fleet, fleet_to_claim
 from scheduler_core.lifecycle.states import State
-from scheduler_core.model.request import Request
+from scheduler_core.lifecycle.steps import NOTICE
+from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.scheduling import derive_scheduling
 from scheduler_core.placement.fleet import Fleet
-from scheduler_core.placement.schedule import Placement, Plan, Scope, plan, schedule
-from scheduler_core.placement.usage import Entry
+from scheduler_core.placement.forecast import forecast
+from scheduler_core.placement.schedule import Placement, Plan, plan
 
-RUNNERS_UP = 3
-
-
-@dataclass(frozen=True)
-class Decision:
-    plan: Plan
-    entries: list[Entry]  # the node of each placement
-    account: dict[str, Any]  # kept, to show later why the machine is where it is
+T = TypeVar("T")
 
 
-def decide(fleet: Fleet, request: Request, count: int, scope: Scope) -> Decision | None:
-    chosen = plan(fleet, request, count, scope)
-    if chosen is None:
+class FleetBehind(Exception):
+    """The answer depends on a source that is still being loaded. Roll back, wait for it, and ask again."""
+
+
+class Placer:
+    def __init__(self, fleet: Fleet, behind: frozenset[str]) -> None:
+        self.fleet, self.behind, self.now = fleet, behind, timezone.now()
+        self.demand = fleet.demand
+        self.journals: dict[UUID, Journal] = {}
+        self.earmarks: list[Claim] = []
+        self._sources: dict[str, dict[str, Any]] = {}
+
+    def journal(self, machine: Machine) -> Journal:
+        if machine.id not in self.journals:
+            self.journals[machine.id] = Journal(machine, self.now)
+        return self.journals[machine.id]
+
+    def suppose(self, removed: Sequence[Claim | None] = (), added: Sequence[Claim | None] = ()) -> None:
+        """Let the decisions that follow see claims that are not written yet."""
+        gone = {str(claim.id) for claim in [*removed, *added] if claim}
+        by_node: dict[int, list[Claim]] = {claim.node_id: [] for claim in [*removed, *added] if claim}
+        for claim in filter(None, added):
+            by_node[claim.node_id].append(claim)
+        self.fleet.put(
+            replace(entry, claims=(*(old for old in entry.claims if old.id not in gone), *map(claims.as_workload, new)))
+            for node_id, new in by_node.items()
+            if (entry := self.fleet.entry(node_id))
+        )
+
+    def find(self, wishes: Sequence[Wish], count: int = 1) -> Plan | None:
+        """The first wish that free room meets, or else the first that evicting does."""
+        if self.behind and any(_names_other_work(wish) for wish in wishes):
+            raise FleetBehind
+        evictions = [False, True] if len(wishes) > 1 else [True]
+        for evict, (request, scope) in ((evict, wish) for evict in evictions for wish in wishes):
+            ready = replace(scope, without_sources=scope.without_sources | self.behind, evict=evict and scope.evict)
+            if found := plan(self.fleet, request, count, ready):
+                return found
+        if self.behind:
+            raise FleetBehind
         return None
-    result = schedule(fleet, request, scope, RUNNERS_UP)
-    best = [
-        {
-            "id": match.view.id,
-            "name": match.view.node.name,
-            "simulated": match.view.source.simulated,
-            "why": match.why,
-            "usd_per_hour": match.usd_per_hour,
-        }
-        for match in result.matches
-    ]
-    account = {"nodes": len(fleet), "fitted": result.count, "best": best, "pinned": scope.node_id is not None}
-    entries = [entry for placement in chosen.placements if (entry := fleet.entry(placement.node_id))]
-    return Decision(chosen, entries, account)
+
+    def place(self, machines: Sequence[Machine], found: Plan) -> list[Machine]:
+        """Give each its room and start it, or have it wait for those that it evicts. Returns those."""
+        if not machines[0].has_run and not machines[0].refused_by:
+            self.demand = self.fleet.demand = found.demand
+        for machine, placement in zip(machines, found.placements, strict=True):
+            entry = self.journal(machine)
+            self.put_on_node(machine, placement)
+            machine.due_at, where = self.now, _room_text(machine)
+            if placement.awaits:
+                entry.move_to(machine.progress.to(State.WAITING, self.now), "Waiting")
+                machine.holding, machine.awaits, machine.waited = Holding.RESERVED, list(placement.awaits), True
+                machine.expected_at = self.now + NOTICE
+                machine.outlook = "Its room is reserved. Spot machines there have notice to leave."
+                entry.note("Reserved", f"{where}, once spot machines have left")
+            else:
+                machine.holding = Holding.ALL
+                entry.move_to(machine.progress.to(State.STARTING, self.now), "Reserved", where)
+        return self._give_notice([victim for placement in found.placements for victim in placement.evicts])
+
+    def put_on_node(self, machine: Machine, placement: Placement) -> None:
+        node = placement.entry.node
+        for name, value in self._from_source(machine, placement.source.name).items():
+            setattr(machine, name, value)
+        machine.node_id, machine.node_name = placement.node_id, node.name
+        machine.resources, machine.usd_per_hour, machine.why = (
+            held_amounts(placement),
+            placement.usd_per_hour,
+            placement.why,
+        )
+        machine.cards = [{"index": index, **dataclasses.asdict(node.gpus[index])} for index in placement.cards]
+
+    def keep_waiting(self, machines: Sequence[Machine], wish: Wish, *, earmark: bool = True) -> list[Claim]:
+        """Say what they wait for, and keep the room that will come free soonest from later requests."""
+        expected, earmarks = None, []
+        try:
+            outlook = nothing_fits(self.fleet, wish)
+            if len(machines) > 1:
+                outlook = f"There is no room for all {len(machines):,} machines of its launch now."
+            if earmark and (ahead := forecast(self.fleet, wish.request, len(machines), wish.scope)):
+                expected = datetime.fromtimestamp(ahead.at, UTC) if ahead.at else None
+                earmarks = [earmark_for(*pair) for pair in zip(machines, ahead.placements, strict=True)]
+            elif earmark:
+                outlook += " It would not fit even if every machine launched here ended, so it holds up nobody."
+        except InvalidInput as error:  # what it names has been deleted since
+            outlook = str(error)
+        for machine in machines:
+            self.journal(machine)
+            machine.outlook, machine.expected_at, machine.waited = outlook, expected, True
+        self.earmarks += earmarks
+        return earmarks
+
+    def _from_source(self, machine: Machine, name: str) -> dict[str, Any]:
+        key = f"{name}/{machine.launch_id}"
+        if key not in self._sources:
+            source = Source.objects.get(name=name)
+            derived = derive_scheduling(machine.launch.request, can_stop=source.traits.can_stop)
+            self._sources[key] = {
+                "source": source,
+                "source_name": name,
+                "simulated": source.simulated,
+                "runtime": source.traits.runtime,
+                "caveats": list(source.traits.caveats),
+                "scheduling": derived.model_dump(mode="json"),
+            }
+        return self._sources[key]
+
+    def _give_notice(self, victim_ids: list[str]) -> list[Machine]:
+        stored = Machine.objects.filter(pk__in=victim_ids).select_related("launch__owner") if victim_ids else []
+        # One that this very pass admitted is in the journals, with newer facts than its row.
+        victims = [self.journal(machine).machine for machine in stored]
+        for victim in victims:
+            entry = self.journal(victim)
+            victim.reclaim_at, victim.due_at = self.now + NOTICE, self.now
+            entry.note(
+                "Notice of preemption", f"In {NOTICE.seconds} seconds it is {notices.fate(victim)}.", Event.Kind.PROBLEM
+            )
+            entry.notices.append(notices.of_eviction(victim, self.now))
+        return victims
+
+    def write(self, state: FleetState) -> None:
+        journal.save(list(self.journals.values()), state)
+        if self.earmarks:
+            claims.hold(state, self.earmarks)
+        state.demand = self.demand.to_json()
 
 
-def record(state: FleetState, launch: Launch, decision: Decision) -> list[Machine]:
-    launch.decision = decision.account
-    launch.save()
-    sources = Source.objects.filter(name__in={entry.source for entry in decision.entries})
-    shared = {source.name: _from_source(launch, source) for source in sources}
-    machines = [
-        _machine(launch, number, placement, entry, shared[entry.source])
-        for number, (placement, entry) in enumerate(zip(decision.plan.placements, decision.entries, strict=True), 1)
-    ]
-    for machine in machines:
-        machine.name = _name(launch.request, machine, len(machines))
-    Machine.objects.bulk_create(machines)
-    claims.hold(state, [_claim(launch, machine) for machine in machines])
-    state.demand = decision.plan.demand.to_json()
-    publish("machines")
-    Event.objects.bulk_create(_reserved(launch, machine) for machine in machines)
-    return machines
+@contextmanager
+def deciding(state: FleetState) -> Iterator[Placer]:
+    """Inside `changing_fleet`, before its first write. The Fleet is as it was afterwards."""
+    with fleet_to_claim(state) as (fleet, behind), fleet.supposing():
+        demand = fleet.demand
+        try:
+            yield Placer(fleet, behind)
+        finally:
+            fleet.demand = demand
 
 
-def _from_source(launch: Launch, source: Source) -> dict[str, Any]:
-    return {
-        "source": source,
-        "source_name": source.name,
-        "simulated": source.simulated,
-        "runtime": source.traits.runtime,
-        "caveats": source.traits.caveats,
-        "scheduling": derive_scheduling(launch.request, can_stop=source.traits.can_stop).model_dump(mode="json"),
-    }
+def claiming(work: Callable[[FleetState], T]) -> T:
+    """Run `work` as a change to the fleet, again if it needs a source that is still being loaded."""
+    while True:
+        try:
+            with changing_fleet() as state:
+                return work(state)
+        except FleetBehind:
+            with current_fleet():
+                pass
 
 
-def _machine(launch: Launch, number: int, placement: Placement, entry: Entry, shared: dict[str, Any]) -> Machine:
-    held = placement.held
-    return Machine(
-        id=uuid.uuid4(),
-        launch=launch,
-        number=number,
-        state_since=launch.created_at,
-        due_at=launch.created_at,
-        node_id=entry.id,
-        node_name=entry.node.name,
-        resources={name: getattr(held, name) or 0 for name in ("cpus", "memory_gib", "disk_gib", "gpus")},
-        cards=[{"index": index, **dataclasses.asdict(entry.node.gpus[index])} for index in placement.cards],
-        usd_per_hour=placement.usd_per_hour,
-        why=placement.why,
-        **shared,
-    )
+def _names_other_work(wish: Wish) -> bool:
+    hints = wish.request.hints
+    return bool(hints.group or hints.same_hosts or hints.different_hosts)
 
 
-def _name(request: Request, machine: Machine, count: int) -> str:
-    if name := request.machine.name:
-        return name if count == 1 else f"{name}-{machine.number}"
-    return f"{request.template or 'machine'}-{machine.id.hex[:4]}"
-
-
-def _claim(launch: Launch, machine: Machine) -> Claim:
-    return Claim(
-        id=machine.id,
-        node_id=machine.node_id,
-        owner=launch.owner.username,
-        name=machine.name,
-        cards=machine.card_indexes,
-        group_id=launch.request.hints.group,
-        **machine.resources,
-    )
-
-
-def _reserved(launch: Launch, machine: Machine) -> Event:
+def _room_text(machine: Machine) -> str:
     indexes = ", ".join(map(str, machine.card_indexes))
     what = f"GPU{'s' * (len(machine.cards) > 1)} {indexes}" if indexes else "Room"
-    return Event(
-        machine_id=machine.id,
-        at=launch.created_at,
-        kind=Event.Kind.STATE,
-        state=State.STARTING,
-        title="Reserved",
-        message=f"{what} on {machine.node_name}",
-    )
+    return f"{what} on {machine.node_name}"

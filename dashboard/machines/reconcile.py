@@ -1,19 +1,26 @@
-"""Brings one machine one step closer to what its row asks for."""
+"""Brings one machine one step closer to what its row asks for: observe, decide, commit, call, record."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from uuid import UUID
 
-from django.utils import timezone
-
-from dashboard.background.leases import leased
+from dashboard.background.leases import Lease, leased
+from dashboard.base.transactions import writing
 from dashboard.inventory.providers import launcher_for
+from dashboard.machines import journal, maintenance
+from dashboard.machines.journal import Journal
 from dashboard.machines.models import Machine
-from dashboard.machines.progress import Outcome, progress_of, record_outcome
-from scheduler_core.lifecycle.steps import next_step
+from dashboard.machines.moving import move
+from dashboard.machines.notices import fate
+from dashboard.machines.outcomes import Outcome, next_look, settle, take
+from scheduler_core.lifecycle.states import State
+from scheduler_core.model.observation import Observation
 from scheduler_core.providers.protocol import Launcher, Order, ProviderError, Refused
 
 logger = logging.getLogger(__name__)
+
+NO_ROOM_TO_MOVE = "Its node is being drained, and no other node has room for it yet."
 
 
 def reconcile(machine_id: UUID) -> None:
@@ -21,10 +28,57 @@ def reconcile(machine_id: UUID) -> None:
         if lease is None:
             return
         machine = lease.row
-        if machine.has_ended or machine.source is None:
+        if machine.has_ended:
             lease.release(None)
             return
-        record_outcome(lease, _take_step(machine, launcher_for(machine.source), order_for(machine)))
+        seen = _ask(machine, lambda provider, order: provider.observe(order))
+        # The decision is committed before its call, so that a crash or a racing user finds it.
+        if decided := _record(lease, machine, seen, may_call=True):
+            machine, call = decided
+            _record(lease, machine, _make_call(machine, call), may_call=False)
+
+
+def _record(lease: Lease[Machine], asked: Machine, outcome: Outcome, *, may_call: bool) -> tuple[Machine, str] | None:
+    """Returns the call to make next, or else ends the lease."""
+    with writing():
+        # Read again: its owner or the queue may have changed it meanwhile.
+        machine = lease.fenced.select_related("launch__owner", "source").select_for_update(of=["self"]).first()
+        if machine is None:
+            return None
+        if machine.source_id != asked.source_id:
+            outcome = Outcome()  # what another provider said of it
+        entry, host = Journal(machine), maintenance.host_of(machine)
+        call: str | None = take(entry, outcome, host)
+        if not call and machine.state == State.RUNNING and machine.reclaim_at and not machine.guest_warned:
+            call = "warn"
+        if call and may_call:
+            journal.save([entry])
+            return machine, call
+        settle(entry, outcome)
+        journal.save([entry])
+        lease.release(next_look(machine, host, entry.now, busy=bool(call)))
+        return None
+
+
+def _make_call(machine: Machine, call: str) -> Outcome:
+    if call == "move":
+        return Outcome() if move(machine.id, machine.node_id) else Outcome(problem=NO_ROOM_TO_MOVE)
+    if call == "warn":
+        text = f"Nodeyard needs this machine's room. At {machine.reclaim_at:%H:%M:%S} UTC it is {fate(machine)}."
+        return replace(_ask(machine, lambda provider, order: provider.warn(order, text)), warned=True)
+    return _ask(machine, lambda provider, order: getattr(provider, call)(order))
+
+
+def _ask(machine: Machine, question: Callable[[Launcher, Order], Observation | None]) -> Outcome:
+    if machine.source is None:
+        return Outcome(Observation("absent"))  # it has not been placed
+    try:
+        return Outcome(question(launcher_for(machine.source), order_for(machine)))
+    except ProviderError as error:
+        return Outcome(problem=str(error), refused=isinstance(error, Refused))
+    except Exception:
+        logger.exception("The provider failed on the machine %s", machine.id)
+        return Outcome(problem="Its source ran into a fault. The server's log has the cause.")
 
 
 def order_for(machine: Machine) -> Order:
@@ -33,7 +87,7 @@ def order_for(machine: Machine) -> Order:
         id=str(machine.id),
         name=machine.name,
         node_name=machine.node_name,
-        cpus=machine.resources["cpus"],
+        cpus=launch.request.resources.cpus or machine.resources["cpus"],
         memory_gib=machine.resources["memory_gib"],
         disk_gib=machine.resources["disk_gib"],
         cards=machine.gpus,
@@ -44,21 +98,3 @@ def order_for(machine: Machine) -> Order:
         handle=machine.handle,
         isolated_only=not launch.owner_was_admin,
     )
-
-
-def _take_step(machine: Machine, provider: Launcher, order: Order) -> Outcome:
-    seen = _call(provider, "observe", order)
-    step = next_step(progress_of(machine), seen.presence, timezone.now())
-    if step.call is None:
-        return seen
-    return replace(_call(provider, step.call, order), decided=step.progress, decided_in=machine.state)
-
-
-def _call(provider: Launcher, method: str, order: Order) -> Outcome:
-    try:
-        return Outcome(getattr(provider, method)(order))
-    except ProviderError as error:
-        return Outcome(None, str(error), refused=isinstance(error, Refused))
-    except Exception:
-        logger.exception("The provider failed to %s the machine %s", method, order.id)
-        return Outcome(None, f"Its source failed to {method} it. The server's log has the cause.")

@@ -1,15 +1,17 @@
 """Machines as the API takes and shows them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from dashboard.base.api_schemas import Body
 from dashboard.machines.connecting import connection_to
 from dashboard.machines.launch import MAX_COUNT, Ask
 from dashboard.machines.models import Machine
 from scheduler_core.lifecycle.states import State
+from scheduler_core.model.durations import parse_duration
 
 
 class LaunchIn(BaseModel):
@@ -21,9 +23,22 @@ class LaunchIn(BaseModel):
     count: int = Field(1, ge=1, le=MAX_COUNT, strict=True)
     node: int | None = Field(None, ge=1, lt=2**63, strict=True)
     project: str | None = Field(None, max_length=63)
+    wait: bool = False
 
     def as_ask(self) -> Ask:
-        return Ask(self.model_extra or {}, self.request_id, self.count, self.node, self.project)
+        return Ask(self.model_extra or {}, self.request_id, self.count, self.node, self.project, self.wait)
+
+
+class StartIn(Body):
+    wait: bool = False
+
+
+class AgainIn(StartIn):
+    request_id: UUID | None = None
+
+
+class ExtendIn(Body):
+    by: Annotated[Any, AfterValidator(parse_duration)] = Field(description="Seconds, or text such as 1h30m")
 
 
 class PlaceOut(BaseModel):
@@ -51,7 +66,8 @@ class MachineOut(BaseModel):
     simulated: bool
     runtime: str
     created_at: datetime
-    expires_at: datetime | None = None
+    expires_at: datetime | None
+    expected_at: datetime | None
     usd_per_hour: float | None
     script_exit_code: int | None
     instance_ip: str | None
@@ -72,7 +88,19 @@ class EventOut(BaseModel):
     message: str
 
 
-_AS_STORED = ("id", "name", "resources", "scheduling", "state", "why", "simulated", "runtime", "usd_per_hour")
+_AS_STORED = (
+    "id",
+    "name",
+    "resources",
+    "scheduling",
+    "state",
+    "why",
+    "simulated",
+    "runtime",
+    "usd_per_hour",
+    "expires_at",
+    "expected_at",
+)
 
 
 def machine_fields(machine: Machine) -> dict[str, Any]:
@@ -84,13 +112,13 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
         "template": launch.document.get("template"),
         "metadata": launch.document.get("machine", {}).get("metadata", {}),
         "reason": machine.reason or None,
-        "message": " ".join(filter(None, [machine.message, machine.problem])),
-        "node": {"id": machine.node_id, "source": machine.source_name, "name": machine.node_name},
+        "message": " ".join(filter(None, [machine.message, machine.outlook, machine.problem])),
+        "node": machine.node_id and {"id": machine.node_id, "source": machine.source_name, "name": machine.node_name},
         "gpu_cards": machine.card_indexes,
         "created_at": launch.created_at,
         "script_exit_code": machine.script_exit_code,
         "instance_ip": ssh and ssh.host,
-        "instance_launch_time": machine.first_ran_at,
+        "instance_launch_time": machine.started_at,
         "ssh_name": ssh and ssh.login,
         "ssh_port": ssh and ssh.port,
         "ssh_public": launch.public_keys[0],

@@ -29,6 +29,10 @@ def steps_of(machine: Machine) -> list[Step]:
         steps.append(Step("todo", "Ready"))
     elif machine.state == State.RUNNING and machine.script_running:
         steps.append(Step("current", "Running the start-up script", "You can log in meanwhile."))
+    elif machine.state == State.WAITING:
+        steps += [Step("current", "Waiting for room"), Step("todo", "Ready")]
+    elif machine.state == State.STOPPING:
+        steps.append(Step("current", "Ending its processes", "Its room is held until the node confirms."))
     elif machine.state == State.DELETING:
         steps.append(Step("current", "Removing it from its node", "Its room is held until the node confirms."))
     return steps

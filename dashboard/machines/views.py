@@ -11,9 +11,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from dashboard.accounts.access import UserRequest
 from dashboard.base.refusals import Invalid
 from dashboard.machines.access import find_machine, managed_machine
-from dashboard.machines.deleting import delete_machine
+from dashboard.machines.actions import delete_machine
+from dashboard.machines.explaining import NoRoom
 from dashboard.machines.from_pages import launch_from_page
-from dashboard.machines.launch import Ask, NoRoom
+from dashboard.machines.launch import Ask
 
 
 class TemplateLaunchForm(forms.Form):

@@ -53,7 +53,7 @@ class NodeOut(BaseModel):
 
 class MatchOut(NodeOut):
     why: str
-    evicts: list[str] = []
+    evicts: list[str]
     machine_usd_per_hour: float | None
 
 
@@ -107,7 +107,12 @@ def node_fields(view: NodeView) -> dict[str, Any]:
 def result_out(answer: Answer) -> ResultOut:
     nodes = [
         node_fields(match.view)
-        | {"launchable": match.launchable, "why": match.why, "machine_usd_per_hour": match.usd_per_hour}
+        | {
+            "launchable": match.launchable,
+            "why": match.why,
+            "evicts": match.evicts,
+            "machine_usd_per_hour": match.usd_per_hour,
+        }
         for match in answer.result.matches
     ]
     return ResultOut.model_validate(

@@ -1,70 +1,152 @@
-"""(machine, observation, now) -> the next step. Pure, so that every path is tested without a provider or a clock."""
+"""(machine, observation, now) -> the next step. Pure, so that every path is tested without a provider or a clock.
+
+Leaving `waiting` needs room, so it is the queue's step and not one of these.
+"""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
+from scheduler_core.lifecycle.progress import Host, Progress, Rules
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.durations import duration_text
 from scheduler_core.model.observation import Presence
 
-DEFAULT_CREATE_TIMEOUT_SECONDS = 20 * 60
+NOTICE = timedelta(seconds=30)
+MAX_RESTARTS = 5
+FIRST_BACK_OFF = timedelta(seconds=10)  # before the second restart; it doubles from there
+STEADY_RUN = timedelta(minutes=10)  # after which earlier restarts are forgotten
 
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """How far a machine has come."""
-
-    state: State
-    since: datetime
-    reason: Reason | None = None  # why it last left running, or failed
-    message: str = ""
-    has_run: bool = False
-    create_timeout_seconds: float = DEFAULT_CREATE_TIMEOUT_SECONDS
+Call = Literal["create", "stop", "delete", "move"]
+Maintenance = Literal["move", "block", "restart", "stop"]
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     progress: Progress
-    call: Literal["create", "delete"] | None = None
+    call: Call | None = None
 
 
-def next_step(progress: Progress, presence: Presence | None, now: datetime) -> Step:
+def next_step(progress: Progress, rules: Rules, host: Host, presence: Presence | None, now: datetime) -> Step:
     """`presence` is None when the provider could not say, which is never taken to mean that the machine is gone."""
-    match progress.state:
-        case State.STARTING:
-            return _while_starting(progress, presence, now)
-        case State.RUNNING if presence == "absent":
-            message = "It vanished from its node without being deleted here."
-            return Step(replace(progress, state=State.DELETED, since=now, reason=Reason.LOST, message=message))
-        case State.RUNNING if presence == "stopped":
-            message = "It stopped without being asked to, so it is started again with its files."
-            again = replace(progress, state=State.STARTING, since=now, reason=Reason.HOST_FAILED, message=message)
-            return Step(again, "create")
-        case State.DELETING if presence == "absent":
-            failed = progress.reason in (Reason.TIMEOUT, Reason.PROVIDER_ERROR)
-            return Step(replace(progress, state=State.FAILED if failed else State.DELETED, since=now))
-        case State.DELETING:
-            return Step(progress, "delete")
-        case _:
-            return Step(progress)
+    state = progress.state
+    if state == State.DELETING:
+        return _while_deleting(progress, presence, now)
+    if state in (State.DELETED, State.FAILED):
+        return Step(progress)
+    if presence == "absent" and progress.has_run:
+        message = "It vanished from its node without being deleted here."
+        return Step(_at_rest(progress, State.DELETED, now, Reason.LOST, message))
+    if state == State.STOPPING:
+        return _while_stopping(progress, presence, now)
+    if state in (State.STOPPED, State.WAITING) and presence == "running":
+        return Step(progress, "stop")  # a frozen worker's create has arrived late, and its room may be another's
+    if state == State.STOPPED:
+        return Step(progress)
+    if ending := _time_is_up(progress, rules, now):
+        return ending
+    if state == State.STARTING:
+        return _while_starting(progress, rules, presence, now)
+    return _while_running(progress, rules, host, presence, now) if state == State.RUNNING else Step(progress)
 
 
-def after_refusal(progress: Progress, cause: str, now: datetime) -> Progress:
-    """A launch that cannot succeed is cleaned up before it is called failed, so that a failed machine holds nothing.
-
-    A machine that has run has files that are worth more than its room, so it keeps trying until its owner deletes it.
-    """
-    if progress.state != State.STARTING or progress.has_run:
+def after_refusal(progress: Progress, cause: str, now: datetime, *, try_elsewhere: bool) -> Progress:
+    """A refused launch is cleaned up before it moves on or fails. A machine that has run keeps its files."""
+    if progress.state != State.STARTING:
         return progress
-    return replace(progress, state=State.DELETING, since=now, reason=Reason.PROVIDER_ERROR, message=cause)
+    if progress.has_run:
+        return progress.to(State.STOPPING, now, Reason.PROVIDER_ERROR, cause)
+    return progress.to(State.DELETING, now, Reason.PROVIDER_ERROR, cause, then="wait" if try_elsewhere else "fail")
 
 
-def _while_starting(progress: Progress, presence: Presence | None, now: datetime) -> Step:
+def delete_is_overdue(progress: Progress, rules: Rules, now: datetime) -> bool:
+    """People are told, but the delete goes on: calling it done would lose track of a machine that exists."""
+    return progress.state == State.DELETING and now - progress.since > rules.delete_timeout
+
+
+def on_maintenance(rules: Rules, host: Host) -> Maintenance:
+    """What a drain does to a running machine. One that cannot really move is never stopped to imitate a move."""
+    if rules.migrates and not host.moves:
+        return "block"
+    if rules.migrates and not host.binds:
+        return "move"
+    return "restart" if rules.automatic_restart else "stop"
+
+
+def _time_is_up(progress: Progress, rules: Rules, now: datetime) -> Step | None:
+    if progress.expires_at and now >= progress.expires_at:
+        reason, message = Reason.EXPIRED, "It reached its time limit."
+    elif progress.reclaim_at and now >= progress.reclaim_at:
+        reason, message = Reason.PREEMPTED, "It gave way to a standard machine."
+    else:
+        return None
+    if rules.stops_at_end and (progress.has_run or progress.state != State.WAITING):
+        return Step(progress.to(State.STOPPING, now, reason, message), "stop")
+    return Step(progress.to(State.DELETING, now, reason, message), "delete")
+
+
+def _while_starting(progress: Progress, rules: Rules, presence: Presence | None, now: datetime) -> Step:
     if presence == "running":
-        return Step(replace(progress, state=State.RUNNING, since=now, message="", has_run=True))
-    if not progress.has_run and (now - progress.since).total_seconds() > progress.create_timeout_seconds:
-        message = f"It was not running after {duration_text(progress.create_timeout_seconds)}."
-        given_up = replace(progress, state=State.DELETING, since=now, reason=Reason.TIMEOUT, message=message)
-        return Step(given_up, "delete")
-    return Step(progress, "create")
+        # A restart that we made ourselves does not wind the clock back.
+        expires_at = progress.expires_at or (now + rules.run_limit if rules.run_limit else None)
+        reason = progress.reason if progress.has_run else None
+        running = progress.to(State.RUNNING, now, has_run=True, expires_at=expires_at, not_before=None)
+        return Step(replace(running, reason=reason))
+    if progress.not_before and now < progress.not_before:
+        return Step(progress)
+    if now - max(progress.since, progress.not_before or progress.since) <= rules.create_timeout:
+        return Step(progress, "create")
+    message = f"It was not running after {duration_text(rules.create_timeout.total_seconds())}."
+    if progress.has_run:
+        return Step(progress.to(State.STOPPING, now, Reason.TIMEOUT, message), "stop")
+    return Step(progress.to(State.DELETING, now, Reason.TIMEOUT, message, then="fail"), "delete")
+
+
+def _while_running(progress: Progress, rules: Rules, host: Host, presence: Presence | None, now: datetime) -> Step:
+    if host.failed or presence == "stopped":
+        return _after_failure(progress, rules, host, now)
+    if not host.draining or (outcome := on_maintenance(rules, host)) == "block":
+        return Step(progress)
+    if outcome == "move":
+        return Step(progress, "move")
+    then = "wait" if outcome == "restart" else ""
+    return Step(progress.to(State.STOPPING, now, Reason.MAINTENANCE, "Its node is being drained.", then=then), "stop")
+
+
+def _after_failure(progress: Progress, rules: Rules, host: Host, now: datetime) -> Step:
+    cause = "Its node failed." if host.failed else "It stopped without being asked to."
+    restarts = 0 if now - progress.since >= STEADY_RUN else progress.restarts
+    if not rules.automatic_restart:
+        return Step(progress.to(State.STOPPING, now, Reason.HOST_FAILED, cause), "stop")
+    if restarts >= MAX_RESTARTS:
+        message = f"{cause} It was restarted {MAX_RESTARTS} times in a row, so now it stays stopped."
+        return Step(progress.to(State.STOPPING, now, Reason.HOST_FAILED, message), "stop")
+    not_before = now + FIRST_BACK_OFF * 2 ** (restarts - 1) if restarts else None
+    again = replace(progress, restarts=restarts + 1, not_before=not_before)
+    if host.failed or host.draining:
+        # Stopped for certain before it may start anywhere else, so that it never runs twice.
+        return Step(again.to(State.STOPPING, now, Reason.HOST_FAILED, cause, then="wait"), "stop")
+    return Step(again.to(State.STARTING, now, Reason.HOST_FAILED, cause), None if not_before else "create")
+
+
+def _while_stopping(progress: Progress, presence: Presence | None, now: datetime) -> Step:
+    if presence not in ("stopped", "absent"):
+        return Step(progress, "stop")
+    if progress.then == "wait":
+        return Step(progress.to(State.WAITING, now, message=progress.message, reclaim_at=None))
+    return Step(_at_rest(progress, State.STOPPED, now, None, progress.message))
+
+
+def _while_deleting(progress: Progress, presence: Presence | None, now: datetime) -> Step:
+    if presence != "absent":
+        return Step(progress, "delete")
+    if progress.then == "wait":
+        return Step(progress.to(State.WAITING, now, message=progress.message, reclaim_at=None))
+    return Step(
+        _at_rest(progress, State.FAILED if progress.then == "fail" else State.DELETED, now, None, progress.message)
+    )
+
+
+def _at_rest(progress: Progress, state: State, now: datetime, reason: Reason | None, message: str) -> Progress:
+    """Nothing is pending, and the next start gets a whole time limit."""
+    return progress.to(state, now, reason, message, expires_at=None, reclaim_at=None, restarts=0, not_before=None)

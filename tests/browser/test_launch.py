@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.catalog.models import MachineTemplate
-from dashboard.machines.deleting import delete_machine
+from dashboard.machines.actions import delete_machine
 from dashboard.machines.launch import Ask, launch
 from dashboard.machines.models import Machine
 from dashboard.overview.first_start import set_up_once

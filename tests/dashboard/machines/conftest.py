@@ -1,11 +1,18 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
+import time_machine
+from django.utils import timezone
 
+from dashboard.background.leases import is_due
 from dashboard.inventory.models import Source
 from dashboard.inventory.revisions import changing_fleet
+from dashboard.machines.models import Machine
+from dashboard.machines.queue import admit_waiting
+from dashboard.machines.reconcile import reconcile
 from scheduler_core.model.observation import Observation, SshAddress
-from scheduler_core.providers.protocol import ProviderError
+from scheduler_core.providers.protocol import ProviderError, Refused
 from scheduler_core.providers.registry import KINDS
 from tests.fixtures import host
 
@@ -14,16 +21,26 @@ class OutsideWorld:
     """A provider with a memory of its own, whose calls can be made to go wrong."""
 
     def __init__(self):
-        self.machines, self.orders, self.creations = {}, {}, 0
+        self.machines, self.orders, self.created_as, self.creations = {}, {}, {}, 0
+        self.report, self.warnings, self.broken_checks = {}, [], []
+        self.after_each_call = lambda: None
+        self.mend()
+
+    def mend(self):
         self.fail_before, self.fail_after, self.during = {}, {}, {}
-        self.report = {}
+        self.stalled, self.refusing = set(), set()
 
     def _call(self, name, order, effect=lambda: None):
         self.orders[order.id] = order
         if error := self.fail_before.get(name):
             raise error
-        effect()
-        self.during.pop(name, lambda: None)()
+        if name not in self.stalled:
+            effect()
+        try:
+            self.during.pop(name, lambda: None)()
+            self.after_each_call()
+        except Exception as error:  # the reconciler would take it for the provider's own fault
+            self.broken_checks.append(error)
         if self.fail_after.pop(name, None):
             raise ProviderError("The reply was lost.")
         presence = self.machines.get(order.id, "absent")
@@ -32,13 +49,22 @@ class OutsideWorld:
 
     def create(self, order):
         def effect():
+            if order.node_name in self.refusing:
+                raise Refused(f"{order.node_name} has no room on its disk.")
             self.creations += order.id not in self.machines
-            self.machines[order.id] = "running"
+            self.machines[order.id], self.created_as[order.id] = "running", order
 
         return self._call("create", order, effect)
 
     def observe(self, order):
         return self._call("observe", order)
+
+    def stop(self, order):
+        stopped = {order.id: "stopped"} if order.id in self.machines else {}
+        return self._call("stop", order, lambda: self.machines.update(stopped))
+
+    def warn(self, order, text):
+        self.warnings.append((order.id, text))
 
     def delete(self, order):
         return self._call("delete", order, lambda: self.machines.pop(order.id, None))
@@ -48,14 +74,44 @@ class OutsideWorld:
 
 
 @pytest.fixture
-def world(monkeypatch, load):
-    """The source `lab`: one node with two cards, behind an OutsideWorld and not marked simulated."""
-    world = OutsideWorld()
-    load("lab", host("n0", gpus=2))
-    with changing_fleet():
-        Source.objects.update(simulated=False)
-    monkeypatch.setitem(KINDS, "file", replace(KINDS["file"], launcher=lambda config, site: world))
-    return world
+def real_nodes(monkeypatch, load):
+    """Makes the source `lab` of these nodes, behind an OutsideWorld and not marked simulated."""
+
+    def real_nodes(*nodes):
+        world = OutsideWorld()
+        source = load("lab", *nodes)
+        with changing_fleet():
+            Source.objects.filter(pk=source.pk).update(simulated=False, declared_traits={"launches": True})
+        monkeypatch.setitem(KINDS, "file", replace(KINDS["file"], launcher=lambda config, site: world))
+        return world
+
+    return real_nodes
+
+
+@pytest.fixture
+def world(real_nodes):
+    return real_nodes(host("n0", gpus=2))
+
+
+@pytest.fixture
+def wait(db):
+    """Stops the clock. `wait(seconds=30)` moves it on, and does the background work that is then due, and no other."""
+    with time_machine.travel(timezone.now(), tick=False) as clock:
+
+        def wait(**length):
+            clock.shift(timedelta(**length))
+            for _ in range(10):
+                admit_waiting()
+                due = list(
+                    Machine.objects.filter(is_due()).order_by("launch_id", "number").values_list("id", flat=True)
+                )
+                if not due:
+                    return
+                for machine_id in due:
+                    reconcile(machine_id)
+            raise AssertionError("background work goes round in circles")
+
+        yield wait
 
 
 @pytest.fixture
@@ -71,6 +127,26 @@ def launch(api):
         return reply.json()["items"][0]
 
     return launch
+
+
+@pytest.fixture
+def start(launch, read, wait):
+    def start(**request):
+        machine = launch(**request)
+        wait()
+        return read(machine)
+
+    return start
+
+
+@pytest.fixture
+def act(api):
+    return lambda machine, action, **body: api.post(f"/machines/{machine['id']}/{action}", json=body or None)
+
+
+@pytest.fixture
+def end(api, wait):
+    return lambda machine: (api.delete(f"/machines/{machine['id']}"), wait())
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_a_lost_reply_gives_one_machine(world, launch, read, step):
 def test_a_refused_launch_fails_with_its_cause_and_holds_nothing(world, launch, read, free, step):
     world.fail_before["create"] = Refused("There is no such image.")
     machine = launch(resources=ONE_GPU)
-    step(), step()
+    step(), step(), step()
     failed = read(machine)
     assert (failed["state"], failed["reason"], failed["message"]) == (
         "failed",

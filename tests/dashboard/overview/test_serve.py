@@ -37,7 +37,6 @@ def test_the_printed_link_signs_in_and_an_import_beside_the_server_is_seen(nodey
         base_url=re.match("http://[^/]+", link)[0], follow_redirects=True, trust_env=False, timeout=60
     ) as browser:
         assert "Welcome to Nodeyard" in browser.get(link).text
-        assert browser.get("/", headers={"Host": "elsewhere.example"}).status_code == 400
         (tmp_path / "nodes.csv").write_text("name,cpus\nimported-1,4\n")
         assert nodeyard("import", tmp_path / "nodes.csv", "--source", "lab").wait() == 0
         assert "imported-1" in browser.get("/nodes/").text

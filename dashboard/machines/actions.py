@@ -1,0 +1,134 @@
+"""What an owner or admin does to a machine. Each records the wish; the reconciler carries it out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from dashboard.accounts.access import require_member
+from dashboard.accounts.models import User
+from dashboard.base.refusals import Conflict, Invalid, Locked
+from dashboard.base.transactions import writing
+from dashboard.inventory.models import FleetState
+from dashboard.machines import journal
+from dashboard.machines.access import managed_machine
+from dashboard.machines.explaining import NoRoom, nothing_fits
+from dashboard.machines.holding import claim_for
+from dashboard.machines.jobs import reconcile_soon
+from dashboard.machines.journal import Journal
+from dashboard.machines.models import Machine
+from dashboard.machines.placing import claiming, deciding
+from dashboard.machines.wishes import wishes_of
+from dashboard.search.answers import Answer
+from scheduler_core.lifecycle.progress import has_fixed_limit
+from scheduler_core.lifecycle.states import Reason, State
+from scheduler_core.model.durations import duration_text
+from scheduler_core.placement.schedule import schedule
+
+LONGEST_RUN = timedelta(days=120)
+TIME_LIMIT = "scheduling.max_run_duration"
+
+
+@contextmanager
+def _changing(user: User, machine_id: UUID) -> Iterator[Journal]:
+    require_member(user)
+    with writing():
+        entry = Journal(managed_machine(user, machine_id))
+        yield entry
+        if entry.changes:
+            entry.machine.due_at = entry.now
+            journal.save([entry])
+            reconcile_soon([entry.machine])
+
+
+def delete_machine(user: User, machine_id: UUID) -> Machine:
+    """The machine holds its room until its provider confirms that it is gone."""
+    with _changing(user, machine_id) as entry:
+        machine = entry.machine
+        if not machine.has_ended and (machine.state != State.DELETING or machine.then == "wait"):
+            deleting = machine.progress.to(State.DELETING, entry.now, Reason.USER)
+            entry.move_to(deleting, detail=f"Asked by {user.username}")
+    return machine
+
+
+def stop_machine(user: User, machine_id: UUID) -> Machine:
+    with _changing(user, machine_id) as entry:
+        machine = entry.machine
+        if obstacle := why_not_stop(machine):
+            raise Conflict(obstacle)
+        if machine.state != State.STOPPED and (machine.state != State.STOPPING or machine.then):
+            stopping = machine.progress.to(State.STOPPING, entry.now, Reason.USER)
+            entry.move_to(stopping, detail=f"Asked by {user.username}")
+    return machine
+
+
+def why_not_stop(machine: Machine) -> str:
+    if machine.has_ended or machine.state == State.DELETING:
+        return f"{machine.name} is {machine.state}, so it cannot be stopped."
+    if machine.source is None or (machine.state == State.WAITING and not machine.has_run):
+        return f"{machine.name} has not started yet. Delete it to take it out of the queue."
+    if not machine.source.traits.can_stop:
+        return f"Machines on {machine.source_name} cannot be stopped, only deleted."
+    return ""
+
+
+def start_machine(user: User, machine_id: UUID, *, wait: bool = False) -> Machine:
+    require_member(user)
+    return claiming(lambda state: _start(state, managed_machine(user, machine_id), wait))
+
+
+def _start(state: FleetState, machine: Machine, wait: bool) -> Machine:
+    if machine.state in (State.WAITING, State.STARTING, State.RUNNING):
+        return machine
+    if machine.state != State.STOPPED:
+        advice = "Start it once it has stopped." if machine.state == State.STOPPING else "Launch it again instead."
+        raise Conflict(f"{machine.name} is {machine.state}. {advice}")
+    with deciding(state) as placer:
+        entry = placer.journal(machine)
+        machine.queued_at = placer.now
+        placer.suppose(removed=[claim_for(machine)])
+        wishes = wishes_of(placer.fleet, machine)
+        if found := placer.find(wishes):
+            placer.place([machine], found)
+        elif wait:
+            entry.move_to(machine.progress.to(State.WAITING, placer.now), detail="It starts when there is room.")
+            placer.keep_waiting([machine], wishes[-1])
+        else:
+            where = f" Its files are on {machine.node_name}, so it starts only there." * (len(wishes) == 1)
+            message = f"{nothing_fits(placer.fleet, wishes[-1])}{where} It can wait for room."
+            raise NoRoom(message, Answer(schedule(placer.fleet, *wishes[-1]), []))
+    placer.write(state)
+    reconcile_soon(entry.machine for entry in placer.journals.values())
+    return machine
+
+
+def extend_machine(user: User, machine_id: UUID, more: timedelta | datetime) -> Machine:
+    """By a length of time, or until a moment."""
+    with _changing(user, machine_id) as entry:
+        machine = entry.machine
+        if TIME_LIMIT in machine.launch.locked:
+            raise Locked(why_not_extend(machine), fields=[TIME_LIMIT])
+        if (obstacle := why_not_extend(machine)) or machine.expires_at is None:
+            raise Conflict(obstacle)
+        until = machine.expires_at + more if isinstance(more, timedelta) else more
+        if until <= machine.expires_at:
+            raise Invalid("An extension must end later than the machine does now.", fields=["by"])
+        if until - (machine.started_at or entry.now) > LONGEST_RUN:
+            raise Invalid(f"One run lasts at most {LONGEST_RUN.days} days. Stop it and start it again.", fields=["by"])
+        added = duration_text(round((until - machine.expires_at).total_seconds()))
+        entry.move_to(replace(machine.progress, expires_at=until))
+        entry.note("Extended", f"By {added}, asked by {user.username}")
+    return machine
+
+
+def why_not_extend(machine: Machine) -> str:
+    if TIME_LIMIT in machine.launch.locked:
+        return f"The template {machine.launch.request.template} locks {TIME_LIMIT}, so it cannot be extended."
+    if machine.state not in (State.WAITING, State.STARTING, State.RUNNING):
+        return f"{machine.name} is {machine.state}, so it has no time to extend."
+    if has_fixed_limit(machine.launch.request.scheduling):
+        return "A preemptible machine ends after 24 hours at the latest. A spot machine can choose its own limit."
+    if machine.expires_at is None:
+        return "Its clock starts once it runs." if machine.rules.run_limit else "It has no time limit."
+    return ""

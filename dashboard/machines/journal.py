@@ -1,0 +1,126 @@
+"""Changes to machines, made in memory and then saved with all that follows from them: events, claims and notices."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from dashboard.inventory import claims
+from dashboard.inventory.models import Claim, FleetState
+from dashboard.inventory.revisions import changing_fleet
+from dashboard.live.topics import publish
+from dashboard.machines import notices
+from dashboard.machines.holding import claim_for, earmark_id
+from dashboard.machines.models import Event, Holding, Launch, Machine
+from scheduler_core.lifecycle.progress import Progress
+from scheduler_core.lifecycle.states import ENDED, State
+
+_FIELDS = [field.attname for field in Machine._meta.concrete_fields]
+
+
+class Journal:
+    """For a machine that is new, or that was read inside the transaction in which it will be saved."""
+
+    def __init__(self, machine: Machine, now: datetime | None = None) -> None:
+        self.machine, self.now = machine, now or timezone.now()
+        self.is_new = machine._state.adding
+        self.events: list[Event] = []
+        self.notices: list[notices.Notice] = []
+        self._before = {} if self.is_new else {name: getattr(machine, name) for name in _FIELDS}
+        self._claim_before = None if self.is_new else _comparable(claim_for(machine))
+
+    def note(self, title: str, message: str = "", kind: Event.Kind = Event.Kind.STEP) -> None:
+        machine = self.machine
+        event = Event(machine_id=machine.id, at=self.now, kind=kind, state=machine.state, title=title, message=message)
+        self.events.append(event)
+
+    def move_to(self, progress: Progress, title: str = "", detail: str = "") -> None:
+        """`title` and `detail` word the event of a change of state, where the state's name would say too little."""
+        machine, before = self.machine, self.machine.progress
+        machine.progress = progress
+        if progress.expires_at != before.expires_at:
+            machine.remind_at = notices.next_reminder(progress.expires_at, self.now)
+        if progress.reclaim_at is None:
+            machine.guest_warned = False
+        if progress.state != before.state:
+            self._enter(progress.state, before.state)
+            self.notices += notices.of_change(machine, before)
+            # A message that is carried on from the state before was told there.
+            news = progress.message if progress.message != before.message or progress.state == State.FAILED else ""
+            self.note(title or progress.state.capitalize(), detail or news, Event.Kind.STATE)
+
+    def _enter(self, state: State, came_from: State) -> None:
+        machine = self.machine
+        machine.step, machine.outlook, machine.expected_at, machine.awaits = "", "", None, []
+        machine.failures, machine.problem = 0, ""
+        if state == State.RUNNING:
+            machine.started_at = self.now
+        elif state in ENDED:
+            machine.holding, machine.script_running = Holding.NOTHING, False
+        elif state == State.WAITING and came_from == State.DELETING:
+            self.leave_node()
+        elif state == State.STOPPED or (state == State.WAITING and came_from == State.STOPPING):
+            machine.holding, machine.script_running, machine.queued_at = Holding.DISK, False, self.now
+        elif machine.holding == Holding.RESERVED and state != State.STARTING:
+            machine.holding = Holding.DISK if machine.has_run else Holding.NOTHING
+
+    def leave_node(self) -> None:
+        """For a machine of which nothing exists there."""
+        machine = self.machine
+        machine.holding, machine.source, machine.node_id = Holding.NOTHING, None, None
+        machine.source_name = machine.node_name = machine.why = machine.runtime = ""
+        machine.cards, machine.caveats, machine.handle, machine.ssh_address = [], [], {}, None
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: now for name, was in self._before.items() if (now := getattr(self.machine, name)) != was}
+
+    @property
+    def left_the_queue(self) -> bool:
+        was_waiting = self._before.get("state") == State.WAITING
+        return was_waiting and (self.machine.state != State.WAITING or self.machine.holding == Holding.RESERVED)
+
+    def claim_differs(self, claim: Claim | None) -> bool:
+        return _comparable(claim) != self._claim_before
+
+
+def _comparable(claim: Claim | None) -> object:
+    return claim and (claim.node_id, claims.as_workload(claim))
+
+
+def save(journals: Sequence[Journal], state: FleetState | None = None) -> None:
+    """Inside `writing`, or inside `changing_fleet` with its state."""
+    Machine.objects.bulk_create(journal.machine for journal in journals if journal.is_new)
+    topics = {"machines"} if any(journal.is_new for journal in journals) else set()
+    for journal in journals:
+        if changes := journal.changes:
+            Machine.objects.filter(pk=journal.machine.id).update(**changes)
+            if visible := changes.keys() - {"due_at", "failures"}:
+                topics |= {f"machine:{journal.machine.id}", *(["machines"] if visible - {"log"} else [])}
+        for notice in journal.notices:
+            notice.send()
+    Event.objects.bulk_create(event for journal in journals for event in journal.events)
+    _save_claims(journals, state)
+    for launch_id in {journal.machine.launch_id for journal in journals if journal.machine.has_ended}:
+        if not Machine.objects.filter(launch=launch_id).alive().exists():
+            Launch.objects.filter(pk=launch_id).update(encrypted_key="")
+    if topics:
+        publish(*topics)
+
+
+def _save_claims(journals: Sequence[Journal], state: FleetState | None) -> None:
+    held, released = [], [earmark_id(journal.machine) for journal in journals if journal.left_the_queue]
+    for journal in journals:
+        if journal.claim_differs(claim := claim_for(journal.machine)):
+            if claim:
+                held.append(claim)
+            else:
+                released.append(journal.machine.id)
+    if held or released:
+        with nullcontext(state) if state else changing_fleet() as current:
+            if released:
+                claims.release(current, Claim.objects.filter(pk__in=released))
+            if held:
+                claims.hold(current, held)

@@ -1,0 +1,84 @@
+"""What a machine's owner is told, and when."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from dashboard.machines.models import Machine
+from dashboard.notifications.sending import notify
+from scheduler_core.lifecycle.progress import Progress
+from scheduler_core.lifecycle.states import Reason, State
+from scheduler_core.lifecycle.steps import NOTICE
+
+REMINDERS = (timedelta(days=1), timedelta(hours=1))
+# A reminder that would come this soon after the limit was set tells its owner nothing new.
+FRESH_LIMIT = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Notice:
+    machine: Machine
+    subject: str
+    title: str
+    text: str
+    at: datetime  # the machines of one launch share a notice on one subject and minute
+    action: str = "Open"
+    urgent: bool = False
+
+    def send(self) -> None:
+        machine = self.machine
+        others = machine.launch.machines.count() > 1
+        notify(
+            machine.launch.owner_id,
+            key=f"{self.subject}:{machine.launch_id}:{self.at:%Y%m%d%H%M}",
+            title=self.title,
+            text=self.text + " Others that were launched with it may be affected too." * others,
+            path=machine.get_absolute_url(),
+            action=self.action,
+            urgent=self.urgent,
+            simulated=machine.simulated,
+        )
+
+
+def next_reminder(expires_at: datetime | None, now: datetime) -> datetime | None:
+    if expires_at is None:
+        return None
+    return next((expires_at - lead for lead in REMINDERS if expires_at - lead > now + FRESH_LIMIT), None)
+
+
+def fate(machine: Machine) -> str:
+    return "stopped, and keeps its files" if machine.rules.stops_at_end else "deleted, with its files"
+
+
+def of_expiry(machine: Machine, expires_at: datetime, now: datetime) -> Notice:
+    hours = round((expires_at - now) / timedelta(hours=1))
+    left = f"about {hours} hours" if hours > 1 else "an hour or less"
+    text = f"At {expires_at:%d %b, %H:%M} UTC it is {fate(machine)}."
+    return Notice(machine, f"expiry-{hours}", f"{machine.name} ends in {left}", text, expires_at, "Extend")
+
+
+def of_eviction(machine: Machine, now: datetime) -> Notice:
+    text = f"A standard machine needs its room. In {NOTICE.seconds} seconds it is {fate(machine)}."
+    return Notice(machine, "preempted", f"{machine.name} is being preempted", text, now, urgent=True)
+
+
+def of_overdue_delete(machine: Machine) -> Notice:
+    text = (
+        f"{machine.node_name} has not confirmed it. The machine holds its room, and the delete is tried until it does."
+    )
+    return Notice(machine, "overdue", f"{machine.name} is not deleted yet", text, machine.state_since, urgent=True)
+
+
+def of_change(machine: Machine, before: Progress) -> list[Notice]:
+    name, at = machine.name, machine.state_since
+    if machine.state == State.RUNNING and machine.waited:
+        machine.waited = False
+        return [
+            Notice(machine, "ready", f"{name} is ready", f"Its wait is over, and it runs on {machine.node_name}.", at)
+        ]
+    if machine.state == State.FAILED:
+        return [Notice(machine, "failed", f"{name} failed to start", machine.message, at, urgent=True)]
+    came_to_rest = machine.state in (State.STOPPED, State.DELETED) and before.state != State.WAITING
+    if machine.reason == Reason.LOST or (came_to_rest and machine.reason not in (Reason.USER, Reason.PREEMPTED)):
+        urgent = machine.reason != Reason.EXPIRED
+        return [Notice(machine, "ended", f"{name} is {machine.state}", machine.message, at, urgent=urgent)]
+    return []

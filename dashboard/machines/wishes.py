@@ -1,0 +1,89 @@
+"""What to ask the engine for a machine, which depends on whether it already has a disk somewhere."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dashboard.machines.holding import PARTS
+from dashboard.machines.models import Holding, Machine
+from dashboard.search.answers import scope_for
+from scheduler_core.model.request import Hints, Request, Scheduling
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import Scope, schedule
+
+
+class Wish(NamedTuple):
+    request: Request
+    scope: Scope
+
+
+def wishes_of(fleet: Fleet, machine: Machine) -> list[Wish]:
+    """In order of preference. The last is the widest."""
+    launch = machine.launch
+    scope = scope_for(launch.owner, launch_only=True, project=launch.project)
+    scope = replace(scope, admin=scope.admin and launch.owner_was_admin)
+    if machine.holding == Holding.NOTHING or machine.node_id is None:
+        return [_first_place(fleet, machine, scope)]
+    source, entry = fleet.source(machine.source_name), fleet.entry(machine.node_id)
+    cards = tuple(machine.card_indexes) if source.traits.keeps_cards else ()
+    home = Wish(_at_home(machine), replace(scope, node_id=machine.node_id, cards=cards))
+    tenancy = entry and entry.node.tenancy
+    if not source.traits.moves or (tenancy and tenancy.minimal_servers):
+        return [home]
+    movers = frozenset(name for name, info in fleet.sources.items() if info.traits.moves)
+    anywhere = replace(scope, only_sources=movers, node_group=tenancy.group if tenancy else None)
+    return [home, Wish(_without_departed(fleet, launch.request, keep_same_hosts=False), anywhere)]
+
+
+def stays_with(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Machine]:
+    """The machine, and those of the others that an affinity group ties to it."""
+    group_id = machine.launch.request.hints.group
+    if (group := fleet.groups.get(group_id or "")) is None or group.policy != "affinity":
+        return [machine]
+    return [machine, *(one for one in others if one != machine and one.launch.request.hints.group == group_id)]
+
+
+def with_room_for(fleet: Fleet, wish: Wish, machines: Sequence[Machine]) -> Wish | None:
+    """The wish narrowed to a node that takes all of them, since the rest can only follow the first."""
+    if len(machines) == 1:
+        return wish
+    total = {part: sum(machine.resources[part] for machine in machines) or None for part in PARTS}
+    total["gpus"] = total["gpus"] and math.ceil(total["gpus"])
+    summed = wish.request.model_copy(update={"resources": wish.request.resources.model_copy(update=total)})
+    best = schedule(fleet, summed, replace(wish.scope, evict=False), limit=1).matches
+    return Wish(wish.request, replace(wish.scope, node_id=best[0].node_id)) if best else None
+
+
+def _first_place(fleet: Fleet, machine: Machine, scope: Scope) -> Wish:
+    scope = replace(scope, node_id=machine.launch.pinned_node_id, without_nodes=frozenset(machine.refused_by))
+    if machine.refused_by:
+        # A real launch that was refused must not end as a simulated machine that looks like success.
+        alike = frozenset(name for name, info in fleet.sources.items() if info.simulated == machine.simulated)
+        scope = replace(scope, only_sources=alike)
+    return Wish(_without_departed(fleet, machine.launch.request, keep_same_hosts=True), scope)
+
+
+def _at_home(machine: Machine) -> Request:
+    """The node was chosen once. Only its room, its server group and its tenancy still matter."""
+    asked = machine.launch.request
+    amounts = {part: getattr(asked.resources, part) or machine.resources[part] or None for part in PARTS}
+    resources = asked.resources.model_copy(update=amounts)
+    kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus"})
+    scheduling = Scheduling.model_construct(**kept, node_affinities=asked.scheduling.node_affinities)
+    return Request(
+        resources=resources, scheduling=scheduling, hints=Hints(group=asked.hints.group), policy=asked.policy
+    )
+
+
+def _without_departed(fleet: Fleet, request: Request, *, keep_same_hosts: bool) -> Request:
+    """Work that a hint names may have ended since. A machine that was to join it waits on, and says so."""
+    hints = request.hints
+    same, different = (
+        [one for one in ids or () if fleet.hosts_of(one)] for ids in (hints.same_hosts, hints.different_hosts)
+    )
+    update = {
+        "same_hosts": same or (hints.same_hosts if keep_same_hosts else None),
+        "different_hosts": different or None,
+    }
+    return request.model_copy(update={"hints": hints.model_copy(update=update)})

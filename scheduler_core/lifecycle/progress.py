@@ -1,0 +1,72 @@
+"""How far a machine has come, and the rules that it was launched with."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from scheduler_core.lifecycle.states import Reason, State
+from scheduler_core.model.request import Scheduling, Timeouts
+
+DEFAULT_TIMEOUT = timedelta(minutes=20)
+PREEMPTIBLE_LIMIT = timedelta(hours=24)
+
+# What follows a stop or a delete that nobody asked for: going back into the queue, or being called failed.
+Then = Literal["", "wait", "fail"]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    state: State
+    since: datetime
+    reason: Reason | None = None  # why it last left running, or failed
+    message: str = ""
+    then: Then = ""
+    has_run: bool = False
+    expires_at: datetime | None = None
+    reclaim_at: datetime | None = None  # when its notice of eviction runs out
+    restarts: int = 0  # in a row, without a steady run between
+    not_before: datetime | None = None  # the end of its back-off
+
+    def to(
+        self, state: State, now: datetime, reason: Reason | None = None, message: str = "", **more: Any
+    ) -> "Progress":
+        fields = {"state": state, "since": now, "reason": reason or self.reason, "message": message, "then": ""}
+        return replace(self, **fields | more)
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    run_limit: timedelta | None = None
+    stops_at_end: bool = True  # otherwise expiry and eviction delete it
+    automatic_restart: bool = True
+    migrates: bool = True  # asked to be moved for maintenance
+    create_timeout: timedelta = DEFAULT_TIMEOUT
+    delete_timeout: timedelta = DEFAULT_TIMEOUT
+
+    @classmethod
+    def of(cls, derived: Scheduling, timeouts: Timeouts | None) -> "Rules":
+        limit = timedelta(seconds=derived.max_run_duration) if derived.max_run_duration else None
+        timeouts = timeouts or Timeouts()
+        return cls(
+            run_limit=PREEMPTIBLE_LIMIT if has_fixed_limit(derived) else limit,
+            stops_at_end=derived.instance_termination_action != "DELETE",
+            automatic_restart=bool(derived.automatic_restart),
+            migrates=derived.on_host_maintenance == "MIGRATE",
+            create_timeout=timedelta(seconds=timeouts.create) if timeouts.create else DEFAULT_TIMEOUT,
+            delete_timeout=timedelta(seconds=timeouts.delete) if timeouts.delete else DEFAULT_TIMEOUT,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """What is known of the machine's node, apart from what its provider says of the machine."""
+
+    draining: bool = False
+    failed: bool = False  # a source that is merely out of reach is not this
+    moves: bool = False  # its provider can run the machine on another node
+    binds: bool = False  # its node template wants machines back on this very node
+
+
+def has_fixed_limit(scheduling: Scheduling) -> bool:
+    """The older preemptible kind, as opposed to Spot, ends after 24 hours."""
+    return bool(scheduling.preemptible) and scheduling.provisioning_model != "SPOT"
