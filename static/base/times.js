@@ -31,6 +31,18 @@ function refresh() {
   }
 }
 
+// A time that came back from the server keeps the zone that it was typed in.
+function fillZones() {
+  for (const field of document.querySelectorAll("[data-local-time]")) {
+    const zone = field.querySelector('input[type="hidden"]');
+    if (field.querySelector('input[type="datetime-local"]').defaultValue) continue;
+    zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    field.querySelector("[data-zone-name]").textContent = zone.value.replaceAll("_", " ");
+  }
+}
+
 refresh();
+fillZones();
 setInterval(refresh, 1000);
+document.addEventListener("htmx:load", fillZones);
 for (const name of ["htmx:load", "htmx:wsAfterMessage"]) document.addEventListener(name, refresh);
