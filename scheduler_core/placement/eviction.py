@@ -103,8 +103,15 @@ class Eviction:
         ledger = self._fleet.ledger(self._fleet.entries[row].id)
         return Yard(self._wants.at(row), ledger.free, ledger.yielding_but(self.spared))
 
+    def _only_way(self, row: int) -> Clearing | None:
+        """With one spot machine and nothing else that gives way, there is nothing to search."""
+        ledger = self._fleet.ledger(self._fleet.entries[row].id)
+        if len(ledger.yielding) != 1 or (claim := ledger.yielding[0].claim).leaving or claim.hold != "using":
+            return None
+        return Clearing((claim,), (claim.id,), ledger.vacated)
+
     def clearing(self, row: int) -> Clearing:
-        """For the first machine on a node that matches."""
+        """For the first machine on a node that matches, and needs room made."""
         if not (clearing := self._clearings.get(row)):
-            clearing = self._clearings[row] = self.yard(row).clearing()
+            clearing = self._clearings[row] = self._only_way(row) or self.yard(row).clearing()
         return clearing

@@ -11,9 +11,9 @@ import numpy as np
 from scheduler_core.model.request import Request
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
-from scheduler_core.placement.ledger import Free, end_of
+from scheduler_core.placement.ledger import Free, gone_at
 from scheduler_core.placement.match import Match
-from scheduler_core.placement.outlook import Outlook
+from scheduler_core.placement.outlook import SHORTFALL_DIGITS, Outlook
 from scheduler_core.placement.scope import ANYWHERE, Scope
 from scheduler_core.placement.usage import workloads_of
 
@@ -59,7 +59,7 @@ class _Affinity:
             members = [work for work in workloads_of(entry) if decision.judge.is_member(work)]
             if any(work.id not in ours for work in members):
                 self.anchors.add(row)
-            self.ends[row] = max(inf if work.keeps_disk and work.disk_gib else end_of(work) for work in members)
+            self.ends[row] = max(map(gone_at, members))
         self.last_end = max(self.ends.values(), default=inf)
 
     def allowed(self, seats: _Seats, at: float, count: int) -> _Seats:
@@ -72,45 +72,49 @@ class _Affinity:
 
 def _seats_over_time(outlook: Outlook, also_at: float) -> Iterator[tuple[float, _Seats]]:
     """The nodes that have seats, at each time that this may change. A node is read only once its time has come."""
-    # A time, a row and its step. Step -1 is a node not read yet, and row -1 is `also_at`.
-    events = [(at, row, -1) for at, row in outlook.first_chances()] + [(also_at, -1, -1)]
+    # A time, a node's place in the order, and its step. Step -1 is a node not read yet, and place -1 is `also_at`.
+    events = [(at, place, -1) for at, place in outlook.first_chances()] + [(also_at, -1, -1)]
     heapq.heapify(events)
     seats: _Seats = {}
-    while events and (now := events[0][0]) < inf:
-        while events and events[0][0] == now:
-            _, row, number = heapq.heappop(events)
-            if row < 0:
-                continue
-            steps = outlook.steps(row)
+    while events and events[0][0] < inf:
+        now, place, number = heapq.heappop(events)
+        if place >= 0:
+            steps = outlook.steps(row := outlook.rows[place])
             if number < 0:  # room only grows, so the steps before the first with room are skipped
                 fits = outlook.wants.at(row).fits
                 following = bisect_left(steps, True, key=lambda step: fits(step.free))
             else:
                 seats.pop(row, None)
-                if taken := outlook.seats(row, steps[number]):
+                if taken := outlook.seats(row, number):
                     seats[row] = taken, steps[number].free
                 following = number + 1
             if following < len(steps):
-                heapq.heappush(events, (max(steps[following].at, now), row, following))
-        if seats:
+                heapq.heappush(events, (max(steps[following].at, now), place, following))
+        if seats and not (outlook.may_lose_seats and events and events[0][0] == now):
             yield now, seats
 
 
 def _where_least_leaves(outlook: Outlook, candidates: list[int], at_once: int) -> list[Match] | None:
     """`at_once` machines at a time, each time on the node that lacks the least for them."""
-    now = {row: outlook.steps(row)[0].free for row in candidates}
-    heap = [(outlook.wants.at(row).shortfall(now[row]), outlook.order(row), row) for row in candidates]
+    # Each node waits under a shortfall that its own cannot be below, and is read only when that comes up.
+    heap = list(zip(outlook.least_shortfalls(candidates), map(outlook.order, candidates), candidates, strict=True))
     heapq.heapify(heap)
+    now: dict[int, Free] = {}
     seats: _Seats = {}
     rows: list[int] = []
     while heap and len(rows) < outlook.count:
         _, order, row = heapq.heappop(heap)
-        taken, free = seats.get(row) or outlook.seats_when_cleared(row)
-        if taken >= at_once:
+        want = outlook.wants.at(row)
+        if row in now:
+            taken, free = seats.get(row) or outlook.seats_when_cleared(row)
+            if taken < at_once:
+                continue
             rows += [row] * at_once
-            seats[row], want = (taken - at_once, free), outlook.wants.at(row)
+            seats[row] = taken - at_once, free
             now[row] = want.taken_from(now[row], _cards(outlook, row, free, now[row]))
-            heapq.heappush(heap, (want.shortfall(now[row]), order, row))
+        else:
+            now[row] = outlook.steps(row)[0].free
+        heapq.heappush(heap, (round(want.shortfall(now[row]), SHORTFALL_DIGITS), order, row))
     return _placements(outlook, rows, seats) if len(rows) == outlook.count else None
 
 

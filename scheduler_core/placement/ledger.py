@@ -4,16 +4,30 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
-from math import ceil, inf
+from math import ceil, inf, nan
 from typing import NamedTuple
+
+import numpy as np
 
 from scheduler_core.model.node import Workload
 from scheduler_core.placement.dealing import share_of
-from scheduler_core.placement.units import CARD, CPU, GIB, in_units
+from scheduler_core.placement.units import CARD, CPU, GIB, Floats, in_units
 from scheduler_core.placement.usage import Entry, is_machine, usage_of
 
 # CPUs, memory, disk and places under a node's limit on machines, in placement's units.
 Sums = tuple[float, float, float, float]
+# The time, then columns of the fleet.
+READINGS = (
+    "at",
+    "used_cpus",
+    "used_memory",
+    "used_disk",
+    "workloads",
+    "left_cpus",
+    "left_memory",
+    "left_disk",
+    "left_gpus",
+)
 
 
 class Load(NamedTuple):
@@ -53,6 +67,11 @@ def gives_way(claim: Workload) -> bool:
 
 def end_of(claim: Workload) -> float:
     return inf if claim.ends_at is None or claim.hold != "using" else claim.ends_at
+
+
+def gone_at(claim: Workload) -> float:
+    """When nothing of it is left on its node."""
+    return inf if _leaves_disk(claim) else end_of(claim)
 
 
 def _leaves_disk(claim: Workload) -> bool:
@@ -95,6 +114,8 @@ class Ledger:
         self.free = Free((cpus, memory, disk, places), tuple(CARD - part for part in held.rooms))
         newest_first = sorted(self.entry.claims, key=lambda claim: (-claim.since, claim.id))
         self.yielding = [_load(claim) for claim in newest_first if gives_way(claim)]
+        self.vacated = self.free.plus(self.yielding)
+        self._in_use = usage.used_cpus, usage.used_memory, usage.used_disk, len(usage.workloads)
         self._steps: dict[frozenset[str] | None, list[Step]] = {}
 
     @cached_property
@@ -120,6 +141,16 @@ class Ledger:
             self._steps[spared] = steps
         return steps
 
+    @cached_property
+    def readings(self) -> Floats:
+        """What a query would read after each step, with nobody evicted: a row of READINGS for each."""
+        gone = [(0, 0, 0, 0), *((*load.sums[:3], not _leaves_disk(load.claim)) for load in self.ending)]
+        steps, working = self.steps(None), [gpu.condition == "ok" for gpu in self.entry.node.gpus]
+        in_use = self._in_use - np.cumsum(np.array(gone, float), axis=0)[[step.ended for step in steps]]
+        left = np.maximum([step.free.sums[:3] for step in steps], 0.0)
+        gpus = np.maximum([step.free.rooms for step in steps], 0) @ np.array(working, float)
+        return np.column_stack([[step.at for step in steps], in_use, np.where(left == inf, nan, left), gpus])
+
     def without(self, loads: Iterable[Load]) -> Entry:
         """The node once these have been evicted or have expired. One that is stopped leaves its disk."""
         gone = {id(load.claim) for load in loads}
@@ -130,9 +161,11 @@ class Ledger:
         ]
         return replace(self.entry, claims=tuple(claims))
 
-    def cleared(self, spared: Collection[str]) -> tuple[Entry, Free]:
+    def cleared(self, spared: Collection[str]) -> "Ledger":
         """The node with nothing of ours on it but the spared machines."""
-        stays = [claim.id.lower() in spared and claim.hold != "earmarked" for claim in self.entry.claims]
-        claims = list(zip(self.entry.claims, stays, strict=True))
-        free = self.free.plus(_load(claim, whole=True) for claim, kept in claims if not kept)
-        return replace(self.entry, claims=tuple(claim for claim, kept in claims if kept)), free
+        claims = (claim for claim in self.entry.claims if claim.id.lower() in spared and claim.hold != "earmarked")
+        return Ledger(replace(self.entry, claims=tuple(claims))) if spared else self._bare
+
+    @cached_property
+    def _bare(self) -> "Ledger":
+        return Ledger(replace(self.entry, claims=()))

@@ -1,21 +1,23 @@
 """The nodes that a request might yet fit on, and how many machines each takes as our claims leave it."""
 
 from collections.abc import Iterator
-from math import inf, nan
+from math import inf
 
 import numpy as np
 
+from scheduler_core.model.node import Workload
 from scheduler_core.placement.compile_hints import QUERY_PATH
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.eviction import neighbours_of
-from scheduler_core.placement.ledger import Free, Ledger, Step
+from scheduler_core.placement.ledger import READINGS, Free, Ledger, Step, gone_at
+from scheduler_core.placement.need import PARTS
 from scheduler_core.placement.seats import seats_while
-from scheduler_core.placement.stock import usable_rooms
 from scheduler_core.placement.table import Table
-from scheduler_core.placement.units import CARD, Mask
-from scheduler_core.placement.usage import Entry, usage_of, workloads_of
+from scheduler_core.placement.units import CARD, Floats, Ints, Mask
+from scheduler_core.placement.usage import Entry, workloads_of
 from scheduler_core.placement.want import Wants
 
+SHORTFALL_DIGITS = 6
 _ON_COMPANY = ("hints.group", "hints.different_hosts", QUERY_PATH)  # may come true as claims leave
 
 
@@ -31,7 +33,9 @@ class Outlook:
         self._query = next((it.condition for it in decision.requirements if it.path == QUERY_PATH), None)
         group = decision.judge.group
         self._most_members = (group.max_server_per_host or 1) if group and group.policy == "anti-affinity" else None
-        self._heeds_company = bool(self._beside or self._apart or self._query or self._most_members)
+        self._heeds_company = bool(self._beside or self._apart or self._most_members)
+        self.may_lose_seats = bool(self._beside or self._query)  # as claims leave
+        self._company: dict[int, list[Workload]] = {}
         self._evicts = decision.eviction.allowed if decision.eviction else np.zeros(len(fleet), bool)
         possible, self._open_now = self._masks()
         changing = (fleet.number("claims") > 0) & (fleet.number("offer") == 0)
@@ -64,9 +68,34 @@ class Outlook:
         return possible, now
 
     def first_chances(self) -> Iterator[tuple[float, int]]:
-        """For each node that a known end could open, a time before which it takes no machine."""
+        """For each node that a known end could open, the earliest that this could be, and its place in `rows`."""
         times = np.where(self._open_now[self._rows], 0, self.decision.fleet.number("first_end")[self._rows])
-        return zip(times[times < inf].tolist(), self._rows[times < inf].tolist(), strict=True)
+        if self._query and len(at := np.flatnonzero((times > 0) & (times < inf))):
+            readings = [self._ledger(row).readings for row in self._rows[at].tolist()]
+            place = np.repeat(at, list(map(len, readings)))
+            table = self._table(self._rows[place], np.concatenate(readings))
+            passes = self._query.mask(table)
+            times[at] = inf
+            np.minimum.at(times, place[passes], table.number("at")[passes])
+        return zip(times[times < inf].tolist(), np.flatnonzero(times < inf).tolist(), strict=True)
+
+    def least_shortfalls(self, rows: list[int]) -> list[float]:
+        """For all these nodes at once, a figure that `Want.shortfall` is not below now."""
+        decision, need = self.decision, self.decision.need
+
+        def read(table: Table) -> Floats:
+            lack = np.zeros(len(table))
+            for part in (*PARTS, "gpus"):
+                wanted = need.units(part, table) if part in PARTS else np.full(len(table), need.cards.total)
+                lack += np.fmax(wanted - table.number(f"left_{part}"), 0) / np.maximum(wanted, 1)
+            return lack
+
+        lacks = read(table := Table(decision.fleet, np.array(rows, np.intp)))
+        lacks = decision.eviction.amend(lacks, read, table.rows) if decision.eviction else lacks
+        return list(np.round(lacks, SHORTFALL_DIGITS).tolist())
+
+    def _table(self, rows: Ints, readings: Floats) -> Table:
+        return Table(self.decision.fleet, rows, dict(zip(READINGS, readings.T, strict=True)))
 
     def _ledger(self, row: int) -> Ledger:
         return self.decision.fleet.ledger(self.decision.fleet.entries[row].id)
@@ -76,38 +105,42 @@ class Outlook:
             return [Step(0, Free((inf, inf, inf, inf), (CARD * self.count,) * len(node.gpus)), 0)]
         return self._ledger(row).steps(self._beside if self._evicts[row] else None)
 
-    def seats(self, row: int, step: Step) -> int:
+    def seats(self, row: int, step_number: int) -> int:
         if self.decision.fleet.entries[row].node.kind == "offer":
             return int(self.decision.seats(np.array([row]), self.count)[0])
+        step, ledger = self.steps(row)[step_number], self._ledger(row)
         seats = self.wants.at(row).seats(step.free, self.count)
-        if not seats or not self._heeds_company:
-            return seats
-        ledger = self._ledger(row)
-        return self._in_company(row, ledger.without(ledger.ending[: step.ended]), seats)
+        if self._heeds_company:
+            if row not in self._company:
+                self._company[row] = self._company_on(ledger.entry)
+            seats = self._in_company([work for work in self._company[row] if gone_at(work) > step.at], seats)
+        return self._under_query(row, ledger.readings[step_number], seats) if seats and self._query else seats
 
     def seats_when_cleared(self, row: int) -> tuple[int, Free]:
         """And its room then."""
         if self.decision.fleet.entries[row].node.kind == "offer":
-            return self.seats(row, step := self.steps(row)[0]), step.free
-        entry, free = self._ledger(row).cleared(self._beside)
-        seats = self.wants.at(row).seats(free, self.count)
-        return self._in_company(row, entry, seats) if seats and self._heeds_company else seats, free
+            return self.seats(row, 0), self.steps(row)[0].free
+        cleared = self._ledger(row).cleared(self._beside)
+        seats = self._in_company(self._company_on(cleared.entry), self.wants.at(row).seats(cleared.free, self.count))
+        return self._under_query(row, cleared.readings[0], seats) if seats else 0, cleared.free
 
-    def _in_company(self, row: int, entry: Entry, seats: int) -> int:
-        """How many of the seats the hints allow, among the workloads that are still there."""
-        workloads = workloads_of(entry)
-        here = {work.id.lower() for work in workloads}
+    def _company_on(self, entry: Entry) -> list[Workload]:
+        """The workloads that the request's hints speak of."""
+        named, is_member = self._apart | self._beside, self.decision.judge.is_member
+        return [work for work in workloads_of(entry) if work.id.lower() in named or is_member(work)]
+
+    def _in_company(self, company: list[Workload], seats: int) -> int:
+        here = {work.id.lower() for work in company}
         if here & self._apart or (self._beside and not here & self._beside):
             return 0
         if self._most_members:
-            seats = max(min(seats, self._most_members - sum(map(self.decision.judge.is_member, workloads))), 0)
-        if not self._query or not seats:
+            return max(min(seats, self._most_members - sum(map(self.decision.judge.is_member, company))), 0)
+        return seats
+
+    def _under_query(self, row: int, reading: Floats, seats: int) -> int:
+        if not self._query:
             return seats
-        usage = usage_of(entry)
-        figures = {"workloads": len(workloads), "left_gpus": sum(usable_rooms(entry.node.gpus, usage.rooms))}
-        figures |= {name: getattr(usage, name) for name in usage._fields if name.startswith(("left_", "used_"))}
-        supposed = {name: np.array([nan if figure is None else figure], float) for name, figure in figures.items()}
-        table = Table(self.decision.fleet, np.array([row]), supposed)
+        table = self._table(np.array([row]), reading[None])
         if not self._query.mask(table)[0]:
             return 0
         return int(seats_while(self._query, table, self.decision.need, np.array([float(seats)]))[0])

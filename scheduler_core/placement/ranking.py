@@ -1,5 +1,6 @@
 """The order of the nodes that fit: by tier, then by evictions, then by soft server group, then by the policy."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -154,8 +155,8 @@ class Ranking:
 
     def eviction_keys(self, rows: Ints) -> Floats:
         keys = np.zeros(len(rows))
-        for place, _, clearing in self._clearings(rows):
-            keys[place] = clearing.cost
+        if clearings := self._clearings(rows):
+            keys[[place for place, _, _ in clearings]] = [clearing.cost for _, _, clearing in clearings]
         return keys
 
     def source_tiers(self, rows: Ints) -> Ints:
@@ -180,13 +181,24 @@ class Ranking:
             card_cost=0 if self._card_costs is None else table.spread("stock", self._card_costs),
             totals=tuple(table.number(f"total_{part}") for part in ("cpus", "memory", "gpus") if spreading),
         )
-        for place, row, clearing in self._clearings(rows):
-            gpus = self._fleet.entries[row].node.gpus
-            figures.cpus[place], figures.memory[place], rooms = left_of(clearing.free, gpus)
-            figures.gpus[place] = sum(rooms)
+        if clearings := self._clearings(rows):
+            at, after = [place for place, _, _ in clearings], np.array(list(self._figures_after(clearings))).T
+            figures.cpus[at], figures.memory[at] = np.where(after[:2] == inf, nan, np.maximum(after[:2], 0))
+            figures.gpus[at] = after[2]
             if self._card_costs is not None:
-                figures.card_cost[place] = self._judge.choose_cards(gpus, rooms)[1]
+                figures.card_cost[at] = after[3]
         return figures
+
+    def _figures_after(self, clearings: list[tuple[int, int, Clearing]]) -> Iterator[tuple[float, ...]]:
+        """The CPUs, memory and GPU left once room is made, and the cost of the cards."""
+        stocks = self._fleet.coded["stock"].codes
+        known: dict[tuple[int, tuple[int, ...]], tuple[float, float]] = {}
+        for _, row, (_, _, free) in clearings:
+            if not (on_cards := known.get(key := (stocks.item(row), free.rooms))):
+                gpus = self._fleet.entries[row].node.gpus
+                rooms = left_of(free, gpus)[2]
+                on_cards = known[key] = sum(rooms), self._judge.choose_cards(gpus, rooms)[1]
+            yield free.sums[:2] + on_cards
 
     def scores(self, rows: Ints) -> Floats:
         # In pieces that fit the processor's cache.

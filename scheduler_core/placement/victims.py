@@ -1,13 +1,16 @@
 """The fewest spot machines whose room makes a machine fit on one node, and among equally few the newest."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from math import inf
+from operator import sub
 
 from scheduler_core.placement.ledger import Free, Load
 from scheduler_core.placement.want import Want
 
-ALWAYS_EXACT = 12  # spot machines on a node
-_MOST_TRIES = 150  # with more than that, before a greedy choice has to do
+ALWAYS_EXACT = 10  # spot machines on a node
+_MOST_TRIES = 60  # with more than that, before a greedy choice has to do
 
 
 class _TooManyTries(Exception):
@@ -18,59 +21,59 @@ def fewest_victims(want: Want, free: Free, spot: Sequence[Load]) -> list[Load]:
     """`spot` is newest first, as is the answer. The machine must fit once all are gone, and not before any is."""
     search = _Search(want, free, spot)
     try:
-        return next(found for size in range(1, len(spot) + 1) if (found := search.first(size)))
+        return next(found for size in range(search.fewest, len(spot) + 1) if (found := search.first(size)))
     except _TooManyTries:
-        return _greedy(want, free, search.loads)
+        return _greedy(want, free, spot)
 
 
 class _Search:
     """Tries sets in the order that puts newer machines first, and skips those that cannot free enough."""
 
     def __init__(self, want: Want, free: Free, spot: Sequence[Load]) -> None:
-        self._want, self._rooms = want, list(free.rooms)
+        self._spot, self._room, self._rooms = spot, want.room, list(free.rooms)
         self._tries = inf if len(spot) <= ALWAYS_EXACT else _MOST_TRIES
         busy = {index for index in want.cards if free.rooms[index] < want.room}
         missing = want.how_many - len(want.cards) + len(busy)
-        self._busy = busy if missing > 0 else set()
-        self._lack = (*(least - left for least, left in zip(want.least, free.sums, strict=True)), missing)
-        short = [part for part in range(4) if self._lack[part] > 0]
-        self.loads = spot
-        self._cards = [[index for index in load.cards if index in self._busy] for load in spot]
-        # Of each resource that is short, and then of cards, the most that the largest few can free.
-        gains = [[load.sums[part] for load in spot] for part in short] + [list(map(len, self._cards))]
-        self._lacks = [self._lack[part] for part in short]
-        self._gains = list(zip(*gains, strict=True))
-        self._largest = [sorted(column, reverse=True) for column in gains]
+        self._lacks = (*map(sub, want.least, free.sums), missing)
+        nothing, no_cards = (0,) * len(spot), [()] * len(spot)
+        cards = [tuple(busy.intersection(load.cards)) for load in spot] if missing > 0 else no_cards
+        # What each frees of the four sums and of cards. What is not short counts as nothing, so that more look alike.
+        gains = [*zip(*[load.sums for load in spot], strict=True), tuple(map(len, cards))]
+        gains = [column if lack > 0 else nothing for column, lack in zip(gains, self._lacks, strict=True)]
+        self._shapes = list(zip(*gains[:4], cards, [load.share for load in spot], strict=True))
+        # For each number of machines, the most that so many can free.
+        most = [list(accumulate(sorted(column, reverse=True), initial=0)) for column in gains]
+        self._most = list(zip(*most, strict=True))
+        self.fewest = max(map(bisect_left, most, self._lacks))
 
     def first(self, size: int) -> list[Load] | None:
-        self._best = [[sum(column[:left]) for column in self._largest] for left in range(size + 1)]
-        return self._extend(0, size, self._lacks, self._lack[4])
+        return self._extend(0, size - 1, self._lacks)
 
-    def _extend(self, start: int, left: int, lacks: list[float], missing: float) -> list[Load] | None:
-        best = self._best[left]
-        if missing > best[-1] or any(map(float.__gt__, map(float, lacks), map(float, best))):
-            return None
-        if not left:
-            return []
-        tried, rooms, room = set(), self._rooms, self._want.room
-        for at in range(start, len(self.loads) - left + 1):
-            gains, cards, share = self._gains[at], self._cards[at], self.loads[at].share
-            if (shape := (gains, share, *cards)) in tried:  # a newer one just like it led nowhere
+    def _extend(self, start: int, more: int, lacks: tuple[float, ...]) -> list[Load] | None:
+        """The first set of one machine from `start` on, and `more` after it, that frees what is lacking."""
+        tried, rooms, room, most = set(), self._rooms, self._room, self._most[more]
+        cpus, memory, disk, places, missing = map(sub, lacks, most)  # the least that this one must free
+        for at in range(start, len(self._shapes) - more):
+            shape = self._shapes[at]
+            if shape[0] < cpus or shape[1] < memory or shape[2] < disk or shape[3] < places or shape in tried:
                 continue
             tried.add(shape)
+            cards, share = shape[4:]
+            freed = sum([rooms[index] < room <= rooms[index] + share for index in cards]) if cards else 0
+            if freed < missing:
+                continue
+            if not more:
+                return [self._spot[at]]
             self._tries -= 1
             if self._tries < 0:
                 raise _TooManyTries
-            freed = 0
             for index in cards:
-                freed += rooms[index] < room <= rooms[index] + share
                 rooms[index] += share
-            less = [lack - gain for lack, gain in zip(lacks, gains, strict=False)]
-            rest = self._extend(at + 1, left - 1, less, missing - freed)
+            rest = self._extend(at + 1, more - 1, (*map(sub, lacks, shape[:4]), lacks[4] - freed))
             for index in cards:
                 rooms[index] -= share
-            if rest is not None:
-                return [self.loads[at], *rest]
+            if rest:
+                return [self._spot[at], *rest]
         return None
 
 

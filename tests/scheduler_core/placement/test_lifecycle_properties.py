@@ -23,7 +23,15 @@ from tests.scheduler_core.placement.busy import (
     room_request,
     without,
 )
-from tests.scheduler_core.placement.fleets import GROUPS, LAB, changed, fleet_from
+from tests.scheduler_core.placement.fleets import (
+    GROUPS,
+    LAB,
+    changed,
+    fleet_from,
+    random_fleet,
+    random_request,
+    random_scope,
+)
 
 
 @pytest.fixture(params=range(3))
@@ -141,6 +149,22 @@ def test_a_forecast_is_what_stepping_through_the_ends_finds(dice):
                 assert len(found.placements) == count
                 assert_there_is_room(then, request, found.placements)
     assert seen > {None, "never"}
+
+
+def test_every_kind_of_request_agrees_with_itself_on_every_kind_of_source(dice):
+    fleet = random_fleet(dice, 40)
+    lives = [{"spot": True}, {"spot": True, "ends_at": 10}, {"ends_at": 20}, {"leaving": True}, {"hold": "reserved"}]
+    fleet.put(
+        [replace(it, claims=tuple(replace(claim, **dice.choice(lives)) for claim in it.claims)) for it in fleet.entries]
+    )
+    for _ in range(60):
+        request, scope = random_request(dice, fleet), random_scope(dice)
+        matches, count = schedule(fleet, request, scope).matches, dice.choice([1, 3, 30])
+        assert all(match.launchable and not match.source.traits.paid for match in matches if match.awaits)
+        assert all(match.why.endswith(".") and "nan" not in match.why for match in matches)
+        assert len(near_misses(fleet, request, scope, 40)) == 40 - len(matches)
+        found, fits = forecast(fleet, request, count, scope), capacity_for(fleet, request, scope) >= count
+        assert bool(plan(fleet, request, count, scope)) == fits == bool(found and found.at == 0), (request, scope)
 
 
 def places(found):
