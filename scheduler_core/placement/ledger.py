@@ -75,7 +75,8 @@ def gone_at(claim: Workload) -> float:
 
 
 def _leaves_disk(claim: Workload) -> bool:
-    return claim.keeps_disk and claim.hold == "using" and claim.disk_gib > 0
+    """Even one with no disk to speak of stays on its node, and in its server group."""
+    return claim.keeps_disk and claim.hold == "using"
 
 
 def _load(work: Workload, *, whole: bool = False) -> Load:

@@ -101,8 +101,8 @@ def labels_of(node: Node) -> Mapping[str, str]:
 
 
 def is_machine(work: Workload) -> bool:
-    """Whether it counts against a node's limit. An earmark does not, nor the disk that a stopped machine leaves."""
-    return work.hold != "earmarked" and bool(work.cpus or work.memory_gib or work.gpus or not work.disk_gib)
+    """Whether it counts against a node's limit. An earmark does not, nor a stopped machine, which holds only disk."""
+    return work.hold != "earmarked" and bool(work.cpus or work.memory_gib or work.gpus)
 
 
 def usage_of(entry: Entry) -> Usage:

@@ -84,7 +84,7 @@ def without(fleet, entry, ids):
     claims += [
         Workload(claim.id, disk_gib=claim.disk_gib, group=claim.group)
         for claim in entry.claims
-        if claim.id in ids and claim.keeps_disk and claim.disk_gib and claim.hold == "using"
+        if claim.id in ids and claim.keeps_disk and claim.hold == "using"
     ]
     return replace(entry, node=replace(entry.node, workloads=theirs), claims=tuple(claims))
 

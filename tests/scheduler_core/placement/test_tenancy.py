@@ -33,7 +33,15 @@ def test_a_node_in_a_group_takes_only_machines_that_ask_for_it():
 
 def test_the_limit_on_machines_counts_neither_earmarks_nor_stopped_machines():
     fleet = fleet_of(host("sole", labels=DEV, tenancy=Tenancy("team", max_machines=2)))
-    claimed(fleet, [claim("x", cpus=1), claim("stopped", disk_gib=5), claim("queued", cpus=1, hold="earmarked")])
+    claimed(
+        fleet,
+        [
+            claim("x", cpus=1),
+            claim("stopped", disk_gib=5),
+            claim("stopped with no disk"),
+            claim("queued", cpus=1, hold="earmarked"),
+        ],
+    )
     assert capacity_for(fleet, asking(cpus=1)) == 1
     claimed(fleet, [claim("x", cpus=1), claim("y", cpus=1, hold="reserved")])
     assert reasons(fleet, asking(cpus=1), 1)[0].text.startswith("is at its limit of 2 machines")
