@@ -100,7 +100,7 @@ class Migration(migrations.Migration):
                 (
                     "memory_gib",
                     models.FloatField(
-                        help_text="Servers report a little less than is installed, so take the figure from the Nodes page.",
+                        help_text="Servers report a little less than is installed, so round down what the Nodes page shows.",
                         validators=[
                             django.core.validators.MinValueValidator(0.001),
                             django.core.validators.MaxValueValidator(10000000),

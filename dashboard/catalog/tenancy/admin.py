@@ -1,5 +1,5 @@
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
@@ -66,7 +66,7 @@ def _to_copy(request: HttpRequest) -> NodeTemplate | None:
 
 class PartInline(admin.TabularInline[Any, NodeTemplate]):
     max_num = 1
-    fields: list[str]
+    fields: ClassVar[Any]
 
     def copied_rows(self, request: HttpRequest) -> list[dict[str, Any]]:
         original = _to_copy(request)

@@ -87,7 +87,7 @@ class NodeGroupForm(RefusableForm):
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             names = list(self.instance.nodes().values_list("name", flat=True))
-            self.initial |= {"size": len(names), "nodes": typed_text.show_list(names)}
+            self.initial.update(size=len(names), nodes=typed_text.show_list(names))
             self.fields["size"].required = self.instance.makes_nodes
             del self.fields["nodes" if self.instance.makes_nodes else "size"]
 

@@ -35,7 +35,7 @@ class NodeType(models.Model):
     memory_gib = models.FloatField(
         "memory (GiB)",
         validators=_between(0.001, MAX_GIB),
-        help_text="Servers report a little less than is installed, so take the figure from the Nodes page.",
+        help_text="Servers report a little less than is installed, so round down what the Nodes page shows.",
     )
     disk_gib = models.FloatField(
         "disk (GiB)", default=0, validators=_between(0, MAX_GIB), help_text="Built in. 0 sets no condition."
