@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
+from django.db import connection
 from django.db.models import F
 
 from dashboard.base.refusals import Conflict
@@ -132,16 +133,24 @@ def _stage(source: Source, changed: list[tuple[str, Content]]) -> int:
     _delete(list(abandoned.values_list("id", flat=True)))
     node_ids = dict(source.nodes.values_list("name", "id"))
     for batch in _batches(changed):
-        nodes = [Node(source_id=source.pk, name=name, claims_revision=0) for name, _ in batch if name not in node_ids]
+        new_names = [name for name, _ in batch if name not in node_ids]
         rows = [Reading(source_id=source.pk, number=number, **content._asdict()) for _, content in batch]
         with writing():
             if not mine.select_for_update().filter(staged_number=number).exists():
                 raise _overtaken(source)
-            node_ids.update((node.name, node.pk) for node in Node.objects.bulk_create(nodes))
+            node_ids.update(_add_nodes(source, new_names))
             for row, (name, _) in zip(rows, batch, strict=True):
                 row.node_id = node_ids[name]
             Reading.objects.bulk_create(rows)
     return number
+
+
+def _add_nodes(source: Source, names: list[str]) -> dict[str, int]:
+    """Their ids by name. `bulk_create` would prepare every column's default for each row, with the write lock held."""
+    with connection.cursor() as cursor:
+        insert = f"INSERT INTO {Node._meta.db_table} (source_id, name) VALUES (%s, %s)"
+        cursor.executemany(insert, [(source.pk, name) for name in names])
+    return dict(source.nodes.filter(name__in=names).values_list("name", "pk"))
 
 
 def _delete(reading_ids: list[int]) -> None:

@@ -28,6 +28,14 @@ def test_failure_outranks_draining_and_each_is_undone_by_itself(load, status):
     assert seen == ["up", "draining", "down", "draining", "up"]
 
 
+def test_a_simulated_failure_ends_when_the_source_stops_being_simulated(load, status):
+    mark(load("lab", host("a")), failed=True)
+    load("lab", host("a"))
+    assert status() == "down"
+    load("lab", host("a"), simulate=False)
+    assert status() == "up"
+
+
 def test_draining_outlasts_imports_and_restarts_but_does_not_hide_that_a_node_is_down(load, status):
     lab = load("lab", host("a"))
     mark(lab, draining=True)
