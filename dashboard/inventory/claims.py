@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import QuerySet
 
+from dashboard.base.bulk import insert_many
 from dashboard.inventory.models import Claim, FleetState, Node
 from scheduler_core.model.node import Workload
 
@@ -12,9 +13,7 @@ _AS_STORED = "owner name cpus memory_gib disk_gib gpus hold spot keeps_disk leav
 
 
 def hold(state: FleetState, claims: Sequence[Claim]) -> None:
-    """Write these claims, in place of any with the same ids."""
-    release(state, Claim.objects.filter(pk__in=[claim.id for claim in claims]))
-    Claim.objects.bulk_create(claims)
+    insert_many(claims)
     Node.objects.filter(pk__in={claim.node_id for claim in claims}).update(claims_revision=state.revision)
 
 

@@ -4,6 +4,7 @@ import uuid
 
 from dashboard.inventory.models import Claim
 from dashboard.machines.models import Holding, Machine
+from scheduler_core.lifecycle.progress import stops_at_end
 from scheduler_core.lifecycle.states import State
 from scheduler_core.placement.schedule import Placement
 
@@ -24,7 +25,10 @@ def claim_for(machine: Machine) -> Claim | None:
         setattr(claim, part, machine.resources[part])
     claim.cards, claim.group_id = machine.card_indexes, machine.launch.request.hints.group
     claim.hold = "reserved" if machine.holding == Holding.RESERVED else "using"
-    claim.keeps_disk, claim.leaving = machine.rules.stops_at_end, machine.reclaim_at is not None
+    claim.keeps_disk, claim.leaving = (
+        stops_at_end(machine.scheduling["instance_termination_action"]),
+        machine.reclaim_at is not None,
+    )
     ends = [moment.timestamp() for moment in (machine.expires_at, machine.reclaim_at) if moment]
     claim.ends_at = min(ends) if ends and claim.hold == "using" else None
     return claim

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from dashboard.base.bulk import insert_many
 from dashboard.inventory import claims
 from dashboard.inventory.models import Claim, FleetState
 from dashboard.inventory.revisions import changing_fleet
@@ -83,7 +84,7 @@ class Journal:
         return was_waiting and (self.machine.state != State.WAITING or self.machine.holding == Holding.RESERVED)
 
     def claim_differs(self, claim: Claim | None) -> bool:
-        return _comparable(claim) != self._claim_before
+        return self.is_new or _comparable(claim) != self._claim_before
 
 
 def _comparable(claim: Claim | None) -> object:
@@ -92,7 +93,7 @@ def _comparable(claim: Claim | None) -> object:
 
 def save(journals: Sequence[Journal], state: FleetState | None = None) -> None:
     """Inside `writing`, or inside `changing_fleet` with its state."""
-    Machine.objects.bulk_create(journal.machine for journal in journals if journal.is_new)
+    insert_many([journal.machine for journal in journals if journal.is_new])
     topics = {"machines"} if any(journal.is_new for journal in journals) else set()
     for journal in journals:
         if changes := journal.changes:
@@ -101,7 +102,7 @@ def save(journals: Sequence[Journal], state: FleetState | None = None) -> None:
                 topics |= {f"machine:{journal.machine.id}", *(["machines"] if visible - {"log"} else [])}
         for notice in journal.notices:
             notice.send()
-    Event.objects.bulk_create(event for journal in journals for event in journal.events)
+    insert_many([event for journal in journals for event in journal.events])
     _save_claims(journals, state)
     for launch_id in {journal.machine.launch_id for journal in journals if journal.machine.has_ended}:
         if not Machine.objects.filter(launch=launch_id).alive().exists():
@@ -114,10 +115,8 @@ def _save_claims(journals: Sequence[Journal], state: FleetState | None) -> None:
     held, released = [], [earmark_id(journal.machine) for journal in journals if journal.left_the_queue]
     for journal in journals:
         if journal.claim_differs(claim := claim_for(journal.machine)):
-            if claim:
-                held.append(claim)
-            else:
-                released.append(journal.machine.id)
+            held += [claim] if claim else []
+            released += [] if journal.is_new else [journal.machine.id]
     if held or released:
         with nullcontext(state) if state else changing_fleet() as current:
             if released:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -26,6 +27,7 @@ from dashboard.search.fleet_copy import current_fleet, fleet_to_claim
 from scheduler_core.lifecycle.states import State
 from scheduler_core.lifecycle.steps import NOTICE
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.node import Gpu
 from scheduler_core.model.scheduling import derive_scheduling
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.forecast import forecast
@@ -105,7 +107,7 @@ class Placer:
             placement.usd_per_hour,
             placement.why,
         )
-        machine.cards = [{"index": index, **dataclasses.asdict(node.gpus[index])} for index in placement.cards]
+        machine.cards = [{"index": index, **_fields_of(node.gpus[index])} for index in placement.cards]
 
     def keep_waiting(self, machines: Sequence[Machine], wish: Wish, *, earmark: bool = True) -> list[Claim]:
         """Say what they wait for, and keep the room that will come free soonest from later requests."""
@@ -182,6 +184,11 @@ def claiming(work: Callable[[FleetState], T]) -> T:
         except FleetBehind:
             with current_fleet():
                 pass
+
+
+@lru_cache(maxsize=256)
+def _fields_of(gpu: Gpu) -> dict[str, Any]:
+    return dataclasses.asdict(gpu)
 
 
 def _names_other_work(wish: Wish) -> bool:

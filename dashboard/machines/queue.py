@@ -57,7 +57,8 @@ def _pass(state: FleetState) -> None:
     waiting = Machine.objects.filter(state=State.WAITING).select_related("launch__owner", "launch__project")
     machines = list(waiting.order_by("queued_at", "launch_id", "number"))
     old_earmarks = Claim.objects.filter(hold="earmarked")
-    before, decided = list(old_earmarks), {}
+    before = list(old_earmarks)
+    decided: dict[int, object] = {}
     with deciding(state) as placer:
         placer.suppose(removed=before)
         for machine in machines:

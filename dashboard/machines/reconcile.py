@@ -14,6 +14,7 @@ from dashboard.machines.models import Machine
 from dashboard.machines.moving import move
 from dashboard.machines.notices import fate
 from dashboard.machines.outcomes import Outcome, next_look, settle, take
+from scheduler_core.lifecycle.progress import Host
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.observation import Observation
 from scheduler_core.providers.protocol import Launcher, Order, ProviderError, Refused
@@ -31,14 +32,16 @@ def reconcile(machine_id: UUID) -> None:
         if machine.has_ended:
             lease.release(None)
             return
-        seen = _ask(machine, lambda provider, order: provider.observe(order))
+        seen, host = _ask(machine, lambda provider, order: provider.observe(order)), maintenance.host_of(machine)
         # The decision is committed before its call, so that a crash or a racing user finds it.
-        if decided := _record(lease, machine, seen, may_call=True):
+        if decided := _record(lease, machine, host, seen, may_call=True):
             machine, call = decided
-            _record(lease, machine, _make_call(machine, call), may_call=False)
+            _record(lease, machine, host, _make_call(machine, call), may_call=False)
 
 
-def _record(lease: Lease[Machine], asked: Machine, outcome: Outcome, *, may_call: bool) -> tuple[Machine, str] | None:
+def _record(
+    lease: Lease[Machine], asked: Machine, host: Host, outcome: Outcome, *, may_call: bool
+) -> tuple[Machine, str] | None:
     """Returns the call to make next, or else ends the lease."""
     with writing():
         # Read again: its owner or the queue may have changed it meanwhile.
@@ -47,7 +50,7 @@ def _record(lease: Lease[Machine], asked: Machine, outcome: Outcome, *, may_call
             return None
         if machine.source_id != asked.source_id:
             outcome = Outcome()  # what another provider said of it
-        entry, host = Journal(machine), maintenance.host_of(machine)
+        entry = Journal(machine)
         call: str | None = take(entry, outcome, host)
         if not call and machine.state == State.RUNNING and machine.reclaim_at and not machine.guest_warned:
             call = "warn"

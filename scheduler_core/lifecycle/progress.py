@@ -30,7 +30,13 @@ class Progress:
     def to(
         self, state: State, now: datetime, reason: Reason | None = None, message: str = "", **more: Any
     ) -> "Progress":
-        fields = {"state": state, "since": now, "reason": reason or self.reason, "message": message, "then": ""}
+        fields: dict[str, Any] = {
+            "state": state,
+            "since": now,
+            "reason": reason or self.reason,
+            "message": message,
+            "then": "",
+        }
         return replace(self, **fields | more)
 
 
@@ -49,7 +55,7 @@ class Rules:
         timeouts = timeouts or Timeouts()
         return cls(
             run_limit=PREEMPTIBLE_LIMIT if has_fixed_limit(derived) else limit,
-            stops_at_end=derived.instance_termination_action != "DELETE",
+            stops_at_end=stops_at_end(derived.instance_termination_action),
             automatic_restart=bool(derived.automatic_restart),
             migrates=derived.on_host_maintenance == "MIGRATE",
             create_timeout=timedelta(seconds=timeouts.create) if timeouts.create else DEFAULT_TIMEOUT,
@@ -65,6 +71,10 @@ class Host:
     failed: bool = False  # a source that is merely out of reach is not this
     moves: bool = False  # its provider can run the machine on another node
     binds: bool = False  # its node template wants machines back on this very node
+
+
+def stops_at_end(action: str | None) -> bool:
+    return action != "DELETE"
 
 
 def has_fixed_limit(scheduling: Scheduling) -> bool:

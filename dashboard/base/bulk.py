@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+
+from django.db import connections, models
+
+
+def insert_many(rows: Sequence[models.Model]) -> None:
+    """`bulk_create` for thousands of alike rows, several times faster: one statement, and a value that repeats from
+    one row to the next is converted once. It does not read back automatic ids."""
+    if not rows:
+        return
+    meta, database = rows[0]._meta, connections["default"]
+    fields = [field for field in meta.concrete_fields if field is not meta.auto_field]
+    columns = []
+    for field in fields:
+        last, converted, column = object(), None, []
+        for row in rows:
+            if (value := getattr(row, field.attname)) != last:
+                last, converted = value, field.get_db_prep_save(value, database)
+            column.append(converted)
+        columns.append(column)
+    quote = database.ops.quote_name
+    names, places = ", ".join(quote(str(field.column)) for field in fields), ", ".join(["%s"] * len(fields))
+    with database.cursor() as cursor:
+        cursor.executemany(
+            f"INSERT INTO {quote(meta.db_table)} ({names}) VALUES ({places})", list(zip(*columns, strict=True))
+        )
+    for row in rows:
+        row._state.adding, row._state.db = False, database.alias
