@@ -5,11 +5,16 @@ from django.db.models import Q
 from django.http import QueryDict
 
 from dashboard.accounts.models import User
+from dashboard.inventory.models import Node
 from dashboard.live.registry import fragment
 from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.connecting import connection_to, private_key
-from dashboard.machines.models import Machine
+from dashboard.machines.forms import USUAL_EXTENSIONS
+from dashboard.machines.models import Holding, Machine
+from dashboard.machines.moving import drain_effects
+from dashboard.machines.shown_machine import ShownMachine
 from dashboard.machines.timeline import steps_of
+from dashboard.search.fragments import FLEET, node
 from scheduler_core.lifecycle.states import ENDED
 from scheduler_core.model.ssh_keys import fingerprint
 
@@ -36,10 +41,14 @@ def mine(user: User, params: QueryDict) -> dict[str, Any]:
     return {"page": Paginator(machines, MY_MACHINES_SHOWN).page(1)}
 
 
-@fragment("machine-head", "machines/detail.html#head", topics=ONE_MACHINE)
-def head(user: User, params: QueryDict) -> dict[str, Any]:
+# A place in line changes with other people's machines.
+@fragment("machine-head", "machines/head.html", topics=[*ONE_MACHINE, "machines"])
+@fragment("machine-time", "machines/time.html", topics=ONE_MACHINE)
+@fragment("machine-why", "machines/detail.html#why", topics=ONE_MACHINE)
+@fragment("machine-facts", "machines/detail.html#facts", topics=ONE_MACHINE)
+def one_machine(user: User, params: QueryDict) -> dict[str, Any]:
     machine = find_machine(params.get("id", ""))
-    return {"machine": machine, "may_change": user.may_launch and machine.is_managed_by(user)}
+    return {"machine": machine, "shown": ShownMachine(machine, user), "lengths": USUAL_EXTENSIONS}
 
 
 @fragment("machine-connect", "machines/connect.html", topics=ONE_MACHINE)
@@ -62,3 +71,25 @@ def steps(user: User, params: QueryDict) -> dict[str, Any]:
 @fragment("machine-log", "machines/detail.html#log", topics=ONE_MACHINE)
 def log(user: User, params: QueryDict) -> dict[str, Any]:
     return {"machine": managed_machine(user, params.get("id", ""))}
+
+
+@fragment("drain-preview", "machines/drain.html#preview", topics=[*FLEET, "machines"])
+def drain_preview(user: User, params: QueryDict) -> dict[str, Any]:
+    return _with_effects(node(user, params))
+
+
+@fragment("drain-progress", "machines/drain.html#progress", topics=[*FLEET, "machines"])
+def drain_progress(user: User, params: QueryDict) -> dict[str, Any]:
+    context = node(user, params)
+    return _with_effects(context) if Node.objects.filter(pk=context["view"].id, draining=True).exists() else {}
+
+
+def _with_effects(context: dict[str, Any]) -> dict[str, Any]:
+    view = context["view"]
+    effects = sorted(drain_effects(view.id), key=lambda effect: not effect.blocks)
+    return context | {
+        "effects": effects,
+        "blocking": sum(effect.blocks for effect in effects),
+        "remaining": [effect for effect in effects if effect.machine.holding == Holding.ALL],
+        "others": sum(work.id not in view.claim_ids for work in view.workloads),
+    }

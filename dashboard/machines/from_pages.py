@@ -9,17 +9,25 @@ from django.shortcuts import redirect
 
 from dashboard.accounts.access import UserRequest
 from dashboard.machines.launch import Ask, launch
+from scheduler_core.lifecycle.states import State
+
+
+def press_id(request: UserRequest, button: str) -> uuid.UUID | None:
+    """The same for every press of one button on one page. `page_id` is new each time the page is opened."""
+    page_id = request.POST.get("page_id")
+    return uuid.uuid5(uuid.NAMESPACE_URL, f"{page_id}/{button}") if page_id else None
 
 
 def launch_from_page(request: UserRequest, ask: Ask) -> HttpResponse:
     """Launch, and lead to the result. The same button of the same page, pressed twice, is one request.
 
-    The form carries `page_id`, which is new each time the page is opened. Raises what `launch` raises.
+    The form carries `page_id`. Raises what `launch` raises.
     """
-    if page_id := request.POST.get("page_id"):
-        ask = replace(ask, request_id=uuid.uuid5(uuid.NAMESPACE_URL, f"{page_id}/{ask.digest}"))
-    machines = launch(request.user, ask)
+    machines = launch(request.user, replace(ask, request_id=press_id(request, ask.digest) or ask.request_id))
     if len(machines) == 1:
         return redirect(machines[0])
-    messages.success(request, f"Room is held for {len(machines):,} machines, and they are starting.")
+    if machines[0].state == State.WAITING:
+        messages.info(request, f"{len(machines):,} machines are waiting, and start when there is room.")
+    else:
+        messages.success(request, f"Room is held for {len(machines):,} machines, and they are starting.")
     return redirect("machines:list")

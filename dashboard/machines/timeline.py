@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from dashboard.machines.models import Event, Machine
+from dashboard.machines.models import Event, Holding, Machine
 from scheduler_core.lifecycle.states import State
 
-SHOWN_EVENTS = 30
+SHOWN_EVENTS = 60  # enough for every refused attempt of a launch
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Step:
 
 def steps_of(machine: Machine) -> list[Step]:
     events = list(machine.events.reverse()[:SHOWN_EVENTS])[::-1]
-    steps = [Step("failed" if _is_bad(event) else "done", event.title, event.message, event.at) for event in events]
+    steps = [_past_step(event) for event in events]
     if machine.state == State.STARTING:
         if events and events[-1].kind == Event.Kind.STEP:
             steps[-1] = replace(steps[-1], state="current")
@@ -30,7 +30,8 @@ def steps_of(machine: Machine) -> list[Step]:
     elif machine.state == State.RUNNING and machine.script_running:
         steps.append(Step("current", "Running the start-up script", "You can log in meanwhile."))
     elif machine.state == State.WAITING:
-        steps += [Step("current", "Waiting for room"), Step("todo", "Ready")]
+        title = "Waiting for spot machines to leave" if machine.holding == Holding.RESERVED else "Waiting for room"
+        steps += [Step("current", title), Step("todo", "Ready")]
     elif machine.state == State.STOPPING:
         steps.append(Step("current", "Ending its processes", "Its room is held until the node confirms."))
     elif machine.state == State.DELETING:
@@ -38,5 +39,8 @@ def steps_of(machine: Machine) -> list[Step]:
     return steps
 
 
-def _is_bad(event: Event) -> bool:
-    return event.kind == Event.Kind.PROBLEM or event.state == State.FAILED
+def _past_step(event: Event) -> Step:
+    is_bad = event.kind == Event.Kind.PROBLEM or event.state == State.FAILED
+    # The word "Running" is kept for a machine that runs now.
+    title = "Ready" if event.kind == Event.Kind.STATE and event.state == State.RUNNING else event.title
+    return Step("failed" if is_bad else "done", title, event.message, event.at)

@@ -1,6 +1,5 @@
 from uuid import UUID
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -8,18 +7,15 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from dashboard.accounts.access import UserRequest
-from dashboard.base.refusals import Invalid
+from dashboard.accounts.access import UserRequest, require_member
+from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.access import find_machine, managed_machine
-from dashboard.machines.actions import delete_machine
+from dashboard.machines.actions import delete_machine, extend_machine, start_machine, stop_machine, why_not_extend
 from dashboard.machines.explaining import NoRoom
-from dashboard.machines.from_pages import launch_from_page
+from dashboard.machines.forms import USUAL_EXTENSIONS, ExtendForm, TemplateLaunchForm
+from dashboard.machines.from_pages import launch_from_page, press_id
 from dashboard.machines.launch import Ask
-
-
-class TemplateLaunchForm(forms.Form):
-    template = forms.CharField(max_length=63)
-    node = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+from dashboard.machines.relaunch import relaunch
 
 
 @require_safe
@@ -30,10 +26,7 @@ def machine_list(request: UserRequest) -> HttpResponse:
 @require_safe
 @never_cache  # it may show a private key
 def detail(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    machine = find_machine(machine_id)
-    # As pairs: a template would take a key named "items" for the method.
-    metadata = list((machine.launch.request.machine.metadata or {}).items())
-    return render(request, "machines/detail.html", {"machine": machine, "metadata": metadata})
+    return render(request, "machines/detail.html", {"machine": find_machine(machine_id)})
 
 
 @require_POST
@@ -41,10 +34,9 @@ def launch_template(request: UserRequest) -> HttpResponse:
     form = TemplateLaunchForm(request.POST)
     if not form.is_valid():
         raise Invalid("A launch needs a template's name, and may name a node by its id.")
+    given = form.cleaned_data
     try:
-        return launch_from_page(
-            request, Ask({"template": form.cleaned_data["template"]}, node=form.cleaned_data["node"])
-        )
+        return launch_from_page(request, Ask({"template": given["template"]}, node=given["node"], wait=given["wait"]))
     except NoRoom as refusal:
         messages.warning(request, str(refusal))
     came_from = request.headers.get("Referer", "")
@@ -56,3 +48,46 @@ def delete(request: UserRequest, machine_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return redirect(delete_machine(request.user, machine_id))
     return render(request, "machines/delete.html", {"machine": managed_machine(request.user, machine_id)})
+
+
+@require_POST
+def stop(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    return redirect(stop_machine(request.user, machine_id))
+
+
+@require_POST
+def start(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    try:
+        return redirect(start_machine(request.user, machine_id, wait="wait" in request.POST))
+    except NoRoom as refusal:
+        return _offer_to_wait(request, machine_id, refusal, "Start")
+
+
+@require_POST
+def launch_again(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    request_id = press_id(request, str(machine_id))
+    try:
+        return redirect(relaunch(request.user, machine_id, request_id=request_id, wait="wait" in request.POST))
+    except NoRoom as refusal:
+        return _offer_to_wait(request, machine_id, refusal, "Launch again")
+
+
+def _offer_to_wait(request: UserRequest, machine_id: UUID, refusal: NoRoom, action: str) -> HttpResponse:
+    context = {"machine": find_machine(machine_id), "refusal": refusal, "action": action}
+    return render(request, "machines/no_room.html", context, status=refusal.status)
+
+
+@require_http_methods(["GET", "POST"])
+def extend(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    require_member(request.user)
+    form = ExtendForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            return redirect(extend_machine(request.user, machine_id, form.new_end))
+        except (Invalid, Conflict) as refusal:
+            if (machine := find_machine(machine_id)).expires_at == form.new_end:  # the second of two presses
+                return redirect(machine)
+            form.add_error(None, str(refusal))
+    machine = managed_machine(request.user, machine_id)
+    context = {"machine": machine, "form": form, "obstacle": why_not_extend(machine), "lengths": USUAL_EXTENSIONS}
+    return render(request, "machines/extend.html", context, status=422 if form.errors else 200)

@@ -67,6 +67,8 @@ class ShownNode:
             return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
         if view.workloads:
             return f"{'CPUs used' if view.cards else 'Used'} by {self._who(list(view.workloads))}"
+        if view.earmarks:
+            return "Room kept for a waiting machine"
         if grid and grid.rented:
             return "Rented"
         return "Free but for its reserve" if self.has_reserve() else "Whole node free"
@@ -98,6 +100,7 @@ class ShownNode:
     def holders(self) -> list[tuple[Workload, bool]]:
         """Each with whether it is one of our machines, which come first. Others' work is known only if measured."""
         marked = [(work, work.id in self.view.claim_ids) for work in self.view.workloads]
+        marked += [(work, True) for work in self.view.earmarks]
         return sorted((it for it in marked if it[1] or self.is_measured), key=lambda it: (not it[1], -it[0].gpus))
 
     def cards(self) -> list[tuple[Card, list[Card | ListedCard], str, list[tuple[Workload, bool]]]]:

@@ -1,4 +1,4 @@
-// Keeps {% age %} ticking and puts {% clock %} in the browser's time zone.
+// Keeps {% age %} and {% countdown %} ticking, and puts {% clock %} and local-time fields in the browser's time zone.
 
 // The same steps as `span` in dashboard/base/templatetags/display.py.
 function span(seconds) {
@@ -8,26 +8,44 @@ function span(seconds) {
   return `${Math.floor(seconds / 86400)} d`;
 }
 
+// The same steps as `_two_units` there.
+function twoUnits(seconds) {
+  for (const [large, largeUnit, small, smallUnit] of [[86400, "d", 3600, "h"], [3600, "h", 60, "min"], [60, "min", 1, "s"]]) {
+    if (seconds >= large) return `${Math.floor(seconds / large)} ${largeUnit} ${Math.floor((seconds % large) / small)} ${smallUnit}`;
+  }
+  return `${seconds} s`;
+}
+
+function write(time, text) {
+  if (time.textContent !== text) time.textContent = text;
+}
+
+function countDown(time, elapsed) {
+  const left = Math.max(0, Math.round(time.dataset.left - elapsed));
+  write(time, twoUnits(left));
+  time.classList.toggle("text-warn", left < time.dataset.soon);
+  if (time.dataset.whole) time.nextElementSibling.firstElementChild.style.width = `${(100 * left) / time.dataset.whole}%`;
+}
+
 function clock(moment, withSeconds) {
   const day = moment.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
   return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: withSeconds ? "2-digit" : undefined });
 }
 
-// Ages count on from the server's figure, so a wrong clock in the browser does not matter.
+// Ages and countdowns go on from the server's figure, so a wrong clock in the browser does not matter.
 const firstSeen = new WeakMap();
 
 function refresh() {
-  for (const time of document.querySelectorAll("time[data-age], time[data-clock]")) {
+  for (const time of document.querySelectorAll("time[data-age], time[data-clock], time[data-left]")) {
     if (!firstSeen.has(time)) {
       firstSeen.set(time, Date.now());
       const moment = new Date(time.dateTime);
       time.title = moment.toLocaleString();
       if (time.dataset.clock) time.textContent = clock(moment, time.dataset.clock === "seconds");
     }
-    if (time.dataset.age) {
-      const text = span(Number(time.dataset.age) + (Date.now() - firstSeen.get(time)) / 1000);
-      if (time.textContent !== text) time.textContent = text;
-    }
+    const elapsed = (Date.now() - firstSeen.get(time)) / 1000;
+    if (time.dataset.age) write(time, span(Number(time.dataset.age) + elapsed));
+    if (time.dataset.left) countDown(time, elapsed);
   }
 }
 

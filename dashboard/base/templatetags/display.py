@@ -15,6 +15,7 @@ from dashboard.base.templatetags.icon_shapes import SHAPES
 register = template.Library()
 register.simple_tag(static_files.plotly_url)
 
+ENDING_SOON_SECONDS = 3600
 GPU_WORDS = {
     "obtainable": "free",
     "shared": "partly shared",
@@ -73,6 +74,22 @@ def age(moment: datetime | None) -> str:
         return "never"
     seconds = max(0, int((timezone.now() - moment).total_seconds()))
     return format_html('<time datetime="{}" data-age="{}">{}</time>', moment.isoformat(), seconds, span(seconds))
+
+
+@register.inclusion_tag("components/countdown.html")
+def countdown(end: datetime, since: datetime | None = None) -> dict[str, Any]:
+    """`{% countdown machine.expires_at %}` is "7 h 57 min", and keeps counting in the browser. `since` adds a bar."""
+    left = max(0, int((end - timezone.now()).total_seconds()))
+    whole = max(1, left, int((end - since).total_seconds())) if since else None
+    return {"end": end, "left": left, "text": _two_units(left), "soon": ENDING_SOON_SECONDS, "whole": whole}
+
+
+def _two_units(seconds: int) -> str:
+    """static/base/times.js takes the same steps."""
+    for large, large_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+        if seconds >= large:
+            return f"{seconds // large} {large_unit} {seconds % large // small} {small_unit}"
+    return f"{seconds} s"
 
 
 @register.simple_tag

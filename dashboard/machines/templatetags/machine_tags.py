@@ -3,20 +3,43 @@ from typing import Any
 from django import template
 
 from dashboard.accounts.models import User
+from dashboard.inventory.models import Node
 from dashboard.machines.models import Machine
+from dashboard.machines.shown_machine import ShownMachine
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.request import Request, Resources
 from scheduler_core.model.summary import summary
+from scheduler_core.placement.usage import NodeView
 
 register = template.Library()
 
-TONES = {State.RUNNING: "ok", State.STARTING: "accent", State.DELETING: "accent", State.FAILED: "bad"}
+TONES = {
+    State.WAITING: "warn",
+    State.STARTING: "accent",
+    State.RUNNING: "ok",
+    State.STOPPING: "accent",
+    State.STOPPED: "",
+    State.DELETING: "accent",
+    State.DELETED: "",
+    State.FAILED: "bad",
+}
 
 
 @register.inclusion_tag("machines/state.html")
 def machine_state(machine: Machine) -> dict[str, Any]:
-    return {"machine": machine, "tone": TONES.get(State(machine.state))}
+    return {"machine": machine, "tone": TONES[State(machine.state)]}
+
+
+@register.inclusion_tag("machines/node_actions.html", takes_context=True)
+def node_actions(context: template.Context, view: NodeView) -> dict[str, Any]:
+    """By what was done here, which the node's status does not tell: a failure hides a drain."""
+    return {"view": view, "row": Node.objects.filter(pk=view.id).first(), "csrf_token": context["csrf_token"]}
+
+
+@register.filter
+def shown_to(machine: Machine, user: User) -> ShownMachine:
+    return ShownMachine(machine, user)
 
 
 @register.filter

@@ -1,0 +1,46 @@
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django import forms
+
+from dashboard.base.local_time import LocalTimeField
+from scheduler_core.model.durations import parse_duration
+from scheduler_core.model.errors import InvalidInput
+
+USUAL_EXTENSIONS = ("1 h", "4 h", "1 d", "7 d")
+
+
+class TemplateLaunchForm(forms.Form):
+    template = forms.CharField(max_length=63)
+    node = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    wait = forms.BooleanField(required=False)
+
+
+class ExtendForm(forms.Form):
+    """A length counts from `shown_end`, the end that the page showed, so a form sent twice names one moment."""
+
+    by = forms.CharField(label="By a length of time", required=False, help_text="Such as 90 min, 12 h or 2 d.")
+    until = LocalTimeField(label="Or until", required=False)
+    shown_end = forms.DateTimeField(required=False)
+
+    def clean_by(self) -> timedelta | None:
+        text = self.cleaned_data["by"]
+        if not text:
+            return None
+        if text.replace(",", "").replace(".", "").isdecimal():
+            raise forms.ValidationError(f"Add a unit, such as {text} min or {text} h.")
+        with suppress(InvalidInput):
+            if seconds := parse_duration(text):
+                return timedelta(seconds=seconds)
+        raise forms.ValidationError("Enter a length of time, such as 90 min, 12 h or 2 d.")
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        by, until, shown_end = (self.cleaned_data[name] for name in ("by", "until", "shown_end"))
+        if (by is None) == (until is None):
+            raise forms.ValidationError("Give either a length of time or a date and time.")
+        try:
+            self.new_end: datetime = until or shown_end + by
+        except (TypeError, OverflowError):
+            raise forms.ValidationError("The form did not say which end to count from. Send it again.") from None

@@ -1,0 +1,23 @@
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.refusals import Invalid
+from dashboard.machines.maintenance import ACTIONS, act_on_node
+from dashboard.search.fleet_copy import current_fleet, require_node
+
+
+@require_http_methods(["GET", "POST"])
+def maintenance(request: UserRequest, node_id: int) -> HttpResponse:
+    """Shows what a drain would do, and takes the node page's buttons."""
+    require_admin(request.user)
+    if request.method == "GET":
+        with current_fleet() as fleet:
+            view = require_node(fleet, node_id)
+        return render(request, "machines/drain.html", {"view": view})
+    action = next((known for known in ACTIONS if known == request.POST.get("action")), None)
+    if action is None:
+        raise Invalid(f"The action must be one of {', '.join(ACTIONS)}.")
+    act_on_node(request.user, node_id, action)
+    return redirect("search:node", node_id)
