@@ -45,9 +45,12 @@ def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], m
         return {}
     if count_matches(fleet, request, for_launch := replace(scope, launch_only=True)):
         scope = for_launch
+    if count_matches(fleet, request, peaceful := replace(scope, evict=False)):
+        scope = peaceful  # a share that nobody asked for must not be what evicts a machine
     if not (needed := min(machines, capacity_for(fleet, request, scope))):
         return {}
-    whole = _share_of(Table(fleet, Decision(fleet, request, scope).rows), request.resources.gpus, names)
+    nodes = Table(fleet, Decision(fleet, request, scope).rows)
+    whole = _share_of(nodes, request.resources.gpus, names, room="total" if scope.evict else "left")
     for part in _PARTS_TRIED:
         share = {name: rounded for name, amount in whole.items() if (rounded := _rounded_down(amount * part))}
         if capacity_for(fleet, _asking_for(request, share), scope) >= needed:
@@ -55,7 +58,7 @@ def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], m
     return {}
 
 
-def _share_of(nodes: Table, gpus: float, names: list[str]) -> dict[str, float]:
+def _share_of(nodes: Table, gpus: float, names: list[str], room: str) -> dict[str, float]:
     """By the node with the least per card, so that wherever the machine lands, the other cards keep their share."""
     shares, left = {}, {}
     cards = nodes.number("total_gpus") / CARD
@@ -63,7 +66,7 @@ def _share_of(nodes: Table, gpus: float, names: list[str]) -> dict[str, float]:
         column, unit = _COLUMNS[name]
         per_card = nodes.number(f"total_{column}") / unit / cards
         if len(known := per_card[per_card > 0]):
-            shares[name], left[name] = known.min() * gpus, nodes.number(f"left_{column}") / unit
+            shares[name], left[name] = known.min() * gpus, nodes.number(f"{room}_{column}") / unit
     if not shares:
         return {}
     roomiest = np.min([np.fmin(left[name] / share, 1) for name, share in shares.items()], axis=0).argmax()

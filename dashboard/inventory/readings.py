@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from django.db import connection
 from django.db.models import F
 
+from dashboard.base.bulk import insert_many
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
 from dashboard.inventory import overlays, server_groups, stored_nodes
@@ -141,15 +141,13 @@ def _stage(source: Source, changed: list[tuple[str, Content]]) -> int:
             node_ids.update(_add_nodes(source, new_names))
             for row, (name, _) in zip(rows, batch, strict=True):
                 row.node_id = node_ids[name]
-            Reading.objects.bulk_create(rows)
+            insert_many(rows)
     return number
 
 
 def _add_nodes(source: Source, names: list[str]) -> dict[str, int]:
-    """Their ids by name. `bulk_create` would prepare every column's default for each row, with the write lock held."""
-    with connection.cursor() as cursor:
-        insert = f"INSERT INTO {Node._meta.db_table} (source_id, name) VALUES (%s, %s)"
-        cursor.executemany(insert, [(source.pk, name) for name in names])
+    """Their ids by name."""
+    insert_many([Node(source_id=source.pk, name=name) for name in names])
     return dict(source.nodes.filter(name__in=names).values_list("name", "pk"))
 
 

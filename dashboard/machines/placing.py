@@ -120,7 +120,7 @@ class Placer:
                 expected = datetime.fromtimestamp(ahead.at, UTC) if ahead.at else None
                 earmarks = [earmark_for(*pair) for pair in zip(machines, ahead.placements, strict=True)]
             elif earmark:
-                outlook += " It would not fit even if every machine launched here ended, so it holds up nobody."
+                outlook += " No machine's end would change that, so it holds up nobody."
         except InvalidInput as error:  # what it names has been deleted since
             outlook = str(error)
         for machine in machines:

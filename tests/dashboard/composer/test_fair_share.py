@@ -47,3 +47,10 @@ def test_the_share_leaves_room_for_all_the_machines(compose, load):
     page = compose("gpus=1&count=4")
     assert share(page) == ("8", "16")
     assert "All 4 machines fit" in page.text
+
+
+@pytest.mark.parametrize(("spot_gpus", "expected"), [(1, ("4", "64")), (2, ("16", "64"))])
+def test_the_share_evicts_only_if_the_gpus_already_do(compose, load, api_as, member, spot_gpus, expected):
+    load("lab", host("n", gpus=2))
+    api_as(member).post("/machines", json={"resources": {"gpus": spot_gpus, "cpus": 28}, "machine": {"spot": True}})
+    assert share(compose("gpus=1")) == expected
