@@ -16,11 +16,7 @@ from dashboard.catalog.controls import (
     number,
     pairs,
 )
-
-NOT_ACTED_ON = (
-    "These settings are checked and recorded, but nothing acts on them yet: "
-    "a machine runs until someone stops or deletes it."
-)
+from scheduler_core.lifecycle.steps import MAX_RESTARTS, NOTICE
 
 
 class Section(NamedTuple):
@@ -100,29 +96,31 @@ _MACHINE: list[Control] = [
     ),
 ]
 _LIFETIME: list[Control] = [
-    duration("scheduling.max_run_duration", "Time limit", "For each run, such as 8h or 2d."),
+    duration("scheduling.max_run_duration", "Time limit", "From each start, such as 8h or 2d."),
     Pick(
         "scheduling.provisioning_model",
         "Spot",
-        "A spot machine gives way when others need its room.",
+        f"Gives way to a standard machine, with {NOTICE.seconds} s of notice.",
         {"": "Default", "STANDARD": "No", "SPOT": "Yes"},
     ),
     Pick(
         "scheduling.instance_termination_action",
         "When it ends",
         "At the time limit, or when it gives way.",
-        {"": "Automatic", "STOP": "Stop, keep the disk", "DELETE": "Delete"},
+        {"": "Automatic", "STOP": "Stop, keep files", "DELETE": "Delete"},
     ),
+]
+_RESTARTS: list[Control] = [
     Pick(
         "scheduling.automatic_restart",
-        "After a node fails",
-        "Spot machines never restart by themselves.",
+        "After a failure",
+        f"Its own or its node's. Up to {MAX_RESTARTS} restarts in a row, and none for spot.",
         {"": "Automatic", "true": "Restart", "false": "Stay stopped"},
     ),
     Pick(
         "scheduling.on_host_maintenance",
         "During maintenance",
-        "Spot and GPU machines cannot move.",
+        "When its node is drained. Spot and GPU machines cannot move.",
         {"": "Automatic", "MIGRATE": "Move", "TERMINATE": "Stop"},
     ),
     Pick(
@@ -131,7 +129,9 @@ _LIFETIME: list[Control] = [
         "The older kind of spot, limited to 24 hours.",
         {"": "Automatic", "true": "Yes", "false": "No"},
     ),
-    number("scheduling.min_node_cpus", "Guaranteed CPUs", "On nodes that share CPUs. Needs a label rule."),
+    duration("machine.timeouts.create", "Time to start", "It fails if not running by then. Empty for 20m."),
+    duration("machine.timeouts.delete", "Time to delete", "After this it is overdue, and deleting goes on."),
+    number("scheduling.min_node_cpus", "Guaranteed CPUs", "In a node group that overcommits. Needs a label rule."),
 ]
 _NEIGHBOURS: list[Control] = [
     Pick("hints.group", "Server group", "Joins a group that keeps its machines together or apart.", {"": "None"}),
@@ -162,8 +162,6 @@ _CLOUD: list[Control] = [
     number("machine.spot_price", "Highest spot price", "Empty for up to the standard price.", "$/h"),
     Typed("machine.aws_security_group", "AWS security group", "The firewall rules, by id or name."),
     Typed("machine.aws_subnet_id", "AWS subnet", "Its id, which starts with subnet-."),
-    duration("machine.timeouts.create", "Time to start", "How long starting may take, such as 20m."),
-    duration("machine.timeouts.delete", "Time to delete", "How long deleting may take."),
     Typed(
         "machine.instance_permission_set",
         "Cloud identity",
@@ -194,10 +192,11 @@ _GRID_ONLY = "Only nodes of the ThreeFold Grid have these facts, so setting one 
 SECTIONS = [
     Section("Start from", [_TEMPLATE]),
     Section("Resources", _RESOURCES),
+    Section("Time limit and spot", _LIFETIME),
     Section("Place and price", _PLACE),
     Section("Conditions", _CONDITIONS),
     Section("Machine", _MACHINE),
-    Section("Time limit, spot and restarts", _LIFETIME, folded=True, note=NOT_ACTED_ON),
+    Section("Restarts, maintenance and timeouts", _RESTARTS, folded=True),
     Section("Neighbours and labels", _NEIGHBOURS, folded=True),
     Section("Location and hardware", _HARDWARE, folded=True),
     Section("Cloud", _CLOUD, folded=True),

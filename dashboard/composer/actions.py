@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
+from dashboard.composer.draft import UNTIL
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.saved import find_query, overwrite_query, save_query
 from dashboard.machines.from_pages import launch_from_page
@@ -29,18 +30,26 @@ def _launch_all(request: UserRequest, form: ComposerForm, _: str) -> HttpRespons
     return _launch(request, form, form.machines, form.scope.node_id)
 
 
-def _launch(request: UserRequest, form: ComposerForm, count: int, node_id: int | None) -> HttpResponse:
+def _launch_when_free(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
+    _require_valid(form)
+    return _launch(request, form, form.machines, form.scope.node_id, wait=True)
+
+
+def _launch(
+    request: UserRequest, form: ComposerForm, count: int, node_id: int | None, *, wait: bool = False
+) -> HttpResponse:
     project = form.chosen_project.name if form.chosen_project else None
-    return launch_from_page(request, Ask(form.document(), count=count, node=node_id, project=project))
+    ask = Ask(form.document(), count=count, node=node_id, project=project, wait=wait, until=form.ends_at)
+    return launch_from_page(request, ask)
 
 
 def _save(request: UserRequest, form: ComposerForm, _: str) -> str:
-    _require_valid(form)
+    form = _to_keep(form)
     return f"Saved as {save_query(request.user, request.POST.get('query_name', ''), form.document())}."
 
 
 def _overwrite(request: UserRequest, form: ComposerForm, number: str) -> str:
-    _require_valid(form)
+    form = _to_keep(form)
     overwrite_query(query := find_query(request.user, number), form.document())
     return f"Saved as {query}."
 
@@ -52,12 +61,21 @@ def _delete(request: UserRequest, form: ComposerForm, number: str) -> str:
 
 def _save_as_template(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
     require_admin(request.user)
-    _require_valid(form)
+    form = _to_keep(form)
     # A template cannot name another, so that one's values are spelt out.
     document = form.resolved.document() if form.draft.base.name else form.keyless_document()
     document.pop("template", None)
     request.session[NEW_TEMPLATE] = document
     return redirect("composer:new-template")
+
+
+def _to_keep(form: ComposerForm) -> ComposerForm:
+    """Without its end time, which would be past by the next use."""
+    _require_valid(form)
+    kept = ComposerForm(form.draft.without([UNTIL]))
+    if not kept.is_valid():
+        raise Invalid("“Until” is not saved, and this request needs an end. Give it a “Time limit” instead.")
+    return kept
 
 
 def _require_valid(form: ComposerForm) -> None:
@@ -69,6 +87,7 @@ def _require_valid(form: ComposerForm) -> None:
 ACTIONS: dict[str, tuple[Action, str]] = {
     "launch": (_launch_on, "Nothing was launched"),
     "launch_all": (_launch_all, "Nothing was launched"),
+    "launch_when_free": (_launch_when_free, "Nothing was launched"),
     "save": (_save, "The query was not saved"),
     "overwrite": (_overwrite, "The query was not saved"),
     "delete": (_delete, "Nothing was deleted"),

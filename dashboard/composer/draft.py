@@ -21,7 +21,8 @@ Texts = dict[str, list[str]]  # by field name; an empty field is left out
 
 SCRIPT, KEY = "startup_script", "ssh_private"
 FAIR_FIELDS = frozenset({"cpus", "memory_gib"})
-PAGE_FIELDS = ("count", "project", "node", "why")  # on the page, but no part of the request
+LIMIT, UNTIL, ZONE = "max_run_duration", "until", "until_zone"
+PAGE_FIELDS = ("count", "project", "node", "why", UNTIL, ZONE)  # on the page, but no part of the request
 _NAMES = (*CONTROLS, *PAGE_FIELDS)
 
 
@@ -34,7 +35,7 @@ def texts_of(values: Mapping[str, Any]) -> Texts:
             text.replace("\r\n", "\n") for text in ([held] if isinstance(held, str) else held) if text.strip()
         ]:
             texts[name] = filled
-    return texts
+    return texts if UNTIL in texts else _without(texts, [ZONE])
 
 
 def _without(texts: Texts, names: Iterable[str]) -> Texts:
@@ -63,6 +64,7 @@ class Base:
         texts = _without(texts_of(RequestForm.initial_from(resolved.document())), ["template"])
         hides_script = SCRIPT in texts and not user.is_admin
         locked = frozenset(FIELD_NAMES[path] for path in resolved.locked)
+        locked |= {UNTIL} if LIMIT in locked else set()
         return cls(template.name, _without(texts, [SCRIPT] if hides_script else []), locked, hides_script)
 
 
@@ -150,5 +152,6 @@ class Draft:
     def edits_for(self, document: Mapping[str, Any]) -> QueryDict:
         """What to type to turn this request into that one."""
         now, wanted = self.shown, self.from_document(self.user, document).shown
-        names = (name for name in CONTROLS if name not in SECRET_FIELDS and now.get(name) != wanted.get(name))
+        kept = SECRET_FIELDS | ({LIMIT} if UNTIL in now else set())  # that limit only stands for the end time
+        names = (name for name in CONTROLS if name not in kept and now.get(name) != wanted.get(name))
         return QueryDict(urlencode({name: wanted.get(name, [""]) for name in names}, doseq=True))

@@ -1,21 +1,26 @@
 """The request's form as the composer draws it: over a template, and with what a launch adds."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
 
 from dashboard.accounts.models import Project, User
+from dashboard.base.local_time import LocalTimeField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.request_form import RequestForm, ShownSection
-from dashboard.composer.draft import KEY, SCRIPT, Draft
+from dashboard.composer.draft import KEY, LIMIT, SCRIPT, UNTIL, Draft
 from dashboard.machines.launch import MAX_COUNT
 from dashboard.search.answers import scope_for
+from scheduler_core.model.resolve import Resolved
 from scheduler_core.placement.scope import Scope
 
 _COUNT_RULE = f"Enter a whole number from 1 to {MAX_COUNT:,}."
+_BOTH_GIVEN = "Give “Time limit” or “Until”, not both."
 _NODE_RULE = "The link names no node by its id. Remove the chip."
 
 
@@ -23,10 +28,10 @@ class ShownField(forms.BoundField):
     form: "ComposerForm"
 
     def value(self) -> Any:
-        texts = [] if self.name == KEY else self.form.draft.shown.get(self.name, [])
+        shown = {name: texts for name, texts in self.form.draft.shown.items() if name != KEY}
         if isinstance(self.field, Ticks):
-            return texts
-        return self.field.widget.value_from_datadict(MultiValueDict({self.name: texts} if texts else {}), {}, self.name)
+            return shown.get(self.name, [])
+        return self.field.widget.value_from_datadict(MultiValueDict(shown), {}, self.name)
 
     def css_classes(self, extra_classes: Any = None) -> str:
         draft = self.form.draft
@@ -65,12 +70,14 @@ class ComposerForm(RequestForm):
         widget=forms.HiddenInput,
         error_messages=dict.fromkeys(["invalid", "min_value", "max_value"], _NODE_RULE),
     )
+    until = LocalTimeField(label="Until", help_text="In place of the time limit.", required=False)
     why = forms.CharField(label="Ask about a node", help_text="Its name, or part of it.", required=False)
 
     def __init__(self, draft: Draft, **options: Any) -> None:
         self.draft, self.projects = draft, _projects_of(draft.user)
         super().__init__(MultiValueDict(draft.given | {"clear": [",".join(draft.cleared)]}), **options)
         self.fields["template"].wide = False
+        self.fields[UNTIL].wide = True
         self["template"].help_text = "Fills in the form."
         # The browser keeps a pasted key when the form is redrawn, since the server never sends it back.
         self.fields[KEY].widget.attrs["hx-preserve"] = True
@@ -87,11 +94,43 @@ class ComposerForm(RequestForm):
         yield first._replace(
             fields=[*first.fields, *(self[name] for name in ("count", "project") if name in self.fields)]
         )
-        yield from others
+        for section in others:
+            has_limit = any(field.name == LIMIT for field in section.fields)
+            yield section._replace(fields=[*section.fields, self[UNTIL]]) if has_limit else section
+
+    def clean_until(self) -> datetime | None:
+        if (until := self.ends_at) is None:
+            return None
+        if UNTIL in self.draft.base.locked:
+            raise forms.ValidationError(f"The template {self.draft.base.name} locks the time limit. Empty this field.")
+        if LIMIT in self.draft.given:
+            super().add_error(LIMIT, _BOTH_GIVEN)
+            raise forms.ValidationError(_BOTH_GIVEN)
+        if until <= timezone.now():
+            raise forms.ValidationError("That time has already passed. Choose a later one.")
+        return until
+
+    def resolve(self, document: dict[str, Any]) -> Resolved:
+        return super().resolve(self.with_end_as_limit(document))
+
+    def add_error(self, field: str | None, error: Any) -> None:
+        """An end time is checked as the limit that it amounts to, and what is wrong with that belongs beside it."""
+        stands_in = field == LIMIT and UNTIL in self.draft.given and LIMIT not in self.draft.given
+        super().add_error(UNTIL if stands_in else field, error)
+
+    def with_end_as_limit(self, document: dict[str, Any]) -> dict[str, Any]:
+        if self.ends_at is None:
+            return document
+        seconds = round((self.ends_at - timezone.now()).total_seconds())
+        return document | {"scheduling": document.get("scheduling", {}) | {LIMIT: seconds}}
 
     @property
     def machines(self) -> int:
         return int(self.cleaned_data["count"] or 1)
+
+    @property
+    def ends_at(self) -> datetime | None:
+        return self.cleaned_data.get(UNTIL)
 
     @property
     def chosen_project(self) -> Project | None:

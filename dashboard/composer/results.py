@@ -1,6 +1,7 @@
 """What the right side of the composer says of a request: the verdict, the funnel, the ranking and ways out."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from dashboard.catalog.request_form import FIELD_NAMES
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.misses import Miss
+from dashboard.composer.waiting import requests_waiting, wait_for
 from dashboard.machines.launch import MAX_COUNT
 from dashboard.search.answers import Alternative, alternatives
 from dashboard.search.fleet_copy import current_fleet
+from dashboard.search.terms import Terms, terms_of
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Request
 from scheduler_core.model.source import Traits
@@ -33,6 +36,11 @@ class FunnelRow(NamedTuple):
     why: str
 
 
+class RankedRow(NamedTuple):
+    match: Match
+    terms: Terms | None  # None where this launch may not go
+
+
 @dataclass(frozen=True)
 class Batch:
     """Several machines in one launch."""
@@ -40,6 +48,7 @@ class Batch:
     wanted: int
     room: int  # up to the most that one launch takes
     placements: list[Match]  # empty unless all fit
+    terms: Terms | None
 
     @property
     def room_is_exact(self) -> bool:
@@ -52,11 +61,6 @@ class Batch:
     @property
     def simulated(self) -> int:
         return sum(placement.source.simulated for placement in self.placements)
-
-    @property
-    def usd_per_hour(self) -> float | None:
-        prices = [placement.usd_per_hour for placement in self.placements if placement.usd_per_hour is not None]
-        return sum(prices) if len(prices) == len(self.placements) else None
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,14 @@ def check(form: ComposerForm) -> None:
 def results_of(form: ComposerForm) -> dict[str, Any]:
     """For a valid form. Raises InvalidInput if it names what the fleet does not have."""
     request, scope = form.resolved.request, form.scope
+    for_launch = replace(scope, launch_only=True)
     with current_fleet() as fleet:
         result = schedule(fleet, request, scope, RANKED_ROWS)
         found: dict[str, Any] = {"funnel": _funnel(fleet, result.funnel, dropped(fleet, request, scope))}
-        batch = _batch(fleet, request, scope, form.machines) if result.count and form.machines > 1 else None
+        several = result.count and form.machines > 1
+        batch = _batch(fleet, request, for_launch, form.machines, form.ends_at) if several else None
+        if not (batch.placements if batch else any(match.launchable for match in result.matches)):
+            found |= _waiting(fleet, form, for_launch)
         others = [] if result.count else alternatives(fleet, form.resolved, scope)
         if result.count:
             found["simulated"] = _simulated(_matching(fleet, request, scope))
@@ -94,15 +102,37 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
             if pinned := fleet.view(scope.node_id or 0):
                 found["miss"] = Miss(pinned, reasons(fleet, request, pinned.id, scope))
     return found | {
+        **_ranking(form, result.matches),
         "result": result,
         "batch": batch,
         "blocking": _blocking_field(result.funnel),
         "suggestions": [] if result.count else _suggestions(form, others),
         "runtimes": _runtimes(batch.placements if batch else result.matches),
+    }
+
+
+def _ranking(form: ComposerForm, matches: list[Match]) -> dict[str, Any]:
+    request = form.resolved.request
+    rows = [
+        RankedRow(match, terms_of(request, [match], form.ends_at) if match.launchable else None) for match in matches
+    ]
+    by_ending = {row.terms.endings: row.terms for row in rows if row.terms}
+    return {
+        "rows": rows,
+        "shared_terms": by_ending.popitem()[1] if len(by_ending) == 1 else None,  # so that it is said once
         "policies": POLICIES,
         "policy": request.policy or "headroom",
         "policy_is_locked": "policy" in form.resolved.locked,
     }
+
+
+def _waiting(fleet: Fleet, form: ComposerForm, scope: Scope) -> dict[str, Any]:
+    request = form.resolved.request
+    if form.machines == 1 and count_matches(fleet, request, scope):  # on a node below the rows that are shown
+        return {}
+    if wait := wait_for(fleet, request, form.machines, scope, form.ends_at):
+        return {"wait": wait, "requests_waiting": requests_waiting()}
+    return {"never_fits": True}
 
 
 def _blocking_field(funnel: list[FunnelStep]) -> str:
@@ -127,10 +157,12 @@ def _simulated(nodes: Table) -> int:
     return int(nodes.by_source(lambda source: source.simulated).sum())
 
 
-def _batch(fleet: Fleet, request: Request, scope: Scope, wanted: int) -> Batch:
-    scope = replace(scope, launch_only=True)
+def _batch(fleet: Fleet, request: Request, scope: Scope, wanted: int, until: datetime | None) -> Batch:
     chosen = plan(fleet, request, wanted, scope)
-    return Batch(wanted, min(capacity_for(fleet, request, scope), MAX_COUNT), chosen.placements if chosen else [])
+    room = min(capacity_for(fleet, request, scope), MAX_COUNT)
+    if chosen is None:
+        return Batch(wanted, room, [], None)
+    return Batch(wanted, room, chosen.placements, terms_of(request, chosen.placements, until))
 
 
 def _suggestions(form: ComposerForm, others: list[Alternative]) -> list[Suggestion]:

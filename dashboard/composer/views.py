@@ -130,4 +130,4 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: Outcome | None = 
 
 def _api_body(form: ComposerForm) -> dict[str, Any]:
     launch = {name: value for name in ("count", "node", "project") if (value := form.cleaned_data.get(name))}
-    return form.keyless_document() | launch
+    return form.with_end_as_limit(form.keyless_document()) | launch

@@ -1,12 +1,16 @@
 """Whether a template can be launched now, and if not, why."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from dashboard.catalog.models import MachineTemplate
+from dashboard.search.terms import Terms, free_at, terms_of
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.request import Scheduling
 from scheduler_core.model.summary import summary
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import Match, Scope, count_matches, schedule
 
 
@@ -17,7 +21,9 @@ class TemplateFit:
     count: int = 0
     simulated_count: int = 0  # of `count`
     best: Match | None = None  # where Launch would put it
+    terms: Terms | None = None  # of a launch there
     obstacle: str = ""
+    free_at: datetime | None = None
 
 
 def template_fit(fleet: Fleet, template: MachineTemplate, scope: Scope) -> TemplateFit:
@@ -27,8 +33,11 @@ def template_fit(fleet: Fleet, template: MachineTemplate, scope: Scope) -> Templ
     except InvalidInput as error:  # such as a source that it names and that has since been deleted
         return TemplateFit(template, obstacle=str(error))
     if not result.count:
-        return TemplateFit(template, summary(request), obstacle=verdict(fleet, request, scope))
+        when = free_at(forecast(fleet, request, 1, scope))
+        return TemplateFit(template, summary(request), obstacle=verdict(fleet, request, scope), free_at=when)
     simulated = frozenset(name for name, source in fleet.sources.items() if source.simulated)
     real_only = replace(scope, without_sources=scope.without_sources | simulated)
     real_count = count_matches(fleet, request, real_only) if simulated else result.count
-    return TemplateFit(template, summary(request), result.count, result.count - real_count, result.matches[0])
+    best = result.matches[0]
+    size = summary(request.model_copy(update={"scheduling": Scheduling()}))  # the terms say the rest
+    return TemplateFit(template, size, result.count, result.count - real_count, best, terms_of(request, [best]))

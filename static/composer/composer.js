@@ -38,7 +38,7 @@ function apply(edits) {
 }
 
 function showErrors(errors) {
-  for (const field of form.querySelectorAll("#workspace .field")) {
+  for (const field of form.querySelectorAll("#workspace .field:not(.field .field)")) {
     const control = field.querySelector("[name]");
     const messages = errors[control?.name] ?? [];
     field.querySelector(".errorlist")?.remove();

@@ -22,7 +22,7 @@ def test_an_admin_makes_mends_and_duplicates_a_template(page_as, admin):
     page.locator("#id_name").fill("train")
     box(page, "CPUs").fill("1,5")
     page.get_by_label("Lock GPUs", exact=True).check()
-    page.get_by_text("Time limit, spot and restarts").click()
+    page.get_by_text("Restarts, maintenance and timeouts").click()
     maintenance = page.get_by_label("During maintenance", exact=True)
     maintenance.select_option("Move")
     press(page, "Save")

@@ -3,7 +3,7 @@
 from dashboard.catalog.request_form import CONTROLS
 from dashboard.composer.draft import Draft, texts_of
 from dashboard.composer.forms import ComposerForm
-from dashboard.inventory.sources import import_nodes
+from dashboard.overview.demo import add_demo
 from dashboard.search.fleet_copy import current_fleet
 from scheduler_core.placement.schedule import count_matches
 from scheduler_core.providers.demo import demo_inventory
@@ -74,7 +74,7 @@ NEUTRAL = {
 NEEDS = {
     "instance_termination_action": {"max_run_duration": "8h"},
     "spot_price": {"provisioning_model": "SPOT"},
-    "min_node_cpus": {"node_affinities": "team in vision", "cpus": "4"},
+    "min_node_cpus": {"node_affinities": "tier in dev", "cpus": "4"},
 }
 
 
@@ -85,7 +85,7 @@ def test_every_field_can_be_tried_on_the_demo_fleet(member, load, private_key):
         with current_fleet() as fleet:
             return count_matches(fleet, form.resolved.request)
 
-    import_nodes("demo", DEMO, simulate=True)
+    add_demo()
     online = count({})
     more = [("instance_type", "m+t4"), ("gpus", "0.5"), ("region", "eu-west"), ("group", GROUPS["feature-store"].id)]
     counts = {(name, text): count({name: text}) for name, text in [*NARROWING.items(), *more]}

@@ -72,3 +72,10 @@ def test_removing_the_demo_never_removes_a_real_source_of_that_name(client_as, a
     load("demo", host("n0"), simulate=False)
     assert [client_as(admin).post(path).status_code for path in ("/demo/", "/demo/remove/")] == [409, 409]
     assert Source.objects.get().node_count == 1
+
+
+def test_the_first_run_card_says_how_its_machine_ends(started, client_as, admin, load):
+    Source.objects.all().delete()
+    Source.objects.filter(pk=load("here", host("n0")).pk).update(kind="local")
+    text = " ".join(client_as(admin).get("/").text.split())
+    assert re.search(r"Starts the template small: [^<]* Stops after 1 day and keeps its files\.", text)

@@ -1,0 +1,75 @@
+"""What to say before a launch: how the machines end, what they cost until then, and whom they evict."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from django.utils import timezone
+
+from scheduler_core.lifecycle.progress import Rules
+from scheduler_core.lifecycle.steps import NOTICE
+from scheduler_core.model.durations import HOUR, duration_text
+from scheduler_core.model.request import Request
+from scheduler_core.model.scheduling import derive_scheduling, is_spot
+from scheduler_core.placement.forecast import Forecast
+from scheduler_core.placement.schedule import Match
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Read from the same rules that the machine will run under."""
+
+    limit_seconds: float | None
+    until: datetime | None  # in place of the limit
+    keeps_files: bool
+    gives_way: bool
+
+    @classmethod
+    def of(cls, request: Request, can_stop: bool, until: datetime | None) -> "Ending":
+        derived = derive_scheduling(request, can_stop=can_stop)
+        rules = Rules.of(derived, None)
+        limit_seconds = rules.run_limit.total_seconds() if rules.run_limit and not until else None
+        return cls(limit_seconds, until, rules.stops_at_end, is_spot(derived))
+
+    @property
+    def length(self) -> str:
+        if not self.limit_seconds:
+            return ""
+        return re.sub(
+            r"^(\d+) d", lambda days: f"{days[1]} day{'s' * (days[1] != '1')}", duration_text(self.limit_seconds)
+        )
+
+
+@dataclass(frozen=True)
+class Terms:
+    endings: tuple[Ending, ...]  # two, when only some of the sources can stop a machine
+    usd_per_hour: float | None
+    usd_in_all: float | None
+    evicted: int
+    delay_seconds: int  # until spot machines have left
+
+
+def terms_of(
+    request: Request, placements: Sequence[Match], until: datetime | None = None, start: datetime | None = None
+) -> Terms:
+    """For placements that take this launch. `start` is when it begins to run, if not now."""
+    stoppable = sorted({placement.source.traits.can_stop for placement in placements}, reverse=True)
+    endings = tuple(dict.fromkeys(Ending.of(request, can_stop, until) for can_stop in stoppable))
+    prices = [placement.usd_per_hour for placement in placements if placement.usd_per_hour is not None]
+    usd_per_hour = sum(prices) if len(prices) == len(placements) else None
+    seconds = (until - (start or timezone.now())).total_seconds() if until else endings[0].limit_seconds
+    return Terms(
+        endings,
+        usd_per_hour,
+        usd_in_all=usd_per_hour * seconds / HOUR if usd_per_hour and seconds and seconds > 0 else None,
+        evicted=len({victim for placement in placements for victim in placement.evicts}),
+        delay_seconds=NOTICE.seconds if any(placement.awaits for placement in placements) else 0,
+    )
+
+
+def free_at(ahead: Forecast | None) -> datetime | None:
+    """Never in the past: a machine that has just expired takes a moment to leave."""
+    if ahead is None or ahead.at is None:
+        return None
+    return max(datetime.fromtimestamp(ahead.at, UTC), timezone.now())

@@ -1,0 +1,50 @@
+import re
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from django.utils import timezone
+from playwright.sync_api import expect
+
+from dashboard.machines.actions import delete_machine
+from dashboard.machines.launch import Ask, launch
+from dashboard.machines.models import Machine
+from tests.fixtures import host
+
+ZONE = "Asia/Tokyo"
+
+
+@pytest.fixture
+def page(page_as, load, member):
+    load("lab", host("n0", gpus=2, usd_per_hour=2))
+    return page_as(member, timezone_id=ZONE)
+
+
+def test_a_machine_is_launched_until_a_time_on_the_users_own_clock(page):
+    end = (timezone.now().astimezone(ZoneInfo(ZONE)) + timedelta(days=3)).replace(hour=18, minute=0)
+    page.goto("/compose/")
+    until = page.get_by_label("Until", exact=True)
+    until.fill("2020-01-01T18:00")
+    expect(page.locator("#id_until_error")).to_have_text("That time has already passed. Choose a later one.")
+    until.fill(f"{end:%Y-%m-%dT%H:%M}")
+    said = page.get_by_text(re.compile(rf"Stops\s+at {end.day} \w+, 18:00 and keeps its files"))
+    expect(said).to_be_visible()
+    expect(page.locator("#id_until_error")).to_have_count(0)
+    page.reload()
+    expect(said).to_be_visible()
+    page.get_by_role("button", name="Launch on n0").click()
+    page.wait_for_url("**/machines/*/")
+    assert Machine.objects.get().expires_at == end.replace(second=0, microsecond=0)
+
+
+def test_a_launch_waits_from_the_composer_until_its_machine_runs(page, member):
+    [holder] = launch(member, Ask({"resources": {"gpus": 2}, "scheduling": {"max_run_duration": "2h"}}))
+    page.goto("/compose/?gpus=2")
+    expect(page.get_by_text("Free at about")).to_be_visible()
+    holder.refresh_from_db()
+    expect(page.get_by_text("Free at about")).to_contain_text(f"{holder.expires_at.astimezone(ZoneInfo(ZONE)):%H:%M}")
+    page.get_by_role("button", name="Launch when free").click()
+    page.wait_for_url("**/machines/*/")
+    expect(page.locator("main .status").first).to_contain_text("Waiting")
+    delete_machine(member, holder.id)
+    expect(page.locator("main .status").first).to_contain_text("Running", timeout=15_000)

@@ -1,0 +1,43 @@
+from datetime import UTC, datetime
+
+import pytest
+import time_machine
+from django.utils.html import strip_tags
+
+from dashboard.catalog.models import MachineTemplate
+from dashboard.inventory.models import Node
+from dashboard.machines.launch import Ask, launch
+from tests.fixtures import host
+
+
+@pytest.fixture(params=["cards", "node"])
+def text(request, load, client_as, member):
+    """Of a page that offers the template `pair`."""
+    with time_machine.travel(datetime(2030, 1, 1, 12, tzinfo=UTC), tick=False):
+        load("lab", host("n0", gpus=2, usd_per_hour=2))
+        pair = {"resources": {"gpus": 2}, "scheduling": {"max_run_duration": "1d"}}
+        MachineTemplate.objects.create(name="pair", request=pair)
+        path = "/templates/" if request.param == "cards" else f"/nodes/{Node.objects.get().pk}/"
+        yield lambda: " ".join(strip_tags(client_as(member).get(path).text).split())
+
+
+def take_a_gpu(user, **scheduling):
+    launch(user, Ask({"resources": {"gpus": 1}, "scheduling": scheduling}))
+
+
+def test_a_template_says_how_it_ends_and_what_it_costs_until_then(text):
+    assert "Stops after 1 day and keeps its files. $2.00/h $48.00 for 1 day" in text()
+
+
+def test_a_template_that_would_evict_says_so(text, member, step):
+    take_a_gpu(member, provisioning_model="SPOT")
+    step()
+    assert "Evicts 1 spot machine, so it starts about 30&nbsp;s later." in text()
+
+
+def test_a_template_that_does_not_fit_says_when_it_will_only_if_that_is_known(text, member, step):
+    take_a_gpu(member, max_run_duration="2h")
+    step()
+    assert "free at about 01 Jan, 14:00 UTC" in text()
+    take_a_gpu(member)
+    assert "free at" not in text()
