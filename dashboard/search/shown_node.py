@@ -98,10 +98,11 @@ class ShownNode:
         ]
 
     def holders(self) -> list[tuple[Workload, bool]]:
-        """Each with whether it is one of our machines, which come first. Others' work is known only if measured."""
+        """Each with whether it is ours: our machines, others' work if it is measured, then room that is only kept."""
         marked = [(work, work.id in self.view.claim_ids) for work in self.view.workloads]
         marked += [(work, True) for work in self.view.earmarks]
-        return sorted((it for it in marked if it[1] or self.is_measured), key=lambda it: (not it[1], -it[0].gpus))
+        known = (it for it in marked if it[1] or self.is_measured)
+        return sorted(known, key=lambda it: (it[0].hold != "using", not it[1], -it[0].gpus))
 
     def cards(self) -> list[tuple[Card, list[Card | ListedCard], str, list[tuple[Workload, bool]]]]:
         """Each card with its square, its state in words and its holders."""
