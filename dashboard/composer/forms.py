@@ -130,7 +130,8 @@ class ComposerForm(RequestForm):
 
     @property
     def ends_at(self) -> datetime | None:
-        return self.cleaned_data.get(UNTIL)
+        until: datetime | None = self.cleaned_data.get(UNTIL)
+        return until
 
     @property
     def chosen_project(self) -> Project | None:
