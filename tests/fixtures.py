@@ -23,9 +23,10 @@ def host(name, gpus=0, model="A100", gpu_memory_gib=80, **fields):
 
 
 @pytest.fixture(autouse=True)
-def _fresh_fleet():
+def _fresh_fleet(monkeypatch):
     """Each test's database starts its revisions again, which the process's copy cannot know."""
     fleet_copy.forget()
+    monkeypatch.setattr("dashboard.machines.queue._last_pass", (-1, 0.0))
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from django.db.models import QuerySet
 
 from dashboard.base.bulk import insert_many
-from dashboard.inventory.models import Claim, FleetState, Node
+from dashboard.inventory.models import Claim, FleetState, Node, Source
 from scheduler_core.model.node import Workload
 
-_AS_STORED = "owner name cpus memory_gib disk_gib gpus hold spot keeps_disk leaving since ends_at".split()  # noqa: SIM905
+_AMOUNTS = ("cpus", "memory_gib", "disk_gib", "gpus")
+_AS_STORED = ("owner", "name", *_AMOUNTS, "hold", "spot", "keeps_disk", "leaving", "since", "ends_at")
 
 
 def hold(state: FleetState, claims: Sequence[Claim]) -> None:
@@ -22,9 +23,15 @@ def release(state: FleetState, claims: QuerySet[Claim]) -> None:
     claims.delete()
 
 
+def drop_earmarks(state: FleetState, source: Source) -> None:
+    """They are no machines, and the queue makes them again wherever it still can."""
+    release(state, Claim.objects.filter(node__source=source, hold="earmarked"))
+
+
 def as_workload(claim: Claim) -> Workload:
     same = {name: getattr(claim, name) for name in _AS_STORED}
-    return Workload(id=str(claim.id), cards=tuple(claim.cards), group=str(claim.group_id or ""), **same)
+    group = str(claim.group_id) if claim.group_id and claim.ties_group else ""
+    return Workload(id=str(claim.id), cards=tuple(claim.cards), group=group, **same)
 
 
 def by_node(claims: QuerySet[Claim]) -> dict[int, tuple[Workload, ...]]:

@@ -151,6 +151,7 @@ class Claim(models.Model):
     gpus = models.FloatField()
     cards = models.JSONField()
     group = models.ForeignKey(ServerGroup, models.PROTECT, null=True, related_name="claims")
+    ties_group = models.BooleanField(default=True)  # whether it counts as a member on this node
     # As on the core's Workload.
     hold = models.CharField(max_length=10, default="using")
     spot = models.BooleanField(default=False)

@@ -14,7 +14,7 @@ from django.db.models import F
 from dashboard.base.bulk import insert_many
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
-from dashboard.inventory import overlays, server_groups, stored_nodes
+from dashboard.inventory import claims, overlays, server_groups, stored_nodes
 from dashboard.inventory.models import FleetState, Node, Reading, Source
 from dashboard.inventory.revisions import changing_fleet
 from scheduler_core.model import node as core
@@ -82,6 +82,7 @@ def _made(source: Source, inventory: Inventory, stored: dict[str, Stored]) -> li
 
 
 def _switch_simulation(state: FleetState, source: Source, simulated: bool) -> None:
+    claims.drop_earmarks(state, source)
     if source.nodes.filter(claims__isnull=False).exists():
         raise Conflict(
             f"The source {source.name} has simulated machines. Delete them, or import it as simulated again."

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from dashboard.accounts.models import Project
 from dashboard.base.refusals import Conflict, Invalid, NotFound
-from dashboard.inventory import server_groups
+from dashboard.inventory import claims, server_groups
 from dashboard.inventory.models import Source
 from dashboard.inventory.readings import store_reading
 from dashboard.inventory.revisions import changing_fleet
@@ -124,6 +124,7 @@ def file_source_to_replace(name: str) -> Source | None:
 
 def delete_source(source: Source) -> None:
     with changing_fleet() as state:
+        claims.drop_earmarks(state, source)
         if machines := source.nodes.filter(claims__isnull=False).count():
             plural = "s" * (machines > 1)
             raise Conflict(

@@ -14,11 +14,11 @@ from dashboard.inventory.models import FleetState
 from dashboard.machines import journal
 from dashboard.machines.access import managed_machine
 from dashboard.machines.explaining import NoRoom, nothing_fits
-from dashboard.machines.holding import claim_for
 from dashboard.machines.jobs import reconcile_soon
 from dashboard.machines.journal import Journal
-from dashboard.machines.models import Machine
+from dashboard.machines.models import TIME_LIMIT, Machine
 from dashboard.machines.placing import claiming, deciding
+from dashboard.machines.queue import admit_when_changed
 from dashboard.machines.wishes import wishes_of
 from dashboard.search.answers import Answer
 from scheduler_core.lifecycle.progress import has_fixed_limit
@@ -27,7 +27,6 @@ from scheduler_core.model.durations import duration_text
 from scheduler_core.placement.schedule import schedule
 
 LONGEST_RUN = timedelta(days=120)
-TIME_LIMIT = "scheduling.max_run_duration"
 
 
 @contextmanager
@@ -75,6 +74,7 @@ def why_not_stop(machine: Machine) -> str:
 
 def start_machine(user: User, machine_id: UUID, *, wait: bool = False) -> Machine:
     require_member(user)
+    admit_when_changed()
     return claiming(lambda state: _start(state, managed_machine(user, machine_id), wait))
 
 
@@ -87,7 +87,7 @@ def _start(state: FleetState, machine: Machine, wait: bool) -> Machine:
     with deciding(state) as placer:
         entry = placer.journal(machine)
         machine.queued_at = placer.now
-        placer.suppose(removed=[claim_for(machine)])
+        placer.set_aside(machine)
         wishes = wishes_of(placer.fleet, machine)
         if found := placer.find(wishes):
             placer.place([machine], found)

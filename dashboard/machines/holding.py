@@ -15,20 +15,20 @@ def claim_for(machine: Machine) -> Claim | None:
     if machine.holding == Holding.NOTHING or machine.node_id is None:
         return None
     claim = _claim(machine, machine.id, machine.node_id)
+    claim.group_id = machine.launch.request.hints.group
     if machine.holding == Holding.DISK:
-        claim.disk_gib, claim.spot = machine.resources["disk_gib"], False
-        # One that may restart elsewhere must not tie the rest of its affinity group to the node that it is leaving.
-        if machine.state != State.WAITING or not machine.simulated:
-            claim.group_id = machine.launch.request.hints.group
+        # One that may start again anywhere must not tie the rest of its server group to this node.
+        claim.disk_gib, claim.spot, claim.ties_group = machine.resources["disk_gib"], False, not machine.simulated
         return claim
     for part in PARTS:
         setattr(claim, part, machine.resources[part])
-    claim.cards, claim.group_id = machine.card_indexes, machine.launch.request.hints.group
+    claim.cards = machine.card_indexes
     claim.hold = "reserved" if machine.holding == Holding.RESERVED else "using"
-    claim.keeps_disk, claim.leaving = (
-        stops_at_end(machine.scheduling["instance_termination_action"]),
-        machine.reclaim_at is not None,
-    )
+    if machine.state in (State.STOPPING, State.DELETING):
+        claim.keeps_disk, claim.leaving = machine.state == State.STOPPING, claim.spot
+    else:
+        claim.keeps_disk = stops_at_end(machine.scheduling["instance_termination_action"])
+        claim.leaving = machine.reclaim_at is not None
     ends = [moment.timestamp() for moment in (machine.expires_at, machine.reclaim_at) if moment]
     claim.ends_at = min(ends) if ends and claim.hold == "using" else None
     return claim
@@ -44,8 +44,6 @@ def earmark_for(machine: Machine, placement: Placement) -> Claim:
     claim.hold, claim.cards = "earmarked", list(placement.cards)
     for part, amount in held_amounts(placement).items():
         setattr(claim, part, amount)
-    if machine.holding == Holding.DISK and machine.node_id == placement.node_id:
-        claim.disk_gib = 0
     return claim
 
 

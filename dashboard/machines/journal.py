@@ -88,7 +88,7 @@ class Journal:
 
 
 def _comparable(claim: Claim | None) -> object:
-    return claim and (claim.node_id, claims.as_workload(claim))
+    return claim and (claim.node_id, claim.group_id, claims.as_workload(claim))
 
 
 def save(journals: Sequence[Journal], state: FleetState | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -22,6 +22,7 @@ from dashboard.machines.jobs import reconcile_soon
 from dashboard.machines.models import Event, Launch, Machine
 from dashboard.machines.notices import next_reminder
 from dashboard.machines.placing import claiming, deciding
+from dashboard.machines.queue import admit_when_changed
 from dashboard.machines.wishes import Wish
 from dashboard.search.answers import scope_for
 from dashboard.search.fleet_copy import require_node
@@ -59,8 +60,11 @@ def launch(user: User, ask: Ask) -> list[Machine]:
     resolved = resolve_request(_with_deadline(ask))
     _check_privileges(user, resolved)
     project = _project(user, ask.project)
-    wish = Wish(resolved.request, scope_for(user, launch_only=True, node_id=ask.node, project=project))
+    scope = scope_for(user, launch_only=True, node_id=ask.node, project=project)
+    # Launching again only prefers the old node, which is no reason to evict there.
+    wish = Wish(resolved.request, replace(scope, evict=not (ask.repeats and ask.node)))
     draft = _draft(user, ask, resolved, project)
+    admit_when_changed()
     try:
         return claiming(lambda state: _first_answer(user, ask) or _claim(state, draft, ask, wish))
     except NothingHeld:

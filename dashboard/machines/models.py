@@ -15,6 +15,7 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.request import Request, Scheduling
 
+TIME_LIMIT = "scheduling.max_run_duration"
 _PROGRESS_FIELDS = ("message", "then", "has_run", "expires_at", "reclaim_at", "restarts", "not_before")
 
 
@@ -87,7 +88,7 @@ class Machine(Leased):
     then = models.CharField(max_length=10, blank=True)
     has_run = models.BooleanField(default=False)
     expires_at = models.DateTimeField(null=True)
-    reclaim_at = models.DateTimeField(null=True)
+    reclaim_at = models.DateTimeField(null=True, db_index=True)
     restarts = models.IntegerField(default=0)
     not_before = models.DateTimeField(null=True)
 

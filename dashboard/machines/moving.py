@@ -1,5 +1,6 @@
 """Moving running machines off a draining node, and saying beforehand what a drain would do."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -23,14 +24,16 @@ def move(machine_id: UUID, node_id: int | None) -> bool:
     """Hand a running machine to another node, in the one transaction that moves its claim. Says whether it is gone."""
 
     def work(state: FleetState) -> bool:
-        movers = [one for one in _on_node(node_id) if one.state == State.RUNNING and one.rules.migrates]
+        on_node = _on_node(node_id)
+        movers = [one for one in on_node if one.state == State.RUNNING and one.rules.migrates]
         machine = next((one for one in movers if one.id == machine_id), None)
         if machine is None:  # it went with its affinity group, or was stopped meanwhile
             return True
         with deciding(state) as placer:
             left, party = machine.node_name, stays_with(placer.fleet, machine, movers)
             journals = [placer.journal(one) for one in party]
-            if not _relocate(placer, party):
+            displaced = (one for one in on_node if one.state == State.WAITING)
+            if not _relocate(placer, party, followers=stays_with(placer.fleet, machine, displaced)[1:]):
                 raise NothingHeld
             for journal in journals:
                 journal.note(f"Moved to {machine.node_name}", f"{left} is being drained. It kept running.")
@@ -48,8 +51,11 @@ def _on_node(node_id: int | None) -> list[Machine]:
     return list(machines.select_related("launch__owner", "launch__project", "source"))
 
 
-def _relocate(placer: Placer, party: list[Machine]) -> bool:
-    """Put them all on another node, in memory and in the supposed Fleet, or leave the Fleet as it was."""
+def _relocate(placer: Placer, party: list[Machine], followers: Sequence[Machine] = ()) -> bool:
+    """Put them all on another node, in memory and in the supposed Fleet, or leave the Fleet as it was.
+
+    The node must also have room for the `followers`, who restart there through the queue.
+    """
     here, there = [claim_for(machine) for machine in party], []
     placer.suppose(removed=here)
     away = frozenset(machine.node_id or 0 for machine in party)
@@ -57,7 +63,9 @@ def _relocate(placer: Placer, party: list[Machine]) -> bool:
         for place, machine in enumerate(party):
             request, scope = wishes_of(placer.fleet, machine)[-1]
             wish = with_room_for(
-                placer.fleet, Wish(request, replace(scope, evict=False, without_nodes=away)), party[place:]
+                placer.fleet,
+                Wish(request, replace(scope, evict=False, without_nodes=away)),
+                [*party[place:], *followers],
             )
             if not (found := wish and placer.find([wish])):
                 break

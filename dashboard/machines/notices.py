@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from dashboard.machines.models import Machine
+from dashboard.machines.models import TIME_LIMIT, Machine
 from dashboard.notifications.sending import notify
-from scheduler_core.lifecycle.progress import Progress
+from scheduler_core.lifecycle.progress import Progress, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import NOTICE
 
@@ -53,12 +53,23 @@ def of_expiry(machine: Machine, expires_at: datetime, now: datetime) -> Notice:
     hours = round((expires_at - now) / timedelta(hours=1))
     left = f"about {hours} hours" if hours > 1 else "an hour or less"
     text = f"At {expires_at:%d %b, %H:%M} UTC it is {fate(machine)}."
-    return Notice(machine, f"expiry-{hours}", f"{machine.name} ends in {left}", text, expires_at, "Extend")
+    is_fixed = TIME_LIMIT in machine.launch.locked or has_fixed_limit(machine.launch.request.scheduling)
+    action = "Open" if is_fixed else "Extend"
+    return Notice(machine, f"expiry-{hours}", f"{machine.name} ends in {left}", text, expires_at, action)
 
 
 def of_eviction(machine: Machine, now: datetime) -> Notice:
     text = f"A standard machine needs its room. In {NOTICE.seconds} seconds it is {fate(machine)}."
     return Notice(machine, "preempted", f"{machine.name} is being preempted", text, now, urgent=True)
+
+
+def of_reprieve(machine: Machine, now: datetime) -> Notice:
+    return Notice(machine, "reprieve", f"{machine.name} runs on", "Its room is no longer needed.", now)
+
+
+def of_displacement(machine: Machine) -> Notice:
+    text = f"{machine.message} It keeps its files, and restarts by itself once there is room."
+    return Notice(machine, "displaced", f"{machine.name} is waiting to restart", text, machine.state_since, urgent=True)
 
 
 def of_overdue_delete(machine: Machine) -> Notice:

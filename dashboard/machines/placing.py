@@ -6,6 +6,7 @@ Everything is decided against the Fleet first and written afterwards, since the 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -19,7 +20,7 @@ from dashboard.inventory.models import Claim, FleetState, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines import journal, notices
 from dashboard.machines.explaining import nothing_fits
-from dashboard.machines.holding import earmark_for, held_amounts
+from dashboard.machines.holding import claim_for, earmark_for, held_amounts
 from dashboard.machines.journal import Journal
 from dashboard.machines.models import Event, Holding, Machine
 from dashboard.machines.wishes import Wish
@@ -65,6 +66,14 @@ class Placer:
             if (entry := self.fleet.entry(node_id))
         )
 
+    def set_aside(self, machine: Machine) -> Claim | None:
+        """A stopped machine's own place in a server group is no obstacle to its start. Returns its claim as it was."""
+        if claim := claim_for(machine):
+            untied = copy(claim)
+            untied.ties_group = False
+            self.suppose(added=[untied])
+        return claim
+
     def find(self, wishes: Sequence[Wish], count: int = 1) -> Plan | None:
         """The first wish that free room meets, or else the first that evicting does."""
         if self.behind and any(_names_other_work(wish) for wish in wishes):
@@ -98,15 +107,13 @@ class Placer:
         return self._give_notice([victim for placement in found.placements for victim in placement.evicts])
 
     def put_on_node(self, machine: Machine, placement: Placement) -> None:
-        node = placement.entry.node
+        node, held = placement.entry.node, held_amounts(placement)
+        if machine.holding == Holding.DISK and machine.node_id == placement.node_id:
+            held["disk_gib"] = machine.resources["disk_gib"]  # it never let go of that, so it did not ask for it
         for name, value in self._from_source(machine, placement.source.name).items():
             setattr(machine, name, value)
         machine.node_id, machine.node_name = placement.node_id, node.name
-        machine.resources, machine.usd_per_hour, machine.why = (
-            held_amounts(placement),
-            placement.usd_per_hour,
-            placement.why,
-        )
+        machine.resources, machine.usd_per_hour, machine.why = held, placement.usd_per_hour, placement.why
         machine.cards = [{"index": index, **_fields_of(node.gpus[index])} for index in placement.cards]
 
     def keep_waiting(self, machines: Sequence[Machine], wish: Wish, *, earmark: bool = True) -> list[Claim]:

@@ -5,9 +5,11 @@ it. One that could never fit earmarks nothing.
 """
 
 import itertools
+import logging
 import time
 from collections.abc import Hashable
 from contextlib import suppress
+from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
@@ -15,31 +17,37 @@ from django.utils import timezone
 from dashboard.inventory import claims
 from dashboard.inventory.models import Claim, FleetState
 from dashboard.inventory.revisions import fleet_state
+from dashboard.machines import notices
 from dashboard.machines.explaining import NothingHeld, account_of
 from dashboard.machines.holding import claim_for
 from dashboard.machines.models import Holding, Launch, Machine
-from dashboard.machines.placing import Placer, claiming, deciding
-from dashboard.machines.wishes import Wish, stays_with, wishes_of, with_room_for
-from scheduler_core.lifecycle.states import State
+from dashboard.machines.placing import FleetBehind, Placer, claiming, deciding
+from dashboard.machines.reservations import settle_reservation, under_notice, withdraw_needless_notices
+from dashboard.machines.wishes import stays_with, wishes_of, with_room_for
+from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.errors import InvalidInput
 
 # Forecasts cost the most, and requests further back than this would only earmark the same room again.
 EARMARKING_REQUESTS = 50
 RECHECK_SECONDS = 10  # for what changes without a revision, such as who is in which project
+FAULT = "Nodeyard hit a fault in placing it. The server's log has the cause."
+
+logger = logging.getLogger(__name__)
 
 _last_pass = (-1, 0.0)
 
 
 def admit_when_changed() -> None:
+    """Also called before a launch or a start, so that room that has just come free goes to those who waited for it."""
     global _last_pass
     waiting = Machine.objects.filter(state=State.WAITING)
-    if not waiting.exists():
+    if not (waiting | under_notice()).exists():
         return
     revision, now = fleet_state().revision, time.monotonic()
-    rested = waiting.filter(Q(not_before__lte=timezone.now()) | Q(outlook="")).exists()
-    if revision != _last_pass[0] or now > _last_pass[1] + RECHECK_SECONDS or rested:
-        _last_pass = (revision, now)
+    unseen = waiting.filter(Q(not_before__lte=timezone.now()) | Q(outlook="")).exists()
+    if revision != _last_pass[0] or now > _last_pass[1] + RECHECK_SECONDS or unseen:
         admit_waiting()
+        _last_pass = (revision, now)
 
 
 def admit_waiting() -> None:
@@ -58,22 +66,23 @@ def _pass(state: FleetState) -> None:
     machines = list(waiting.order_by("queued_at", "launch_id", "number"))
     old_earmarks = Claim.objects.filter(hold="earmarked")
     before = list(old_earmarks)
-    decided: dict[int, object] = {}
     with deciding(state) as placer:
         placer.suppose(removed=before)
-        for machine in machines:
-            if machine.holding == Holding.RESERVED:
-                _start_if_vacated(placer, machine)
-        queued = [one for one in machines if one.state == State.WAITING and one.holding != Holding.RESERVED]
-        for place, (_, unit) in enumerate(itertools.groupby(queued, _request_of)):
-            decided |= _admit(placer, list(unit), queued, earmark=place < EARMARKING_REQUESTS)
+        line = _Line(placer, machines)
+        line.work_through()
+        withdraw_needless_notices(placer, machines)
     same_earmarks = _summed_up(before) == _summed_up(placer.earmarks)
-    if same_earmarks and not any(journal.changes for journal in placer.journals.values()):
+    if same_earmarks and not line.faulty and not any(journal.changes for journal in placer.journals.values()):
         raise NothingHeld  # so that the revision stays, and no page redraws
     claims.release(state, old_earmarks)
     placer.write(state)
-    for launch_id, account in decided.items():
-        Launch.objects.filter(pk=launch_id, decision={}).update(decision=account)
+    Machine.objects.filter(pk__in=[machine.id for machine in line.faulty]).update(outlook=FAULT)
+    for launch_id, account in line.accounts.items():
+        Launch.objects.filter(pk=launch_id).update(decision=account)
+
+
+def _summed_up(earmarks: list[Claim]) -> set[object]:
+    return {(claim.node_id, claims.as_workload(claim)) for claim in earmarks}
 
 
 def _request_of(machine: Machine) -> Hashable:
@@ -81,58 +90,85 @@ def _request_of(machine: Machine) -> Hashable:
     return machine.launch_id if machine.node_id is None and not machine.refused_by else machine.id
 
 
-def _summed_up(earmarks: list[Claim]) -> set[object]:
-    return {(claim.node_id, claims.as_workload(claim)) for claim in earmarks}
+def _is_spot(unit: list[Machine]) -> bool:
+    return bool(unit[0].scheduling["preemptible"])
 
 
-def _start_if_vacated(placer: Placer, machine: Machine) -> None:
-    if machine.source_name in placer.behind:
-        return
-    entry, journal, reserved = placer.fleet.entry(machine.node_id or 0), placer.journal(machine), claim_for(machine)
-    if entry is None or entry.node.status != "up":
-        journal.note("Reservation given up", f"{machine.node_name} no longer takes machines.")
-        machine.holding, machine.awaits = Holding.DISK, []
-        if not machine.has_run:
-            journal.leave_node()
-    elif not any(claim.leaving and claim.id in machine.awaits for claim in entry.claims):
-        machine.holding, machine.due_at = Holding.ALL, placer.now
-        journal.move_to(machine.progress.to(State.STARTING, placer.now), "Room is free")
-    else:
-        return
-    placer.suppose([reserved], [claim_for(machine)])
+class _Line:
+    def __init__(self, placer: Placer, machines: list[Machine]) -> None:
+        self.placer, self.machines = placer, machines
+        self.accounts: dict[int, dict[str, Any]] = {}  # of each launch's first decision
+        self.faulty: list[Machine] = []  # newly so
+        self.earmarking = 0
 
+    def work_through(self) -> None:
+        for machine in self.machines:
+            if machine.holding == Holding.RESERVED:
+                settle_reservation(self.placer, machine)
+        queued = [one for one in self.machines if one.state == State.WAITING and one.holding != Holding.RESERVED]
+        units = [list(unit) for _, unit in itertools.groupby(queued, _request_of)]
+        # Standard requests get the first chance to start, since they would only evict a spot machine that just had.
+        earmarks = [[] if _is_spot(unit) else self._try(unit) for unit in units]
+        if any(map(_is_spot, units)):
+            self.placer.suppose(removed=[claim for some in earmarks for claim in some])
+            for unit, its_earmarks in zip(units, earmarks, strict=True):
+                if _is_spot(unit):
+                    self._try(unit)
+                else:
+                    self.placer.suppose(added=its_earmarks)
 
-def _keeping_its_group_whole(placer: Placer, machine: Machine, wishes: list[Wish], queued: list[Machine]) -> list[Wish]:
-    if len(wishes) == 1:
-        return wishes
-    displaced = (one for one in queued if one.holding == Holding.DISK and one.node_id == machine.node_id)
-    anywhere = with_room_for(placer.fleet, wishes[-1], stays_with(placer.fleet, machine, displaced))
-    return [*wishes[:-1], *filter(None, [anywhere])]
+    def _try(self, unit: list[Machine]) -> list[Claim]:
+        """Returns the room that it earmarked. A fault in one request must not hold up the others."""
+        try:
+            return self._admit(unit)
+        except FleetBehind:
+            raise
+        except Exception:
+            for machine in unit:
+                self.placer.journals.pop(machine.id, None)
+            if unit[0].outlook != FAULT:
+                logger.exception("The waiting machine %s could not be placed", unit[0].id)
+                self.faulty += unit
+            return []
 
-
-def _admit(placer: Placer, unit: list[Machine], queued: list[Machine], *, earmark: bool) -> dict[int, object]:
-    """Returns the account of the decision by launch, if it is the launch's first."""
-    first = unit[0]
-    placer.journal(first)
-    if first.not_before and first.not_before > placer.now:
-        first.outlook = "It is restarted after a pause, since it has failed before."
-        return {}
-    first.not_before, own = None, [claim_for(machine) for machine in unit]
-    placer.suppose(removed=own)  # its own disk and its own place in a server group are no obstacle to it
-    wishes = wishes_of(placer.fleet, first)
-    try:
-        found = placer.find(_keeping_its_group_whole(placer, first, wishes, queued), len(unit))
-    except InvalidInput:
+    def _admit(self, unit: list[Machine]) -> list[Claim]:
+        placer, first = self.placer, unit[0]
+        journal = placer.journal(first)
+        if first.not_before and first.not_before > placer.now:
+            first.outlook = "It is restarted after a pause, since it has failed before."
+            return []
+        first.not_before, own = None, placer.set_aside(first)
+        wishes = wishes_of(placer.fleet, first)
+        widest, group_fits = wishes[-1], True
         found = None
-    if found:
-        accounts = {} if first.launch.decision else {first.launch_id: account_of(placer.fleet, wishes[-1])}
-        victims = placer.place(unit, found)
-        placer.suppose(added=[claim_for(machine) for machine in (*unit, *victims)])
-        return dict(accounts)
-    if first.refused_by and not first.has_run and not first.launch.may_wait:
-        placer.journal(first).move_to(
-            first.progress.to(State.FAILED, placer.now, message=first.message, expires_at=None)
-        )
-    else:
-        placer.suppose(added=[*own, *placer.keep_waiting(unit, wishes[-1], earmark=earmark)])
-    return {}
+        with suppress(InvalidInput):
+            if len(wishes) > 1:
+                displaced = (
+                    one for one in self.machines if one.holding == Holding.DISK and one.node_id == first.node_id
+                )
+                together = with_room_for(placer.fleet, widest, stays_with(placer.fleet, first, displaced))
+                wishes, group_fits = [*wishes[:-1], *filter(None, [together])], together is not None
+            found = placer.find(wishes, len(unit))
+        if found:
+            if not first.launch.decision:
+                self.accounts.setdefault(first.launch_id, account_of(placer.fleet, widest))
+            victims = placer.place(unit, found)
+            placer.suppose(removed=[own], added=[claim_for(machine) for machine in (*unit, *victims)])
+            return []
+        if not first.has_run and not first.launch.may_wait:
+            return self._fail(unit)
+        if not first.waited and first.has_run and first.reason in (Reason.HOST_FAILED, Reason.MAINTENANCE):
+            journal.notices.append(notices.of_displacement(first))
+        may_earmark = group_fits and self.earmarking < EARMARKING_REQUESTS
+        earmarks = placer.keep_waiting(unit, widest, earmark=may_earmark)
+        if may_earmark and not earmarks and first.refused_by and not first.has_run:
+            return self._fail(unit)  # every node that could ever take it has refused
+        placer.suppose(added=[own, *earmarks])
+        self.earmarking += bool(earmarks)
+        return earmarks
+
+    def _fail(self, unit: list[Machine]) -> list[Claim]:
+        for machine in unit:
+            failed = machine.progress.to(State.FAILED, self.placer.now, message=machine.message, expires_at=None)
+            self.placer.journal(machine).move_to(failed)
+        return []

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from dashboard.machines.holding import PARTS
 from dashboard.machines.models import Holding, Machine
 from dashboard.search.answers import scope_for
-from scheduler_core.model.request import Hints, Request, Scheduling
+from scheduler_core.model.node import Tenancy
+from scheduler_core.model.request import Hints, NodeAffinity, Request, Scheduling
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.schedule import Scope, schedule
 
@@ -27,8 +28,8 @@ def wishes_of(fleet: Fleet, machine: Machine) -> list[Wish]:
         return [_first_place(fleet, machine, scope)]
     source, entry = fleet.source(machine.source_name), fleet.entry(machine.node_id)
     cards = tuple(machine.card_indexes) if source.traits.keeps_cards else ()
-    home = Wish(_at_home(machine), replace(scope, node_id=machine.node_id, cards=cards))
-    tenancy = entry and entry.node.tenancy
+    tenancy = entry.node.tenancy if entry else None
+    home = Wish(_at_home(machine, tenancy), replace(scope, node_id=machine.node_id, cards=cards))
     if not source.traits.moves or (tenancy and tenancy.minimal_servers):
         return [home]
     movers = frozenset(name for name, info in fleet.sources.items() if info.traits.moves)
@@ -64,13 +65,17 @@ def _first_place(fleet: Fleet, machine: Machine, scope: Scope) -> Wish:
     return Wish(_without_departed(fleet, machine.launch.request, keep_same_hosts=True), scope)
 
 
-def _at_home(machine: Machine) -> Request:
-    """The node was chosen once. Only its room, its server group and its tenancy still matter."""
+def _at_home(machine: Machine, tenancy: Tenancy | None) -> Request:
+    """The node was chosen once, and the disk is still held. Only the rest of its room and its server group matter."""
     asked = machine.launch.request
     amounts = {part: getattr(asked.resources, part) or machine.resources[part] or None for part in PARTS}
-    resources = asked.resources.model_copy(update=amounts)
+    resources = asked.resources.model_copy(update=amounts | {"disk_gib": None})
     kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus"})
-    scheduling = Scheduling.model_construct(**kept, node_affinities=asked.scheduling.node_affinities)
+    # Its files are there, whatever node group has taken the node since.
+    own_group = tenancy and [
+        NodeAffinity(key="compute.googleapis.com/node-group-name", operator="IN", values=[tenancy.group])
+    ]
+    scheduling = Scheduling.model_construct(**kept, node_affinities=own_group)
     return Request(
         resources=resources, scheduling=scheduling, hints=Hints(group=asked.hints.group), policy=asked.policy
     )

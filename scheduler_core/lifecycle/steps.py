@@ -132,6 +132,8 @@ def _after_failure(progress: Progress, rules: Rules, host: Host, now: datetime) 
 def _while_stopping(progress: Progress, presence: Presence | None, now: datetime) -> Step:
     if presence not in ("stopped", "absent"):
         return Step(progress, "stop")
+    # It may have come up just as it was told to stop, and then it has files to lose.
+    progress = replace(progress, has_run=progress.has_run or presence == "stopped")
     if progress.then == "wait":
         return Step(progress.to(State.WAITING, now, message=progress.message, reclaim_at=None))
     return Step(_at_rest(progress, State.STOPPED, now, None, progress.message))

@@ -6,7 +6,7 @@ import time_machine
 from django.utils import timezone
 
 from dashboard.background.leases import is_due
-from dashboard.inventory.models import Source
+from dashboard.inventory.models import Node, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
 from dashboard.machines.queue import admit_waiting
@@ -157,3 +157,22 @@ def read(api):
 @pytest.fixture
 def free(api):
     return lambda name="n0": next(node["free"] for node in api.get("/nodes").json()["items"] if node["name"] == name)
+
+
+@pytest.fixture
+def states(read):
+    return lambda *machines: [read(machine)["state"] for machine in machines]
+
+
+@pytest.fixture
+def on_node(api_as, admin, wait):
+    def on_node(action, name="n0"):
+        assert api_as(admin).post(f"/nodes/{Node.objects.get(name=name).pk}/{action}").status_code == 202
+        wait()
+
+    return on_node
+
+
+@pytest.fixture
+def group(api):
+    return lambda policy: {"group": api.post("/server-groups", json={"name": "g", "policy": policy}).json()["id"]}

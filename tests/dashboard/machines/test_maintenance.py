@@ -21,15 +21,6 @@ def node_id():
 
 
 @pytest.fixture
-def on_node(api_as, admin, wait, node_id):
-    def on_node(action, name="n0"):
-        assert api_as(admin).post(f"/nodes/{node_id(name)}/{action}").status_code == 202
-        wait()
-
-    return on_node
-
-
-@pytest.fixture
 def where(read):
     return lambda *machines: [(now["state"], now["node"] and now["node"]["name"]) for now in map(read, machines)]
 

@@ -19,11 +19,6 @@ def _lab(load):
     load("lab", host("n0", gpus=4))
 
 
-@pytest.fixture
-def states(read):
-    return lambda *machines: [read(machine)["state"] for machine in machines]
-
-
 def titles():
     return [one.title for one in Notification.objects.all()]
 
