@@ -11,7 +11,7 @@ urlpatterns = [
     path("", include("dashboard.search.urls")),
     path("", include("dashboard.background.urls")),
     path("compose/", include("dashboard.composer.urls")),
-    path("machines/", include("dashboard.machines.urls")),
+    path("", include("dashboard.machines.urls")),
     path("sources/", include("dashboard.inventory.urls")),
     path("notifications/", include("dashboard.notifications.urls")),
     path("accounts/", include("dashboard.accounts.urls")),

@@ -39,7 +39,7 @@ def account_of(fleet: Fleet, wish: Wish) -> dict[str, Any]:
         }
         for match in result.matches
     ]
-    return {"nodes": len(fleet), "fitted": result.count, "best": best}
+    return {"nodes": len(fleet), "fitted": result.count, "best": best, "only_node": wish.scope.node_id}
 
 
 def no_room(wish: Wish, count: int, resolved: Resolved) -> NoRoom:

@@ -107,7 +107,7 @@ def drain_effects(node_id: int) -> list[DrainEffect]:
 
 def _effect(machine: Machine, host: Host, destination: str | None) -> DrainEffect:
     if machine.state not in ACTIVE:
-        return DrainEffect(machine, f"Is {machine.state}, and is left as it is.")
+        return DrainEffect(machine, f"Is already {machine.state}, and is left as it is.")
     match on_maintenance(machine.rules, host):
         case "stop":
             return DrainEffect(machine, "Is stopped, and keeps its files. It does not restart by itself.")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.urls import reverse
+
 from dashboard.machines.models import TIME_LIMIT, Machine
 from dashboard.notifications.sending import notify
 from scheduler_core.lifecycle.progress import Progress, has_fixed_limit
@@ -32,7 +34,7 @@ class Notice:
             key=f"{self.subject}:{machine.launch_id}:{self.at:%Y%m%d%H%M}",
             title=self.title,
             text=self.text + " Others that were launched with it may be affected too." * others,
-            path=machine.get_absolute_url(),
+            path=reverse("machines:extend" if self.action == "Extend" else "machines:detail", args=[machine.id]),
             action=self.action,
             urgent=self.urgent,
             simulated=machine.simulated,
