@@ -45,10 +45,10 @@ def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], m
         return {}
     if count_matches(fleet, request, for_launch := replace(scope, launch_only=True)):
         scope = for_launch
-    if count_matches(fleet, request, peaceful := replace(scope, evict=False)):
-        scope = peaceful  # a share that nobody asked for must not be what evicts a machine
     if not (needed := min(machines, capacity_for(fleet, request, scope))):
         return {}
+    if capacity_for(fleet, request, peaceful := replace(scope, evict=False)) >= needed:
+        scope = peaceful  # a share that nobody asked for must not be what evicts a machine
     nodes = Table(fleet, Decision(fleet, request, scope).rows)
     whole = _share_of(nodes, request.resources.gpus, names, room="total" if scope.evict else "left")
     for part in _PARTS_TRIED:

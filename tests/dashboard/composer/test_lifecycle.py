@@ -172,3 +172,9 @@ def test_what_our_machines_do_not_block_is_offered_no_wait(compose, load, query)
 
 def test_what_fits_now_hears_nothing_of_waiting(compose):
     assert "Wait" not in compose("gpus=1").text + compose("gpus=1&count=2").text
+
+
+def test_the_fair_share_does_not_stop_several_machines_from_fitting_by_eviction(compose, hold, load):
+    load("lab", host("a100", gpus=2), host("roomy", gpus=1, model="H100"))
+    hold(1, count=2, provisioning_model="SPOT")
+    assert "All 3 machines fit" in compose("gpus=1&count=3").text
