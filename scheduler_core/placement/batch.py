@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.eviction import newest_first
 from scheduler_core.placement.match import Match, Room
 from scheduler_core.placement.ranking import Figures, Tier
+from scheduler_core.placement.sparing import with_fewer_victims
 from scheduler_core.placement.units import CARD, CPU, GIB, Floats, Ints, in_units
 
 _MOST_HOMES_TRIED = 20
@@ -26,7 +28,18 @@ def _on(decision: Decision, rows: Ints, count: int) -> list[Match] | None:
     if count == 1 or not len(rows):
         return decision.matches(rows) or None
     seats = decision.seats(rows, count)
-    return _Batch(decision, rows, seats, count).fill(count) if seats.sum() >= count else None
+    if seats.sum() < count:
+        return None
+    placements = _Batch(decision, rows, seats, count).fill(count)
+    if not decision.eviction or sum(len(it.evicts) for it in placements) < 2:
+        return placements
+    cleared = {it.node_id for it in placements if it.clearing}
+    yards = {
+        node_id: (decision.eviction.yard(row), int(most))
+        for row, most in zip(rows.tolist(), seats.tolist(), strict=True)
+        if (node_id := decision.fleet.entries[row].id) in cleared
+    }
+    return with_fewer_victims(placements, yards)
 
 
 def _together(decision: Decision, count: int) -> list[Match] | None:
@@ -40,7 +53,12 @@ def _together(decision: Decision, count: int) -> list[Match] | None:
         return _on(decision, first, count)
     homes = decision.best(rows[~roomy], _MOST_HOMES_TRIED)
     plans = filter(None, (_on(decision, home, count) for home in homes.reshape(-1, 1)))
-    return min(plans, key=lambda plan: (plan[0].source.simulated, sum(len(it.evicts) for it in plan)), default=None)
+    return min(plans, key=_cost_of, default=None)
+
+
+def _cost_of(plan: list[Match]) -> tuple[float, ...]:
+    victims = [victim for it in plan if it.clearing for victim in it.clearing.victims]
+    return plan[0].source.simulated, len(victims), *newest_first(victims)
 
 
 class _Batch:
@@ -55,7 +73,8 @@ class _Batch:
             if eviction and self._free_seats[at] < self._seats[at]
         }
         prices = ranking.price_keys(rows) if self._judge.policy == "cheapest" else np.zeros(len(rows))
-        columns: list[Any] = [ranking.tiers(rows), ranking.eviction_keys(rows), ranking.group_keys(rows), prices]
+        costs = np.fromiter((it.clearing.cost if it.clearing else () for it in self._next), object)
+        columns: list[Any] = [ranking.tiers(rows), costs, ranking.group_keys(rows), prices]
         columns += [ranking.scores(rows), ranking.places(rows), ranking.ids(rows), np.arange(len(rows))]
         self._heap = list(zip(*(column.tolist() for column in columns), strict=True))  # in order, so already a heap
 
@@ -71,7 +90,7 @@ class _Batch:
             if left and self._seats[at] > 0:
                 following = self._next[at] = self._after(at, placement)
                 score = score if following.entry.node.kind == "offer" else self._score(following, following.room)
-                cost = following.clearing.cost if following.clearing else 0
+                cost = following.clearing.cost if following.clearing else ()
                 tier = Tier.EVICTING + following.source.simulated if following.clearing else tier
                 group_key = following.room.members * self._judge.member_weight
                 heapq.heappush(self._heap, (tier, cost, group_key, price, score, *tie_breaks, at))

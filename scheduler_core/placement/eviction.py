@@ -1,6 +1,6 @@
 """The second tier: nodes where a standard machine fits once spot machines have given way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,11 @@ from scheduler_core.placement.victims import fewest_victims
 from scheduler_core.placement.want import Want, Wants
 
 
+def newest_first(victims: Iterable[Workload]) -> list[float]:
+    """A sort key for equally many victims: the newest of each set decides, then the next newest."""
+    return sorted([-victim.since for victim in victims])
+
+
 class Clearing(NamedTuple):
     """How room is made for one machine."""
 
@@ -27,37 +32,42 @@ class Clearing(NamedTuple):
     free: Free  # once they are gone
 
     @property
-    def cost(self) -> int:
-        """Fewest evictions first, and a start at once before a wait."""
-        return len(self.victims) + bool(self.awaits)
+    def cost(self) -> tuple[float, ...]:
+        """A start at once before a wait, then the fewest evictions, then the newest victims."""
+        return len(self.victims) + bool(self.awaits), *newest_first(self.victims)
 
 
 class Yard:
     """One node as machine after machine makes room on it."""
 
     def __init__(self, want: Want, free: Free, yielding: list[Load]) -> None:
-        self._want = want
-        self._spot = [load for load in yielding if load.claim.hold == "using" and not load.claim.leaving]
+        self.want = want
+        self.spot = [load for load in yielding if load.claim.hold == "using" and not load.claim.leaving]
         self._leaving: list[Load] = []
         self._free = free
-        if len(self._spot) < len(yielding):
+        if len(self.spot) < len(yielding):
             self._leaving = [load for load in yielding if load.claim.hold == "using" and load.claim.leaving]
             self._free = free.plus(load for load in yielding if load.claim.hold == "earmarked")
 
+    @property
+    def soon(self) -> Free:
+        """Once those that have had their notice are gone."""
+        return self._free.plus(self._leaving) if self._leaving else self._free
+
     def clearing(self) -> Clearing:
         """For the next machine, which must have a seat."""
-        if self._want.fits(free := self._free):
+        if self.want.fits(free := self._free):
             return Clearing((), (), free)
-        free = free.plus(self._leaving) if self._leaving else free
-        victims = [] if self._leaving and self._want.fits(free) else fewest_victims(self._want, free, self._spot)
+        free = self.soon
+        victims = [] if self._leaving and self.want.fits(free) else fewest_victims(self.want, free, self.spot)
         awaits = tuple([load.claim.id for load in (*victims, *self._leaving)])
         return Clearing(tuple([load.claim for load in victims]), awaits, free.plus(victims))
 
     def take(self, cards: tuple[int, ...], evicts: tuple[str, ...]) -> None:
-        self._free = self._want.taken_from(self._free, cards)
+        self._free = self.want.taken_from(self._free, cards)
         if gone := set(evicts):
-            self._leaving += [load for load in self._spot if load.claim.id in gone]
-            self._spot = [load for load in self._spot if load.claim.id not in gone]
+            self._leaving += [load for load in self.spot if load.claim.id in gone]
+            self.spot = [load for load in self.spot if load.claim.id not in gone]
 
 
 def neighbours_of(request: Request) -> frozenset[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from scheduler_core.model.request import Request
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
-from scheduler_core.placement.ledger import Free, gone_at
+from scheduler_core.placement.ledger import Free, gone_at, is_stopped
 from scheduler_core.placement.match import Match
 from scheduler_core.placement.outlook import SHORTFALL_DIGITS, Outlook
 from scheduler_core.placement.scope import ANYWHERE, Scope
@@ -28,7 +28,7 @@ class Forecast:
 
 
 def forecast(fleet: Fleet, request: Request, count: int = 1, scope: Scope = ANYWHERE) -> Forecast | None:
-    """None when it would not fit even with all our claims gone. A standard request counts on evicting."""
+    """None when it would not fit even with only our stopped machines left. A standard request counts on evicting."""
     decision = Decision(fleet, request, scope)
     outlook = Outlook(decision, count)
     group = _Affinity(decision)
@@ -52,12 +52,12 @@ class _Affinity:
         fleet, group = decision.fleet, decision.judge.group
         self.applies = group is not None and group.policy == "affinity"
         self.ends: dict[int, float] = {}  # by row, when its last member goes
-        self.anchors: set[int] = set()  # the rows with a member that is not ours
+        self.anchors: set[int] = set()  # the rows with a member that stays: one that is stopped, or not ours
         for row in fleet.rows(decision.judge.members).tolist() if self.applies else ():
             entry = fleet.entries[row]
-            ours = {claim.id for claim in entry.claims}
+            may_leave = {claim.id for claim in entry.claims if not is_stopped(claim)}
             members = [work for work in workloads_of(entry) if decision.judge.is_member(work)]
-            if any(work.id not in ours for work in members):
+            if any(work.id not in may_leave for work in members):
                 self.anchors.add(row)
             self.ends[row] = max(map(gone_at, members))
         self.last_end = max(self.ends.values(), default=inf)

@@ -53,6 +53,10 @@ class Free(NamedTuple):
                 rooms[index] += share
         return Free((cpus, memory, disk, places), tuple(rooms))
 
+    def minus(self, load: Load) -> "Free":
+        (cpus, memory, disk, places), cards, share, claim = load
+        return self.plus([Load((-cpus, -memory, -disk, -places), cards, -share, claim)])
+
 
 class Step(NamedTuple):
     at: float
@@ -63,6 +67,11 @@ class Step(NamedTuple):
 def gives_way(claim: Workload) -> bool:
     """Whether a standard machine may count on its room."""
     return claim.spot or claim.leaving if claim.hold == "using" else claim.spot and claim.hold == "earmarked"
+
+
+def is_stopped(claim: Workload) -> bool:
+    """Whether it holds only disk, and nothing would end it. Like other people's work, it is never expected to leave."""
+    return claim.hold == "using" and claim.ends_at is None and not is_machine(claim) and not gives_way(claim)
 
 
 def end_of(claim: Workload) -> float:
@@ -163,10 +172,11 @@ class Ledger:
         return replace(self.entry, claims=tuple(claims))
 
     def cleared(self, spared: Collection[str]) -> "Ledger":
-        """The node with nothing of ours on it but the spared machines."""
-        claims = (claim for claim in self.entry.claims if claim.id.lower() in spared and claim.hold != "earmarked")
+        """The node with nothing of ours on it but the stopped machines and the spared ones."""
+        placed = (claim for claim in self.entry.claims if claim.hold != "earmarked")
+        claims = (claim for claim in placed if claim.id.lower() in spared or is_stopped(claim))
         return Ledger(replace(self.entry, claims=tuple(claims))) if spared else self._bare
 
     @cached_property
     def _bare(self) -> "Ledger":
-        return Ledger(replace(self.entry, claims=()))
+        return Ledger(replace(self.entry, claims=tuple(filter(is_stopped, self.entry.claims))))

@@ -1,4 +1,4 @@
-"""The order of the nodes that fit: by tier, then by evictions, then by soft server group, then by the policy."""
+"""The order of the nodes that fit: by tier, fewest and newest victims, soft server group, and then the policy."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -154,9 +154,12 @@ class Ranking:
         return [(place, row, eviction.clearing(row)) for place, row in zip(at.tolist(), rows[at].tolist(), strict=True)]
 
     def eviction_keys(self, rows: Ints) -> Floats:
+        """Each row's place by the cost of making room, so the keys of two calls cannot be compared."""
         keys = np.zeros(len(rows))
         if clearings := self._clearings(rows):
-            keys[[place for place, _, _ in clearings]] = [clearing.cost for _, _, clearing in clearings]
+            costs = [clearing.cost for _, _, clearing in clearings]
+            order = {cost: at for at, cost in enumerate(sorted(set(costs)))}
+            keys[[place for place, _, _ in clearings]] = [order[cost] for cost in costs]
         return keys
 
     def source_tiers(self, rows: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""The fewest spot machines whose room makes a machine fit on one node, and among equally few the newest."""
+"""The fewest spot machines whose room makes new machines fit on one node, and among equally few the newest."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from math import inf
 from operator import sub
 
 from scheduler_core.placement.ledger import Free, Load
+from scheduler_core.placement.units import CARD
 from scheduler_core.placement.want import Want
 
 ALWAYS_EXACT = 10  # spot machines on a node
@@ -19,11 +20,34 @@ class _TooManyTries(Exception):
 
 def fewest_victims(want: Want, free: Free, spot: Sequence[Load]) -> list[Load]:
     """`spot` is newest first, as is the answer. The machine must fit once all are gone, and not before any is."""
+    return _exactly(want, free, spot) or _greedy(want, free, spot)
+
+
+def fewest_for_all(want: Want, count: int, free: Free, spot: Sequence[Load], enough: Sequence[Load]) -> list[Load]:
+    """The same for `count` machines at once. `enough` are some of `spot` that would do, and the answer is no longer."""
+    # They are sought as one large machine. A card that several can share counts as that many, each a share fuller.
+    each = min(count, (CARD - want.room) // want.share + 1) if want.share else 1
+    copies = {index: range(at * each, (at + 1) * each) for at, index in enumerate(want.cards)}
+    free = Free(free.sums, tuple(free.rooms[index] - nth * want.share for index in copies for nth in range(each)))
+    loads = [load._replace(cards=tuple(at for index in load.cards for at in copies.get(index, ()))) for load in spot]
+    cpus, memory, disk, places = (least + (count - 1) * held for least, held in zip(want.least, want.held, strict=True))
+    how_many = want.how_many * (count if want.share else 1)
+    want = want._replace(least=(cpus, memory, disk, places), cards=tuple(range(len(free.rooms))), how_many=how_many)
+    if not count or want.fits(free):
+        return []
+    known = {load.claim.id for load in enough}
+    found = _exactly(want, free, loads) or _needed(want, free, [load for load in loads if load.claim.id in known])
+    chosen = {load.claim.id for load in found}
+    return [load for load in spot if load.claim.id in chosen]
+
+
+def _exactly(want: Want, free: Free, spot: Sequence[Load]) -> list[Load] | None:
+    """None when the search takes too long."""
     search = _Search(want, free, spot)
     try:
         return next(found for size in range(search.fewest, len(spot) + 1) if (found := search.first(size)))
     except _TooManyTries:
-        return _greedy(want, free, spot)
+        return None
 
 
 class _Search:
@@ -79,7 +103,7 @@ class _Search:
 
 def _greedy(want: Want, free: Free, spot: Sequence[Load]) -> list[Load]:
     """The cards that are cheapest to clear, then whoever frees most of what is short; then spare all that can be."""
-    chosen = _for_cards(want, free, spot)
+    before, chosen = free, _for_cards(want, free, spot)
     free = free.plus(spot[at] for at in chosen)
     lacks = [(part, lack) for part in range(4) if (lack := want.least[part] - free.sums[part]) > 0]
     worth = [sum([min(load.sums[part] / lack, 1) for part, lack in lacks]) for load in spot]
@@ -89,12 +113,18 @@ def _greedy(want: Want, free: Free, spot: Sequence[Load]) -> list[Load]:
         if any(spot[at].sums[part] and free.sums[part] < want.least[part] for part, _ in lacks):
             chosen.add(at)
             free = free.plus([spot[at]])
-    for at in sorted(chosen, reverse=True):
-        (cpus, memory, disk, places), cards, share, claim = spot[at]
-        if want.fits(spared := free.plus([Load((-cpus, -memory, -disk, -places), cards, -share, claim)])):
-            chosen.remove(at)
+    return _needed(want, before, [spot[at] for at in sorted(chosen)])
+
+
+def _needed(want: Want, free: Free, enough: list[Load]) -> list[Load]:
+    """Those left once all that can stay are spared, oldest first."""
+    free, needed = free.plus(enough), []
+    for load in reversed(enough):
+        if want.fits(spared := free.minus(load)):
             free = spared
-    return [spot[at] for at in sorted(chosen)]
+        else:
+            needed.append(load)
+    return needed[::-1]
 
 
 def _for_cards(want: Want, free: Free, spot: Sequence[Load]) -> set[int]:

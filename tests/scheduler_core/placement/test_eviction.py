@@ -93,6 +93,43 @@ def test_a_batch_fills_free_room_everywhere_and_then_evicts():
     assert (capacity_for(fleet, ask(gpus=1)), plan(fleet, ask(gpus=1), 5)) == (4, None)
 
 
+def planned(fleet, request, count):
+    return [(it.node_id, it.cards, it.evicts, it.awaits) for it in plan(fleet, request, count).placements]
+
+
+def test_a_batch_chooses_victims_for_all_its_machines_on_a_node():
+    fleet = claimed(fleet_of(host("a", 3)), [spot("big", 0, 1, since=1), spot("small", 2, since=2)])
+    assert planned(fleet, ask(gpus=1), 2) == [(1, (0,), ("big",), ("big",)), (1, (1,), (), ("big",))]
+
+
+def test_a_batch_of_shares_evicts_one_large_machine_rather_than_two_small():
+    small = [spot(f"small-{at}", 0, gpus=0.25, since=at) for at in (2, 3)]
+    fleet = claimed(fleet_of(host("a", 1)), [spot("big", 0, gpus=0.5, since=1), *small])
+    assert planned(fleet, ask(gpus=0.25), 2) == [(1, (0,), ("big",), ("big",)), (1, (0,), (), ("big",))]
+
+
+def test_a_batch_spares_a_machine_when_another_nodes_victim_leaves_room_for_all():
+    fleet = claimed(fleet_of(host("a", 1), host("b", 2)), [spot("small", 0, since=2)], [spot("big", 0, 1, since=1)])
+    assert planned(fleet, ask(gpus=1), 2) == [(2, (0,), ("big",), ("big",)), (2, (1,), (), ("big",))]
+
+
+@pytest.mark.parametrize("policy", ["headroom", "cheapest", "spread", "first_fit"])
+def test_among_nodes_with_equally_few_victims_the_newest_give_way(policy):
+    pair = [spot("x", 0, since=8), spot("y", 1, since=9)]
+    wholes = ([spot(name, 0, 1, since=since)] for name, since in (("old", 1), ("new", 3), ("middle", 2)))
+    fleet = claimed(fleet_of(*(host(name, 2) for name in ("pair", "old", "new", "middle"))), pair, *wholes)
+    request = ask(gpus=2, policy=policy)
+    assert ranked(fleet, request) == ["new", "middle", "old", "pair"]
+    assert [it.evicts for it in plan(fleet, request, 2).placements] == [("new",), ("middle",)]
+
+
+def test_a_group_that_stays_together_evicts_the_newest_that_make_room_for_all():
+    group = ServerGroup(uid(1), "together", "affinity")
+    fleet = fleet_of(host("a", 3), host("b", 2), groups=[group])
+    claimed(fleet, [spot("old", 0, 1, since=1), spot("small", 2, since=3)], [spot("new", 0, 1, since=2)])
+    assert [it.evicts for it in plan(fleet, ask(gpus=1, hints={"group": group.id}), 2).placements] == [("new",), ()]
+
+
 def test_a_group_that_stays_together_evicts_only_if_no_node_has_room_for_all():
     group = ServerGroup(uid(1), "together", "affinity")
     fleet = fleet_of(host("a", 3), host("b", 3), (replace(LAB, name="other"), host("c", 2)), groups=[group])

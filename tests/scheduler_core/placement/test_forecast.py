@@ -39,6 +39,20 @@ def test_a_machine_that_is_stopped_at_its_end_leaves_its_disk():
     assert [foreseen(fleet, ask(cpus=1, disk_gib=gib))[0] for gib in (40, 41)] == [10, None]
 
 
+def test_a_request_for_a_stopped_machines_disk_has_no_forecast():
+    claims = [claim("stopped", disk_gib=60), claim("running", cpus=1, disk_gib=30, keeps_disk=True)]
+    fleet = claimed(fleet_of(host("a", disk_gib=100)), claims)
+    assert [foreseen(fleet, ask(cpus=1, disk_gib=gib)) for gib in (40, 41)] == [(None, [(1, ())]), None]
+
+
+def test_a_stopped_machine_keeps_its_place_in_its_server_group():
+    apart, together = ServerGroup(uid(1), "apart", "anti-affinity"), ServerGroup(uid(2), "together", "affinity")
+    fleet = fleet_of(host("a"), host("b", 1), groups=[apart, together])
+    claimed(fleet, [claim("x", group=together.id)], [claim(uid(3), group=apart.id)])
+    for hints in ({"group": together.id}, {"group": apart.id}, {"different_hosts": [uid(3)]}):
+        assert foreseen(fleet, ask(gpus=1, hints=hints)) is None
+
+
 def test_only_a_standard_request_counts_on_evicting():
     fleet = claimed(fleet_of(host("a", 2)), [claim("x", 0, ends_at=10), spot("y", 1, ends_at=99)])
     assert [foreseen(fleet, ask(gpus=2, scheduling=kind))[0] for kind in ({}, SPOT)] == [10, 99]

@@ -110,6 +110,38 @@ def test_no_plan_puts_a_node_over_capacity_once_its_awaits_are_gone(dice):
     assert evicting > 10
 
 
+def seats_without(fleet, entry, request, evicted):
+    gone = {*evicted, *spot_earmarks(entry), *(claim.id for claim in entry.claims if claim.leaving)}
+    return capacity_for(fleet_from([LAB], [without(fleet, entry, gone)]), request, NO_EVICTION)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_batch_evicts_nobody_who_could_stay_and_on_each_node_the_fewest(dice, monkeypatch, exact):
+    if not exact:
+        monkeypatch.setattr(victims, "ALWAYS_EXACT", 0)
+        monkeypatch.setattr(victims, "_MOST_TRIES", 0)
+    several = 0
+    for _ in range(20):
+        fleet, request = crowded_fleet(dice, 3), room_request(dice)
+        free, room = capacity_for(fleet, request, NO_EVICTION), capacity_for(fleet, request)
+        if room < free + 2:
+            continue
+        placements = plan(fleet, request, count := dice.randint(free + 2, room)).placements
+        evicted = {victim for placement in placements for victim in placement.evicts}
+        assert len(placements) == count
+        for victim in evicted:
+            assert sum(seats_without(fleet, entry, request, evicted - {victim}) for entry in fleet.entries) < count
+        for entry in fleet.entries if exact else ():
+            here = sum(placement.node_id == entry.id for placement in placements)
+            newest_first = sorted(entry.claims, key=lambda claim: -claim.since)
+            spot = [claim.id for claim in newest_first if claim.spot and claim.hold == "using" and not claim.leaving]
+            sets = (ids for size in range(len(spot) + 1) for ids in combinations(spot, size))
+            fewest = next(ids for ids in sets if seats_without(fleet, entry, request, ids) >= here)
+            assert evicted.intersection(spot) == set(fewest)
+        several += len(evicted) > 1
+    assert several
+
+
 def test_suggestions_count_on_eviction_as_the_search_does(dice):
     fleet, tried = crowded_fleet(dice, 6), 0
     for request in (room_request(dice, cpus=dice.choice([12, 40])) for _ in range(15)):
@@ -127,14 +159,25 @@ def by_stepping(fleet, request, count):
         later = fleet_from([LAB], [without(fleet, entry, ended) for entry in fleet.entries], GROUPS)
         if plan(later, request, count):
             return at, later
-    cleared = fleet_from([LAB], [replace(without(fleet, entry, ()), claims=()) for entry in fleet.entries], GROUPS)
+    stopped = [
+        replace(without(fleet, entry, ()), claims=tuple(claim for claim in entry.claims if not claim.memory_gib))
+        for entry in fleet.entries
+    ]
+    cleared = fleet_from([LAB], stopped, GROUPS)
     return (None if plan(cleared, request, count) else "never"), cleared
+
+
+def with_some_stopped(dice, fleet):
+    for entry in list(fleet.entries):
+        stopping = {claim.id for claim in entry.claims if claim.keeps_disk and dice.random() < 0.3}
+        fleet.put([without(fleet, entry, stopping)])
+    return fleet
 
 
 def test_a_forecast_is_what_stepping_through_the_ends_finds(dice):
     seen = set()
     for _ in range(12):
-        fleet = crowded_fleet(dice, dice.choice([2, 5]))
+        fleet = with_some_stopped(dice, crowded_fleet(dice, dice.choice([2, 5])))
         for _ in range(8):
             hints = [{}, {}, {"queries": ["<", "$num_instances", 3]}, *({"group": GROUPS[at].id} for at in (0, 2, 3))]
             request = room_request(dice, hints=dice.choice(hints), scheduling=OUR_RACK | dice.choice([{}, SPOT]))
