@@ -127,7 +127,8 @@ def test_a_group_that_stays_together_evicts_the_newest_that_make_room_for_all():
     group = ServerGroup(uid(1), "together", "affinity")
     fleet = fleet_of(host("a", 3), host("b", 2), groups=[group])
     claimed(fleet, [spot("old", 0, 1, since=1), spot("small", 2, since=3)], [spot("new", 0, 1, since=2)])
-    assert [it.evicts for it in plan(fleet, ask(gpus=1, hints={"group": group.id}), 2).placements] == [("new",), ()]
+    request = ask(gpus=1, hints={"group": group.id}, policy="first_fit")
+    assert [it.evicts for it in plan(fleet, request, 2).placements] == [("new",), ()]
 
 
 def test_a_group_that_stays_together_evicts_only_if_no_node_has_room_for_all():
