@@ -145,7 +145,7 @@ def _checked_config(source: Source, config: Mapping[str, Any]) -> dict[str, Any]
     except ValidationError as error:
         fault = error.errors()[0]
         field = ".".join(["config", *map(str, fault["loc"])])
-        raise Invalid(f"{field}: {fault['msg'].removeprefix('Value error, ')}.", fields=[field]) from None
+        raise Invalid(f"{field}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}.", fields=[field]) from None
     return checked.model_dump(mode="json", exclude_defaults=True)
 
 

@@ -7,18 +7,28 @@ from dataclasses import dataclass
 from dashboard.accounts.models import User
 from dashboard.base.encryption import decrypt, encrypt
 from dashboard.base.refusals import Forbidden, NotFound
-from dashboard.machines.models import Machine
+from dashboard.machines.models import Launch, Machine
 from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.ssh_keys import generate_key
 
 
-def keys_for(owner: User, given_public_key: str | None) -> tuple[list[str], str]:
-    """The public keys that log in, and the encrypted private key if one had to be generated."""
-    keys = [*filter(None, [given_public_key]), *owner.ssh_keys.values_list("public_key", flat=True)]
-    if keys:
-        return list(dict.fromkeys(keys)), ""
-    private_key, public_key = generate_key()
-    return [public_key], encrypt(private_key)
+def choose_key(launch: Launch, given_public_key: str | None) -> None:
+    """The given key, else a saved one, else a new one."""
+    saved = None if given_public_key else launch.owner.ssh_keys.first()
+    launch.has_own_key = saved is None
+    if saved:
+        launch.ssh_public = saved.public_key
+    elif given_public_key:
+        launch.ssh_public = given_public_key
+    else:
+        private, launch.ssh_public = generate_key()
+        launch.encrypted_key = encrypt(private)
+
+
+def keys_that_log_in(launch: Launch) -> list[str]:
+    """As of now: a key saved since the launch logs in too, and one removed since does not."""
+    saved = launch.owner.ssh_keys.order_by("pk").values_list("public_key", flat=True)
+    return list(dict.fromkeys([launch.ssh_public] * launch.has_own_key + list(saved)))
 
 
 def private_key(user: User, machine: Machine) -> str:

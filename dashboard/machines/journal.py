@@ -58,13 +58,15 @@ class Journal:
         machine.failures, machine.problem = 0, ""
         if state == State.RUNNING:
             machine.started_at = self.now
+        elif state == State.STARTING:
+            machine.authorized_keys = None
         elif state in ENDED:
             machine.holding, machine.script_running = Holding.NOTHING, False
         elif state == State.WAITING and came_from == State.DELETING:
             self.leave_node()
         elif state == State.STOPPED or (state == State.WAITING and came_from == State.STOPPING):
             machine.holding, machine.script_running, machine.queued_at = Holding.DISK, False, self.now
-        elif machine.holding == Holding.RESERVED and state != State.STARTING:
+        elif machine.holding == Holding.RESERVED:
             machine.holding = Holding.DISK if machine.has_run else Holding.NOTHING
 
     def leave_node(self) -> None:

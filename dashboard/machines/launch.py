@@ -15,7 +15,7 @@ from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Conflict, Forbidden, Invalid
 from dashboard.catalog.resolving import resolve_request
 from dashboard.inventory.models import FleetState
-from dashboard.machines.connecting import keys_for
+from dashboard.machines.connecting import choose_key
 from dashboard.machines.explaining import NothingHeld, account_of, no_room
 from dashboard.machines.holding import PARTS
 from dashboard.machines.jobs import reconcile_soon
@@ -158,8 +158,7 @@ def _project(user: User, name: str | None) -> Project:
 def _draft(user: User, ask: Ask, resolved: Resolved, project: Project) -> Launch:
     document = resolved.document()
     script = document.get("machine", {}).pop("startup_script", "")
-    public_keys, encrypted_key = keys_for(user, resolved.ssh_public)
-    return Launch(
+    draft = Launch(
         owner=user,
         project=project,
         request_id=ask.request_id,
@@ -172,6 +171,6 @@ def _draft(user: User, ask: Ask, resolved: Resolved, project: Project) -> Launch
         pinned_node_id=None if ask.repeats else ask.node,
         may_wait=ask.wait,
         owner_was_admin=user.is_admin,
-        public_keys=public_keys,
-        encrypted_key=encrypted_key,
     )
+    choose_key(draft, resolved.ssh_public)
+    return draft

@@ -31,7 +31,8 @@ class Launch(models.Model):
     startup_script = models.TextField(blank=True)
     machine_id = models.TextField(blank=True, db_index=True)  # the caller's own label
     owner_was_admin = models.BooleanField()
-    public_keys = models.JSONField()  # the first is the one given or generated for this launch, if any
+    ssh_public = models.TextField()  # the key given or generated for this launch, or else its owner's first saved key
+    has_own_key = models.BooleanField()  # given or generated, so it logs in whatever its owner's profile says
     encrypted_key = models.TextField(blank=True)  # the generated private key, until the last machine ends
     locked = models.JSONField(default=list)  # the template's locked paths
     pinned_node_id = models.BigIntegerField(null=True)
@@ -123,6 +124,7 @@ class Machine(Leased):
 
     # What the provider last reported.
     step = models.TextField(blank=True)
+    authorized_keys = models.JSONField(null=True)  # those that it was last handed
     handle = models.JSONField(default=dict)
     ssh_address = models.JSONField(null=True)
     log = models.TextField(blank=True)

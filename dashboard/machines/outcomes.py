@@ -29,12 +29,15 @@ class Outcome:
     problem: str = ""
     refused: bool = False
     warned: bool = False
+    keys: list[str] | None = None  # that the call handed to the machine
 
 
 def take(entry: Journal, outcome: Outcome, host: Host) -> Call | None:
     """Apply the outcome and the step that follows from it. Returns the call that the step needs."""
     machine, seen = entry.machine, outcome.observation
     machine.guest_warned |= outcome.warned and not outcome.problem
+    if outcome.keys is not None and not outcome.problem:
+        machine.authorized_keys = outcome.keys
     if seen:
         _copy_report(entry, seen)
     elif outcome.refused and machine.state == State.STARTING:

@@ -9,6 +9,7 @@ from dashboard.background.leases import Lease, leased
 from dashboard.base.transactions import writing
 from dashboard.inventory.providers import launcher_for
 from dashboard.machines import journal, maintenance
+from dashboard.machines.connecting import keys_that_log_in
 from dashboard.machines.journal import Journal
 from dashboard.machines.models import Machine
 from dashboard.machines.moving import move
@@ -25,7 +26,7 @@ NO_ROOM_TO_MOVE = "Its node is being drained, and no other node has room for it 
 
 
 def reconcile(machine_id: UUID) -> None:
-    with leased(Machine.objects.filter(pk=machine_id).select_related("launch", "source")) as lease:
+    with leased(Machine.objects.filter(pk=machine_id).select_related("launch__owner", "source")) as lease:
         if lease is None:
             return
         machine = lease.row
@@ -51,9 +52,7 @@ def _record(
         if machine.source_id != asked.source_id:
             outcome = Outcome()  # what another provider said of it
         entry = Journal(machine)
-        call: str | None = take(entry, outcome, host)
-        if not call and machine.state == State.RUNNING and machine.reclaim_at and not machine.guest_warned:
-            call = "warn"
+        call = take(entry, outcome, host) or _errand(machine)
         if call and may_call:
             journal.save([entry])
             return machine, call
@@ -63,13 +62,27 @@ def _record(
         return None
 
 
+def _errand(machine: Machine) -> str | None:
+    """A call that changes no state."""
+    if machine.state != State.RUNNING:
+        return None
+    if machine.reclaim_at and not machine.guest_warned:
+        return "warn"
+    return (
+        "authorize" if not machine.simulated and machine.authorized_keys != keys_that_log_in(machine.launch) else None
+    )
+
+
 def _make_call(machine: Machine, call: str) -> Outcome:
     if call == "move":
         return Outcome() if move(machine.id, machine.node_id) else Outcome(problem=NO_ROOM_TO_MOVE)
     if call == "warn":
         text = f"Nodeyard needs this machine's room. At {machine.reclaim_at:%H:%M:%S} UTC it is {fate(machine)}."
         return replace(_ask(machine, lambda provider, order: provider.warn(order, text)), warned=True)
-    return _ask(machine, lambda provider, order: getattr(provider, call)(order))
+    # Read before the call, so that a key that changes during it is handed over once more.
+    hands_keys = call == "authorize" or (call == "create" and machine.authorized_keys is None and not machine.simulated)
+    keys = keys_that_log_in(machine.launch) if hands_keys else None
+    return replace(_ask(machine, lambda provider, order: getattr(provider, call)(order)), keys=keys)
 
 
 def _ask(machine: Machine, question: Callable[[Launcher, Order], Observation | None]) -> Outcome:
@@ -95,7 +108,7 @@ def order_for(machine: Machine) -> Order:
         disk_gib=machine.resources["disk_gib"],
         cards=machine.gpus,
         image=options.image or "",
-        public_keys=tuple(launch.public_keys),
+        public_keys=() if machine.simulated else tuple(keys_that_log_in(launch)),
         startup_script=launch.startup_script,
         metadata=options.metadata or {},
         handle=machine.handle,

@@ -20,13 +20,13 @@ class LaunchIn(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     request_id: UUID | None = None
-    count: int = Field(1, ge=1, le=MAX_COUNT, strict=True)
+    count: int | None = Field(1, ge=1, le=MAX_COUNT, strict=True)
     node: int | None = Field(None, ge=1, lt=2**63, strict=True)
     project: str | None = Field(None, max_length=63)
-    wait: bool = False
+    wait: bool | None = False
 
     def as_ask(self) -> Ask:
-        return Ask(self.model_extra or {}, self.request_id, self.count, self.node, self.project, self.wait)
+        return Ask(self.model_extra or {}, self.request_id, self.count or 1, self.node, self.project, bool(self.wait))
 
 
 class StartIn(Body):
@@ -121,6 +121,6 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
         "instance_launch_time": machine.started_at,
         "ssh_name": ssh and ssh.login,
         "ssh_port": ssh and ssh.port,
-        "ssh_public": launch.public_keys[0],
+        "ssh_public": launch.ssh_public,
         "ssh_command": connection and connection.command,
     }

@@ -8,7 +8,7 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import model_matches
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.parsing import parse_values
-from scheduler_core.model.paths import nest
+from scheduler_core.model.paths import nest, paths_under
 from scheduler_core.model.sizes import GPU, TYPE, Hardware, Size, read_hardware
 
 GPUS, GPU_MODELS = "resources.gpus", "resources.gpu_models"
@@ -51,6 +51,8 @@ class Layer:
 
 def read_layer(document: Any, sizes: Mapping[str, Size]) -> Layer:
     written = parse_values(document)
+    for part in [name for name, value in document.items() if value is None]:
+        written |= {path: None for path in paths_under(part) if path not in SPELLINGS}
     layer = Layer(written, {path: value for path, value in written.items() if path not in SPELLINGS})
     _spell_synonyms(layer)
     if TYPE in written or GPU in written:

@@ -63,6 +63,9 @@ class Launcher(Protocol):
     def stop(self, order: Order) -> Observation:
         """End its processes and keep its files, port and host key. Called until it reports "stopped"."""
 
+    def authorize(self, order: Order) -> None:
+        """From now on, exactly the order's public keys log in to a running machine."""
+
     def warn(self, order: Order, text: str) -> None:
         """Tell whoever and whatever is in a running machine that it is about to end."""
 

@@ -26,6 +26,9 @@ class SimulatedLauncher:
     def stop(self, order: Order) -> Observation:
         return _become("stopped")
 
+    def authorize(self, order: Order) -> None:
+        """There is nothing to log in to."""
+
     def warn(self, order: Order, text: str) -> None:
         """There is no guest to tell."""
 

@@ -63,6 +63,9 @@ class OutsideWorld:
         stopped = {order.id: "stopped"} if order.id in self.machines else {}
         return self._call("stop", order, lambda: self.machines.update(stopped))
 
+    def authorize(self, order):
+        self.created_as[order.id] = order
+
     def warn(self, order, text):
         self.warnings.append((order.id, text))
 

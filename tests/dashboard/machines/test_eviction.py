@@ -1,6 +1,5 @@
 """Nobody is evicted needlessly, and a reservation always ends."""
 
-
 from dashboard.inventory.models import Claim
 from scheduler_core.providers.protocol import ProviderError
 from tests.fixtures import host

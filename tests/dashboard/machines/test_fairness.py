@@ -1,6 +1,5 @@
 """One waiting or stopped machine never holds up another without cause."""
 
-
 from dashboard.inventory.models import Node
 from dashboard.machines.models import Launch
 from dashboard.machines.queue import EARMARKING_REQUESTS

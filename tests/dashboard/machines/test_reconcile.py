@@ -7,6 +7,7 @@ from django.utils import timezone
 from dashboard.machines.leftovers import remove_leftovers
 from dashboard.machines.models import Launch, Machine
 from dashboard.machines.reconcile import reconcile
+from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.protocol import ProviderError, Refused
 
 ONE_GPU = {"gpus": 1}
@@ -136,3 +137,13 @@ def test_a_providers_own_fault_is_retried_without_showing_its_insides(world, lau
     step()
     assert read(machine)["state"] == "starting"
     assert "secret detail" not in read(machine)["message"]
+
+
+def test_a_running_machine_follows_its_owners_saved_keys(world, member, start, wait):
+    first, second = (generate_key()[1] for _ in range(2))
+    member.ssh_keys.create(name="old laptop", public_key=first)
+    machine = start()
+    member.ssh_keys.create(name="new laptop", public_key=second), wait(seconds=10)
+    assert world.created_as[machine["id"]].public_keys == (first, second)
+    member.ssh_keys.filter(name="old laptop").delete(), wait(seconds=10)
+    assert world.created_as[machine["id"]].public_keys == (second,)

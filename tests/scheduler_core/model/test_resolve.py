@@ -191,3 +191,10 @@ def test_a_changed_request_resolves_to_exactly_those_changes(base, written, chan
 )
 def test_a_summary_names_what_is_asked_for(written, words):
     assert summary(resolved(written).request) == words
+
+
+def test_null_for_a_whole_part_clears_its_fields_unless_one_is_locked():
+    base = {TYPE: "m", "scheduling.max_run_duration": 60}
+    assert fields_of(resolve({"scheduling": None}, Template("base", nest(base)), SIZES)) == M
+    with pytest.raises(LockedField):
+        resolve({"resources": None}, Template("base", nest(base), [CPUS]), SIZES)
