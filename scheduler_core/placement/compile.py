@@ -24,9 +24,11 @@ from scheduler_core.placement.usage import NodeView
 def requirements_of(fleet: Fleet, request: Request, scope: Scope, need: Need) -> list[Requirement]:
     """Raises InvalidInput if the request names a source, workload or group that the fleet does not have."""
     return [
-        *_scope_requirements(fleet, request, scope),
+        # Which nodes are meant comes first. Otherwise naming a closed or offline source would be blamed on the name.
+        *_chosen_node(fleet, scope),
         *_place_requirements(fleet, request),
         *grid_requirements(request.filters),
+        *_scope_requirements(fleet, request, scope),
         *tenancy_requirements(fleet, request, scope),
         *([chosen_cards_requirement(need.cards, scope.node_id)] if scope.cards and scope.node_id is not None else []),
         *resource_requirements(fleet, request, need),
@@ -54,11 +56,14 @@ _ONLINE = Requirement(
 )
 
 
-def _scope_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterator[Requirement]:
+def _chosen_node(fleet: Fleet, scope: Scope) -> Iterator[Requirement]:
     if scope.node_id is not None:
         chosen = fleet.entry(scope.node_id)
         label = f"On {chosen.node.name if chosen else 'the chosen node'}"
         yield Requirement("node", label, IsNode([scope.node_id]), lambda _: "is not the chosen node", fixed=True)
+
+
+def _scope_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterator[Requirement]:
     yield _ONLINE
     if scope.without_sources or scope.only_sources is not None:
         yield Requirement(

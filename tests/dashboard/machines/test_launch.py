@@ -191,3 +191,10 @@ def test_the_list_filters_and_costs_the_same_queries_at_any_length(load, api, la
     with django_assert_max_num_queries(4):
         assert api.get("/machines", params={"state": "starting"}).json()["count"] == 21
     assert api.get("/machines", params={"machine_id": "ci-7"}).json()["items"] == [labelled]
+
+
+@pytest.mark.parametrize("where", [{"filters": {"sources": ["listed"]}}, {"machine": {"region": "eu-west"}}])
+def test_a_launch_on_nodes_that_take_none_is_told_so(load, api, where):
+    load("lab", host("n0"))
+    load("listed", host("l0", region="eu-west"), simulate=False)
+    assert "takes no launches" in api.post("/machines", json=where).json()["detail"]
