@@ -101,6 +101,10 @@ STORAGES = {
     "staticfiles": {"BACKEND": "dashboard.base.static_files.VersionedStorage"},
 }
 
+for _name in ("DATABASE_URL", "REDIS_URL"):
+    if env.str(_name, ""):  # ignoring it would leave the data where its owner does not expect it
+        raise SystemExit(f"NODEYARD_{_name} is set, but this version runs only on its own SQLite file. Unset it.")
+
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
