@@ -166,6 +166,11 @@ class Engine:
         if result.code and self._is_running(name):
             raise ProviderError(f"{self.title} cannot pass the notice to the container: {result.cause}.")
 
+    def authorize(self, name: str, keys: str) -> None:
+        result = self("exec", "--interactive", name, *AGENT, "authorize", STATE, stdin=keys.encode())
+        if result.code and self._is_running(name):
+            raise ProviderError(f"{self.title} cannot pass the keys to the container: {result.cause}.")
+
     def last_words(self, name: str) -> str:
         if (state := self.state(name)) and state.out_of_memory:
             return "it ran out of memory"

@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,15 +37,18 @@ class Kit:
     def archive(self, texts: Mapping[str, str]) -> bytes:
         """A tar file to unpack at a container's root. `texts` become further files, by absolute path."""
         # A ._pth file makes Python ignore the image's PYTHON* variables and its own site-packages.
-        texts = {f"{KIT}/bin/nodeyard._pth": "../modules\n", **texts}
-        packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
-            for name, path in self.files.items():
-                # The time of a source file tells Python that its bytecode is still good.
-                _add(tar, f"{KIT}/{name}", path.read_bytes(), 0o755, int(path.stat().st_mtime))
-            for name, text in texts.items():
-                _add(tar, name, text.encode(), 0o600, 0)
-        return packed.getvalue()
+        return pack({f"{KIT}/bin/nodeyard._pth": "../modules\n", **texts}, self.files.items())
+
+
+def pack(texts: Mapping[str, str], kit_files: Iterable[tuple[str, Path]] = ()) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, path in kit_files:
+            # The time of a source file tells Python that its bytecode is still good.
+            _add(tar, f"{KIT}/{name}", path.read_bytes(), 0o755, int(path.stat().st_mtime))
+        for name, text in texts.items():
+            _add(tar, name, text.encode(), 0o600, 0)
+    return packed.getvalue()
 
 
 def _add(tar: tarfile.TarFile, path: str, content: bytes, mode: int, mtime: int) -> None:

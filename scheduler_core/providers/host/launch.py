@@ -1,5 +1,6 @@
 """What is the same for every runtime: how the agent is started and briefed, and how its report is read."""
 
+import json
 import os
 import re
 import sys
@@ -38,6 +39,10 @@ def login_environment(base: Mapping[str, str], login: str, home: str, agent_fold
 def notice_line(text: str) -> str:
     """It may quote a user's words, and a terminal would obey control characters in them."""
     return "".join(character if character.isprintable() else " " for character in text).strip() + "\n"
+
+
+def keys_text(order: Order) -> str:
+    return json.dumps(order.public_keys)
 
 
 def script_text(order: Order) -> str:

@@ -8,8 +8,8 @@ import psutil
 from scheduler_core.providers.host.agent import state
 from scheduler_core.providers.host.commands import last_line
 from scheduler_core.providers.host.containers import SSH_PORT, Blueprint, Engine, Image, gpu_environment
-from scheduler_core.providers.host.kit import STATE, own_kit
-from scheduler_core.providers.host.launch import login_environment, script_text
+from scheduler_core.providers.host.kit import STATE, own_kit, pack
+from scheduler_core.providers.host.launch import keys_text, login_environment, script_text
 from scheduler_core.providers.local import processes
 from scheduler_core.providers.local.commands import tool_environment
 from scheduler_core.providers.local.folder import MachineFolder, Record
@@ -44,7 +44,9 @@ class Container:
         exists = self._engine.state(self._name) is not None
         if sorted(card.device_id for card in order.cards) != self._record.device_ids:
             raise Refused("A container can start only with the GPUs that it was made with.")
+        keys = {f"{STATE}/{state.KEYS}": keys_text(order)}
         if exists and self._folder.has("installed"):
+            self._engine.unpack(self._name, pack(keys))
             return True
         if self._record.limits_memory and 0 < order.memory_gib < MIN_MEMORY_GIB:
             raise Refused(f"A container needs at least {MIN_MEMORY_GIB} GiB of memory to run its ssh server.")
@@ -55,7 +57,7 @@ class Container:
         self._folder.unmark("installed")
         if not exists:
             self._engine.create(self._name, self._blueprint(order, image))
-        self._engine.unpack(self._name, own_kit().archive({f"{STATE}/{state.SPEC}": self._spec(order, image)}))
+        self._engine.unpack(self._name, own_kit().archive({f"{STATE}/{state.SPEC}": self._spec(order, image), **keys}))
         self._folder.mark("installed")
         return True
 
@@ -93,7 +95,6 @@ class Container:
             login=LOGIN,
             home=HOME,
             host_key=self._record.host_key,
-            public_keys=list(order.public_keys),
             startup_script=script_text(order),
             environment=login_environment({**image.environment, **gpu_environment(order.cards)}, LOGIN, HOME, STATE),
             login_shell=False,  # /etc/profile would replace the image's PATH
@@ -121,6 +122,9 @@ class Container:
 
     def warn(self, line: str) -> None:
         self._engine.warn(self._name, line)
+
+    def authorize(self, order: Order) -> None:
+        self._engine.authorize(self._name, keys_text(order))
 
     def stop(self) -> bool:
         ended = processes.end_processes(self._folder)

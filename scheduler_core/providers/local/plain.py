@@ -7,7 +7,13 @@ from scheduler_core.model.source import Traits
 from scheduler_core.providers.host.agent import state
 from scheduler_core.providers.host.cards import AMD
 from scheduler_core.providers.host.commands import Run, last_line
-from scheduler_core.providers.host.launch import SYSTEM_PATH, agent_environment, login_environment, script_text
+from scheduler_core.providers.host.launch import (
+    SYSTEM_PATH,
+    agent_environment,
+    keys_text,
+    login_environment,
+    script_text,
+)
 from scheduler_core.providers.host.rocm import read_rocm
 from scheduler_core.providers.local import processes
 from scheduler_core.providers.local.folder import MachineFolder, Record
@@ -57,12 +63,12 @@ class PlainProcess:
             login=record.login,
             home=home,
             host_key=record.host_key,
-            public_keys=list(order.public_keys),
             startup_script=script_text(order),
             environment=login_environment(base, record.login, home, str(self._folder.path)),
             login_shell=True,
         )
         state.write_whole(self._folder.path / state.SPEC, spec.to_json())
+        self.authorize(order)
         return True
 
     def _visible_cards(self, order: Order) -> dict[str, str]:
@@ -93,6 +99,9 @@ class PlainProcess:
     def warn(self, line: str) -> None:
         if self.status().alive:
             state.write_whole(self._folder.path / state.NOTICE, line)
+
+    def authorize(self, order: Order) -> None:
+        state.write_whole(self._folder.path / state.KEYS, keys_text(order))
 
     def stop(self) -> bool:
         return processes.end_processes(self._folder)

@@ -31,6 +31,7 @@ READ_SECONDS = 30
 COMMAND_SECONDS = 15  # with the wait for ssh's greeting, a call stays within its 20 seconds
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
+FOLDER_LOST = "This machine's container exists, but its folder in the data folder is gone."
 
 
 @contextlib.contextmanager
@@ -111,6 +112,18 @@ class LocalProvider:
                 self._runtime(folder, record, LocalRun(COMMAND_SECONDS)).warn(notice_line(text))
 
     @_system_errors()
+    def authorize(self, order: Order) -> None:
+        """A machine that is not running needs nothing: a start takes the keys from its own order."""
+        folder, run = MachineFolder(self._site, order.id), LocalRun(COMMAND_SECONDS)
+        with locked(folder.path) as ours:
+            if not ours and folder.path.exists():
+                raise ProviderError("The machine is busy with another change, so its keys are not replaced yet.")
+            if ours and (record := folder.record()):
+                self._runtime(folder, record, run).authorize(order)
+            elif folder.id in self._containers(run):
+                raise ProviderError(FOLDER_LOST)
+
+    @_system_errors()
     def delete(self, order: Order) -> Observation:
         folder, run = MachineFolder(self._site, order.id), LocalRun(COMMAND_SECONDS)
         if not folder.record() and (engine := self._containers(run).get(folder.id)):
@@ -164,7 +177,7 @@ class LocalProvider:
             check_plain(order)
             return replace(draft, login=_own_login())
         if order.id in self._containers(run):
-            raise Refused("This machine's container exists, but its folder in the data folder is gone.")
+            raise Refused(FOLDER_LOST)
         has_nvidia = any(card.vendor == NVIDIA for card in order.cards)
         return replace(
             draft,

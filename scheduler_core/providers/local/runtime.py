@@ -36,6 +36,9 @@ class Runtime(Protocol):
     def warn(self, line: str) -> None:
         """Write the notice file, if the machine is running."""
 
+    def authorize(self, order: Order) -> None:
+        """Replace the keys that log in, if the machine is running."""
+
     def stop(self) -> bool:
         """Says whether everything has ended."""
 

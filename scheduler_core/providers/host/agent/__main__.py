@@ -1,5 +1,5 @@
 """`run FOLDER` is the machine, `report FOLDER` prints its log, `warn FOLDER TEXT` tells it that it is about to end,
-and `probe` describes the container around it.
+`authorize FOLDER` replaces its keys with standard input, and `probe` describes the container around it.
 """
 
 import sys
@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 from .probe import describe_container
-from .state import NOTICE, report, write_whole
+from .state import KEYS, NOTICE, report, write_whole
 from .supervisor import supervise
 
 warnings.simplefilter("ignore")  # our libraries' warnings would land in the user's log
@@ -19,6 +19,8 @@ match sys.argv[1:]:
         sys.stdout.buffer.write(report(Path(folder)).encode())
     case ["warn", folder, text]:
         write_whole(Path(folder, NOTICE), text)
+    case ["authorize", folder]:
+        write_whole(Path(folder, KEYS), sys.stdin.read())
     case ["probe"]:
         print(describe_container())
     case _:

@@ -2,24 +2,25 @@
 
 import asyncio
 import contextlib
+import json
 import signal
 import socket
 import sys
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import cast
 
 import asyncssh
 
 from .session import Session, run_session
-from .state import Spec, tail
+from .state import KEYS, NOTICE, Spec, tail
 
 NOTICE_POLL_SECONDS = 0.5
 LINGER_SECONDS = 5
 
 
 class Access(asyncssh.SSHServer):
-    def __init__(self, login: str, keys: frozenset[bytes]) -> None:
+    def __init__(self, login: str, keys: Path) -> None:
         self._login = login
         self._keys = keys
 
@@ -27,7 +28,7 @@ class Access(asyncssh.SSHServer):
         return True
 
     def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        return username == self._login and key.public_data in self._keys
+        return username == self._login and key.public_data in _usable_keys(self._keys.read_bytes())
 
     def connection_requested(self, dest_host: str, dest_port: int, orig_host: str, orig_port: int) -> bool:
         return True
@@ -79,17 +80,17 @@ class Sessions:
             await asyncio.wait(self._open, timeout=LINGER_SECONDS)
 
 
-def serve(spec: Spec, listener: socket.socket, notice: Path) -> None:
-    asyncio.run(_serve(spec, listener, Sessions(spec, notice)))
+def serve(spec: Spec, listener: socket.socket, folder: Path) -> None:
+    asyncio.run(_serve(spec, listener, folder / KEYS, Sessions(spec, folder / NOTICE)))
 
 
-async def _serve(spec: Spec, listener: socket.socket, sessions: Sessions) -> None:
+async def _serve(spec: Spec, listener: socket.socket, keys: Path, sessions: Sessions) -> None:
     asked_to_end = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asked_to_end.set)
     await asyncssh.listen(
         sock=listener,
         config=None,
-        server_factory=partial(Access, spec.login, _usable_keys(spec.public_keys)),
+        server_factory=partial(Access, spec.login, keys),
         server_host_keys=[asyncssh.import_private_key(spec.host_key)],
         process_factory=sessions.run,
         sftp_factory=Files,
@@ -107,9 +108,10 @@ async def _serve(spec: Spec, listener: socket.socket, sessions: Sessions) -> Non
     signal.raise_signal(signal.SIGTERM)
 
 
-def _usable_keys(lines: list[str]) -> frozenset[bytes]:
+@lru_cache(maxsize=1)  # so that a bad key is logged once, not at every login
+def _usable_keys(listed: bytes) -> frozenset[bytes]:
     keys = set()
-    for line in lines:
+    for line in json.loads(listed):
         try:
             keys.add(asyncssh.import_public_key(line.strip().encode()).public_data)
         except asyncssh.KeyImportError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 LOG_LIMIT_BYTES = 64 * 1024
 SPEC = "spec.json"
+KEYS = "keys.json"  # the public keys that log in, read at every login
 LOG = "log"
 NOTICE = "notice"  # exists from the warning that the machine is about to end until its next start
 SCRIPT_STATUS = "script-status"  # missing before the first start; then RUNNING, INTERRUPTED or an exit code
@@ -21,7 +22,6 @@ class Spec:
     login: str
     home: str
     host_key: str
-    public_keys: list[str]
     startup_script: str
     environment: dict[str, str]  # all that logins and the script get: the agent's own is never passed on
     login_shell: bool

@@ -102,7 +102,7 @@ def _fork_server(folder: Path, spec: Spec, listener: socket.socket) -> int:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         from .server import serve  # only this process pays for loading asyncssh
 
-        serve(spec, listener, folder / NOTICE)
+        serve(spec, listener, folder)
     except Exception:
         traceback.print_exc()
     finally:

@@ -1,0 +1,58 @@
+"""Changing who may log in."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from scheduler_core.providers.local.folder import MachineFolder, locked
+from scheduler_core.providers.protocol import ProviderError
+from tests.scheduler_core.providers.local.bench import new_key, reach
+
+
+def with_keys(order, *keys):
+    return replace(order, public_keys=tuple(key.with_suffix(".pub").read_text() for key in keys))
+
+
+def admitted(machine, *keys):
+    tries = {key: machine.client("ssh", machine.target, "true", key=key) for key in keys}
+    assert all(done.returncode == 0 or b"Permission denied" in done.stderr for done in tries.values())
+    return [key for key, done in tries.items() if done.returncode == 0]
+
+
+def test_exactly_the_given_keys_log_in_and_an_open_session_goes_on(bench):
+    machine, first, second = bench.launch(), bench.key, new_key(bench.folder / "second")
+    command = machine.command("ssh", machine.target, "echo in; cat")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+        assert session.stdout.readline() == b"in\n"
+        for keys in ([first, second], [second], [second], []):
+            bench.provider.authorize(with_keys(machine.order, *keys))
+            assert admitted(machine, first, second) == keys
+        assert session.communicate(b"still here", timeout=60)[0] == b"still here"
+
+
+def test_a_start_takes_the_present_keys_even_if_there_are_none(bench):
+    machine, second = bench.launch(), new_key(bench.folder / "second")
+    for keys in ([second], []):
+        reach(bench.provider.stop, machine.order, "stopped")
+        bench.provider.authorize(machine.order)
+        bench.launch(with_keys(machine.order, *keys))
+        assert admitted(machine, bench.key, second) == keys
+
+
+def test_keys_for_an_absent_machine_make_nothing(bench):
+    bench.provider.authorize(bench.order())
+    assert bench.provider.list_machines() == set()
+
+
+def test_keys_that_wait_on_another_change_are_an_error(plain):
+    order = plain.launch().order
+    with locked(MachineFolder(plain.site, order.id).path), pytest.raises(ProviderError, match="busy"):
+        plain.provider.authorize(order)
+
+
+def test_keys_that_cannot_be_passed_in_are_an_error(containers):
+    machine = containers.launch()
+    machine.run("rm -rf /.nodeyard/bin")
+    with pytest.raises(ProviderError, match="cannot pass the keys"):
+        containers.provider.authorize(machine.order)
