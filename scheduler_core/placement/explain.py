@@ -75,6 +75,8 @@ def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
 
 def _blocker(decision: Decision, step: int) -> str:
     requirement, rows = decision.requirements[step], np.flatnonzero(decision.survivors[step])
+    if decision.scope.node_id is not None and requirement.path != "node":
+        return _example(decision, requirement, rows)
     if requirement.amount:
         return _amount_verdict(decision, requirement, requirement.amount, step)
     if requirement.path == "resources.gpu_models":
@@ -195,9 +197,15 @@ def _amount_problem(amount: Amount, offered: float, never: bool) -> str:
 
 
 def _no_node(decision: Decision, step: int, *implied: str) -> str:
-    """A verdict is true only of the nodes that reached its step, so it says when the request ruled others out."""
-    earlier = zip(decision.requirements[:step], decision.masks, strict=False)
-    narrowed = any(before.path not in ("status", *implied) and not mask.all() for before, mask in earlier)
+    """A verdict is true only of the nodes that reached its step, so it says when the request ruled out a better one."""
+    earlier = list(zip(decision.requirements[:step], decision.masks, strict=False))
+    kept = [mask for before, mask in earlier if before.path in ("status", *implied)]
+    others = np.logical_and.reduce([~decision.survivors[step], *kept])
+    amount = decision.requirements[step].amount
+    if amount and not amount.ceiling:
+        offered = np.nan_to_num(decision.read(decision.requirements[step], amount.offered))
+        others &= offered > offered[decision.survivors[step]].max()
+    narrowed = others.any()
     return "no node that meets the other requirements" if narrowed else "no node"
 
 

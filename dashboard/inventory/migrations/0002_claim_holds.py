@@ -4,40 +4,39 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('inventory', '0001_initial'),
+        ("inventory", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='claim',
-            name='ends_at',
+            model_name="claim",
+            name="ends_at",
             field=models.FloatField(null=True),
         ),
         migrations.AddField(
-            model_name='claim',
-            name='hold',
-            field=models.CharField(default='using', max_length=10),
+            model_name="claim",
+            name="hold",
+            field=models.CharField(default="using", max_length=10),
         ),
         migrations.AddField(
-            model_name='claim',
-            name='keeps_disk',
+            model_name="claim",
+            name="keeps_disk",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='claim',
-            name='leaving',
+            model_name="claim",
+            name="leaving",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='claim',
-            name='since',
+            model_name="claim",
+            name="since",
             field=models.FloatField(default=0),
         ),
         migrations.AddField(
-            model_name='claim',
-            name='spot',
+            model_name="claim",
+            name="spot",
             field=models.BooleanField(default=False),
         ),
     ]

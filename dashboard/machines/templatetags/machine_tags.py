@@ -46,6 +46,8 @@ def shown_to(machine: Machine, user: User) -> ShownMachine:
 def held(machine: Machine) -> str:
     """Such as "2 × A100 80 GB · 16 CPUs · 128 GiB"."""
     models = list(dict.fromkeys(gpu_label(gpu) for gpu in machine.gpus))
+    if machine.node_id is None:
+        models = machine.launch.document.get("resources", {}).get("gpu_models", [])
     amounts = {name: amount for name, amount in machine.resources.items() if amount}
     return summary(Request(resources=Resources.model_construct(**amounts, gpu_models=models or None)))
 

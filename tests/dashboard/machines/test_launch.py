@@ -198,3 +198,14 @@ def test_a_launch_on_nodes_that_take_none_is_told_so(load, api, where):
     load("lab", host("n0"))
     load("listed", host("l0", region="eu-west"), simulate=False)
     assert "takes no launches" in api.post("/machines", json=where).json()["detail"]
+
+
+def test_a_verdict_is_hedged_only_where_a_filter_hid_a_better_node(load, api):
+    load("lab", host("n0", gpus=2, city="Ghent"), host("n1", gpus=4, city="Leuven"))
+
+    def verdict(**request):
+        return api.post("/machines", json={"resources": {"gpus": 8}} | request).json()["detail"]
+
+    assert "no node has 8 free GPUs; the most on one node is 4" in verdict(filters={"city": "Leuven"})
+    assert "no node that meets the other requirements" in verdict(filters={"city": "Ghent"})
+    assert "n0: needs 8 GPUs, has only 2" in verdict(node=api.get("/nodes").json()["items"][0]["id"])
