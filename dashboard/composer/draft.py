@@ -20,7 +20,10 @@ from scheduler_core.model.errors import InvalidInput
 Texts = dict[str, list[str]]  # by field name; an empty field is left out
 
 SCRIPT, KEY = "startup_script", "ssh_private"
-FAIR_FIELDS = frozenset({"cpus", "memory_gib"})
+GPUS = "gpus"
+FAIR_FIELDS = frozenset({GPUS, "cpus", "memory_gib"})
+# Each narrows which cards will do, and none holds a card.
+_CARD_FIELDS = ("gpu_models", "gpu_memory_gib", "gpu_vendor_name", "gpu_device_name", "gpu_vendor_id", "gpu_device_id")
 LIMIT, UNTIL, ZONE = "max_run_duration", "until", "until_zone"
 PAGE_FIELDS = ("count", "project", "node", "why", UNTIL, ZONE)  # on the page, but no part of the request
 _NAMES = (*CONTROLS, *PAGE_FIELDS)
@@ -96,9 +99,8 @@ class Draft:
         initial = RequestForm.initial_from(document)
         draft = cls.of(user, texts_of(initial), read_ids(initial.get("clear", "")))
         # It asks for exactly what it did, so what it left empty beside GPUs stays empty.
-        return (
-            replace(draft, cleared=draft.cleared | draft.following, following=frozenset()) if draft.has_gpus else draft
-        )
+        empty = draft.following & draft.fillable
+        return replace(draft, cleared=draft.cleared | empty, following=draft.following - empty)
 
     @classmethod
     def from_form(cls, user: User, posted: QueryDict) -> Self:
@@ -115,8 +117,14 @@ class Draft:
         return _without(self.base.texts, self.cleared) | self.given
 
     @property
-    def has_gpus(self) -> bool:
-        return "gpus" in self.shown or "instance_gpu" in self.shown
+    def describes_a_card(self) -> bool:
+        return not self.shown.keys().isdisjoint(_CARD_FIELDS)
+
+    @property
+    def fillable(self) -> frozenset[str]:
+        """The fields that the fair share has something to go on for."""
+        has_gpus = GPUS in self.shown or "instance_gpu" in self.shown
+        return frozenset(name for name in FAIR_FIELDS if (self.describes_a_card if name == GPUS else has_gpus))
 
     @property
     def secrets(self) -> Texts:
@@ -128,7 +136,7 @@ class Draft:
 
     @property
     def params(self) -> QueryDict:
-        cleared = self.cleared if self.has_gpus else self.cleared & self.base.texts.keys()
+        cleared = self.cleared & (self.fillable | self.base.texts.keys())
         lists = {"clear": cleared, "fair": self.following & self.given.keys()}
         texts = {name: self.given[name] for name in _NAMES if name in self.given and name not in SECRET_FIELDS}
         texts |= {name: [",".join(sorted(names))] for name, names in lists.items() if names}
@@ -153,5 +161,7 @@ class Draft:
         """What to type to turn this request into that one."""
         now, wanted = self.shown, self.from_document(self.user, document).shown
         kept = SECRET_FIELDS | ({LIMIT} if UNTIL in now else set())  # that limit only stands for the end time
-        names = (name for name in CONTROLS if name not in kept and now.get(name) != wanted.get(name))
+        names = [name for name in CONTROLS if name not in kept and now.get(name) != wanted.get(name)]
+        if GPUS in self.following and GPUS in now:  # or giving up the model would give up the card too
+            names.append(GPUS)
         return QueryDict(urlencode({name: wanted.get(name, [""]) for name in names}, doseq=True))

@@ -1,18 +1,20 @@
-"""The CPUs and memory that go with a number of GPUs."""
+"""The card that goes with a GPU model, and the CPUs and memory that go with a number of cards."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from math import floor
 
 import numpy as np
 
-from dashboard.composer.draft import Draft
+from dashboard.composer.draft import GPUS, Draft
 from dashboard.composer.forms import ComposerForm
 from dashboard.search.fleet_copy import current_fleet
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Request
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.forecast import forecast
+from scheduler_core.placement.outlook import Outlook
 from scheduler_core.placement.schedule import Scope, capacity_for, count_matches
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import CARD, CPU, GIB
@@ -24,13 +26,15 @@ _PARTS_TRIED = (1, 1 / 2, 1 / 4, 1 / 8)
 def with_fair_share(draft: Draft, names: Collection[str]) -> Draft:
     """These fields filled afresh. While the request cannot be read, they keep what they have."""
     bare = draft.without(names)
-    if not names or not draft.has_gpus:
+    if bare.fillable.isdisjoint(names):
         return bare
     form = ComposerForm(bare.without(draft.secrets))
     if not form.is_valid():
         return draft
     request, scope = form.resolved.request, form.scope
     unset = [name for name in names if not getattr(request.resources, name)]  # a size sets them too
+    if GPUS in unset and bare.describes_a_card:
+        return with_fair_share(draft.with_texts({GPUS: ["1"]}), set(names) - {GPUS})
     try:
         with current_fleet() as fleet:
             share = fair_share(fleet, request, scope, unset, form.machines)
@@ -40,10 +44,13 @@ def with_fair_share(draft: Draft, names: Collection[str]) -> Draft:
 
 
 def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], machines: int) -> dict[str, float]:
-    """Never what makes the request stop fitting, and nothing for a request that does not fit as it is."""
+    """Never what makes the request stop fitting, and nothing for a request that no wait would make fit."""
     if not names or not request.resources.gpus:
         return {}
-    if count_matches(fleet, request, for_launch := replace(scope, launch_only=True)):
+    for_launch = replace(scope, launch_only=True)
+    if capacity_for(fleet, request, for_launch) < machines and forecast(fleet, request, machines, for_launch):
+        return _share_after_waiting(fleet, request, for_launch, names, machines)
+    if count_matches(fleet, request, for_launch):
         scope = for_launch
     if not (needed := min(machines, capacity_for(fleet, request, scope))):
         return {}
@@ -51,9 +58,21 @@ def fair_share(fleet: Fleet, request: Request, scope: Scope, names: list[str], m
         scope = peaceful  # a share that nobody asked for must not be what evicts a machine
     nodes = Table(fleet, Decision(fleet, request, scope).rows)
     whole = _share_of(nodes, request.resources.gpus, names, room="total" if scope.evict else "left")
+    return _most_that_fits(request, whole, lambda asked: capacity_for(fleet, asked, scope) >= needed)
+
+
+def _share_after_waiting(
+    fleet: Fleet, request: Request, scope: Scope, names: list[str], machines: int
+) -> dict[str, float]:
+    outlook = Outlook(Decision(fleet, request, scope), machines)
+    whole = _share_of(Table(fleet, np.array(outlook.rows, np.intp)), request.resources.gpus or 0, names, room="total")
+    return _most_that_fits(request, whole, lambda asked: forecast(fleet, asked, machines, scope) is not None)
+
+
+def _most_that_fits(request: Request, whole: Mapping[str, float], fits: Callable[[Request], bool]) -> dict[str, float]:
     for part in _PARTS_TRIED:
         share = {name: rounded for name, amount in whole.items() if (rounded := _rounded_down(amount * part))}
-        if capacity_for(fleet, _asking_for(request, share), scope) >= needed:
+        if fits(_asking_for(request, share)):
             return share
     return {}
 

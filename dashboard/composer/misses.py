@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dashboard.composer.forms import ComposerForm
 from dashboard.search.fleet_copy import current_fleet, require_node
+from scheduler_core.model.request import Request
+from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.browse import NodeFilter, matching_ids
+from scheduler_core.placement.conditions import same_text
+from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.explain import Reason, near_misses, reasons
 from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.scope import Scope
 from scheduler_core.placement.usage import NodeView
 
 MOST_MISSES = 8
@@ -31,9 +38,28 @@ def misses_of(form: ComposerForm) -> list[Miss]:
     request, scope = form.resolved.request, replace(form.scope, node_id=None)
     with current_fleet() as fleet:
         if not (name := form.cleaned_data["why"]):
-            return [Miss(*miss) for miss in near_misses(fleet, request, scope, MOST_MISSES)]
+            return _nearest(fleet, request, scope)
         scope = replace(scope, launch_only=True)
         return [Miss(require_node(fleet, one), reasons(fleet, request, one, scope)) for one in _named(fleet, name)]
+
+
+def _nearest(fleet: Fleet, request: Request, scope: Scope) -> list[Miss]:
+    """On the sources that the request chose, by name or by kind."""
+    chosen = frozenset(name for name, source in fleet.sources.items() if _is_chosen(source, request))
+    # Ruled out twice over, the other sources' nodes sort behind the near misses, though not behind the far ones.
+    ranked = near_misses(fleet, request, replace(scope, only_sources=chosen), MOST_MISSES)
+    near = {view.id: Miss(view, why) for view, why in ranked if view.source.name in chosen}
+    if len(near) == len(ranked):
+        return list(near.values())
+    decision = Decision(fleet, request, scope)
+    rows = np.flatnonzero(decision.table.by_source(lambda source: source.name in chosen) & ~decision.survivors[-1])
+    far = [one for one in fleet.ids(rows[:MOST_MISSES]) if one not in near][: MOST_MISSES - len(near)]
+    return [*near.values(), *(Miss(require_node(fleet, one), reasons(fleet, request, one, scope)) for one in far)]
+
+
+def _is_chosen(source: SourceInfo, request: Request) -> bool:
+    names, kind = request.filters.sources, request.machine.cloud
+    return (not names or any(same_text(source.name, name) for name in names)) and kind in (None, source.kind)
 
 
 def _named(fleet: Fleet, name: str) -> list[int]:

@@ -105,6 +105,7 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
         **_ranking(form, result.matches),
         "result": result,
         "batch": batch,
+        "holds_no_gpu": form.draft.describes_a_card and not request.resources.gpus,
         "blocking": _blocking_field(result.funnel),
         "suggestions": [] if result.count else _suggestions(form, others),
         "runtimes": _runtimes(batch.placements if batch else result.matches),

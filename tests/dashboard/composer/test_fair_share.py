@@ -1,5 +1,6 @@
 import pytest
 
+from dashboard.machines.models import Machine
 from scheduler_core.model.node import Workload
 from tests.fixtures import host
 
@@ -54,3 +55,41 @@ def test_the_share_evicts_only_if_the_gpus_already_do(compose, load, api_as, mem
     load("lab", host("n", gpus=2))
     api_as(member).post("/machines", json={"resources": {"gpus": spot_gpus, "cpus": 28}, "machine": {"spot": True}})
     assert share(compose("gpus=1")) == expected
+
+
+@pytest.mark.parametrize("typed", [{"gpu_models": "A100"}, {"gpu_memory_gib": "40"}, {"gpu_device_name": "A100"}])
+def test_describing_a_card_asks_for_one_with_its_share(compose, typed):
+    page = compose().submit(**typed)
+    assert (page.value("gpus"), *share(page)) == ("1", "16", "128")
+    assert "holds no GPU" not in page.text
+    page.submit(launch=page.buttons("launch")[0])
+    assert Machine.objects.get().launch.request.resources.gpus == 1
+
+
+def test_the_suggested_card_goes_with_the_model_and_never_overrules_a_size(compose):
+    page = compose("gpu_models=A100").submit(gpu_models="")
+    assert (page.value("gpus"), *share(page)) == (None, None, None)
+    assert compose("instance_gpu=t4&gpu_memory_gib=8").value("gpus") is None
+
+
+@pytest.mark.parametrize("count", ["0", ""])
+def test_taking_the_card_away_says_that_none_is_held(compose, count):
+    page = compose("gpu_models=A100").submit(gpus=count).submit(gpu_models="T4")
+    assert (page.value("gpus") or "", *share(page)) == (count, None, None)
+    assert "This machine holds no GPU" in page.text
+
+
+def test_a_suggestion_keeps_the_suggested_card(compose):
+    page = compose("gpu_models=H100")
+    assert {page.submit(apply=edits).value("gpus") for edits in page.buttons("apply")} == {"1"}
+
+
+@pytest.mark.parametrize(("others_cpus", "expected"), [(0, (32, 64)), (40, (16, 32))])
+def test_a_request_that_must_wait_gets_the_share_of_the_nodes_it_waits_for(
+    compose, load, api_as, member, others_cpus, expected
+):
+    load("lab", host("n", gpus=4, cpus=64, workloads=(Workload("w", cpus=others_cpus),)), host("lean", gpus=1, cpus=2))
+    api_as(member).post("/machines", json={"resources": {"gpus": 4}})
+    compose("gpus=2").submit(launch_when_free="")
+    resources = Machine.objects.queued().get().launch.request.resources
+    assert (resources.cpus, resources.memory_gib) == expected

@@ -94,7 +94,7 @@ def test_a_pinned_node_gives_every_reason_and_can_be_unpinned(compose):
 def test_misses_tell_never_from_full_and_any_node_can_be_asked_about(compose, load):
     load("lab", host("gpu-1", gpus=2, workloads=(Workload("w", gpus=1),)), host("gpu-10", gpus=2), host("plain"))
     text = compose("gpus=2").text
-    assert "Needs 2 GPUs, 1 free · for now Full right now" in text
+    assert "needs 2 GPUs, 1 free · for now Full right now" in text
     assert "Never fits" in text
 
     def asked(name):
@@ -137,3 +137,11 @@ def test_a_field_that_only_admins_may_set_is_refused_beside_it(compose):
     page = compose("aws_subnet_id=subnet-1").submit(launch=node_id("plain"))
     assert "Only an admin" in page.errors("aws_subnet_id")
     assert not Machine.objects.exists()
+
+
+def test_why_not_leaves_out_sources_that_were_not_chosen_unless_asked_by_name(compose, load):
+    load("other", *(host(f"other-{number}", gpus=8, cpus=64, country="Belgium", city="Ghent") for number in range(9)))
+    query = "sources=lab&gpus=1&cpus=64&country=Belgium&city=Ghent"
+    missed = [miss.view.node.name for miss in compose(query).response.context["misses"]]
+    assert missed == ["a100", "t4", "plain"]
+    assert "is on other, not lab" in compose(f"{query}&why=other-3").text
