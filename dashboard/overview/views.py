@@ -1,6 +1,7 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from dashboard.accounts.access import UserRequest, require_admin
@@ -10,12 +11,14 @@ from dashboard.overview import demo
 
 
 @require_safe
+@never_cache  # each visit needs its own page_id, or Back and Launch would lead to the earlier machine
 def home(request: UserRequest) -> HttpResponse:
     is_new = not Source.objects.exclude(kind="local").exists() and not Machine.objects.exists()
     return render(request, "overview/first_run.html" if is_new and request.user.is_admin else "overview/home.html")
 
 
 @require_safe
+@never_cache
 def templates(request: UserRequest) -> HttpResponse:
     return render(request, "overview/templates.html")
 

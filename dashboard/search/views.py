@@ -2,6 +2,7 @@ from urllib.parse import urlsplit
 
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 from django.shortcuts import render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from django_htmx.http import push_url, replace_url
 
@@ -59,6 +60,7 @@ def export(request: UserRequest) -> StreamingHttpResponse:
 
 
 @require_safe
+@never_cache  # each visit needs its own page_id, or Back and Launch would lead to the earlier machine
 def node(request: UserRequest, node_id: int) -> HttpResponse:
     with current_fleet() as fleet:
         view = require_node(fleet, node_id)

@@ -62,6 +62,15 @@
     document.querySelector("[data-worker]").hidden = state === "lost" || state === "signed-out";
   }
 
+  // The extension's wrapper cannot be closed, and a browser that keeps the page for Back breaks an open socket with an error.
+  let connection = null;
+  htmx.createWebSocket = (url) => (connection = new WebSocket(url));
+  addEventListener("pagehide", () => {
+    if (!connection) return;
+    socket = connection.onclose = connection.onerror = null;
+    connection.close(1000);
+  });
+
   htmx.config.wsReconnectDelay = (tries) => Math.min(500 * 2 ** tries, 3000) + 500 * Math.random();
   document.addEventListener("htmx:wsOpen", (event) => {
     socket = event.detail.socketWrapper;

@@ -1,6 +1,7 @@
 """The real site under uvicorn, in the system's Chromium."""
 
 import os
+from functools import partial
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -25,14 +26,19 @@ def playwright():
 
 
 @pytest.fixture(scope="package")
-def browser(playwright, pytestconfig):
-    chromium = playwright.chromium.launch(
+def launch_browser(playwright, pytestconfig):
+    return partial(
+        playwright.chromium.launch,
         executable_path=need(*BROWSERS),
         headless=not pytestconfig.getoption("--headed"),
         args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     )
-    yield chromium
-    chromium.close()
+
+
+@pytest.fixture(scope="package")
+def browser(launch_browser):
+    with launch_browser() as chromium:
+        yield chromium
 
 
 @pytest.fixture

@@ -79,3 +79,21 @@ def test_the_first_run_card_says_how_its_machine_ends(started, client_as, admin,
     Source.objects.filter(pk=load("here", host("n0")).pk).update(kind="local")
     text = " ".join(client_as(admin).get("/").text.split())
     assert re.search(r"Starts the template small: [^<]* Stops after 1 day and keeps its files\.", text)
+
+
+def test_no_page_with_a_launch_button_is_cached(client_as, member, load):
+    node = load("lab", host("a")).nodes.get()
+    MachineTemplate.objects.create(name="tiny")
+    for path in ("/", "/templates/", f"/nodes/{node.pk}/", "/compose/"):
+        page = client_as(member).get(path)
+        assert 'name="page_id"' in page.text
+        assert "no-store" in page["Cache-Control"], path
+
+
+def test_a_reason_keeps_the_letter_case_of_the_name_it_starts_with(client_as, member, load):
+    node = load("lab", host("vm")).nodes.get()
+    MachineTemplate.objects.create(name="far", request={"filters": {"country": "Peru"}})
+    MachineTemplate.objects.create(name="stale", request={"filters": {"sources": ["gone"]}})
+    page = client_as(member).get(f"/nodes/{node.pk}/").text
+    assert "vm reports no country" in page
+    assert "filters.sources: there is no source" in page

@@ -1,0 +1,54 @@
+"""With the back-forward cache that people's browsers have, and that Playwright turns off."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from dashboard.catalog.models import MachineTemplate
+from dashboard.machines.models import Machine
+from tests.fixtures import host
+
+
+@pytest.fixture(scope="module")
+def browser(launch_browser):
+    with launch_browser(ignore_default_args=["--disable-back-forward-cache"]) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def page(page_as, member, load):
+    load("lab", host("a"))
+    return page_as(member)
+
+
+def wait_until_live(page):
+    expect(page.locator("[data-connection=live]")).to_be_visible()
+
+
+def go_back(page, path):
+    """A page that comes out of that cache reloads itself."""
+    with page.expect_response(lambda response: response.url.endswith(path)):
+        page.evaluate("history.back()")
+    page.wait_for_function("path => location.pathname === path", arg=path)
+    wait_until_live(page)
+
+
+def test_going_back_logs_no_error_and_the_page_is_live_again(page):
+    page.goto("/machines/")
+    wait_until_live(page)
+    page.get_by_role("link", name="Nodes", exact=True).click()
+    page.wait_for_url("**/nodes/")
+    go_back(page, "/machines/")
+
+
+def test_back_and_launch_again_makes_a_second_machine(page):
+    MachineTemplate.objects.all().delete()
+    MachineTemplate.objects.create(name="tiny", request={"resources": {"cpus": 1}})
+    page.goto("/templates/")
+    wait_until_live(page)
+    for _ in range(2):
+        page.get_by_role("button", name="Launch tiny").click()
+        page.wait_for_url(re.compile("/machines/.+"))
+        go_back(page, "/templates/")
+    assert Machine.objects.count() == 2
