@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from dashboard.catalog.models import CLOUD_TYPE_FIELDS, MachineTemplate, Size
+from dashboard.catalog.named_things import require_named_things
 from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS
 from dashboard.catalog.resolving import find_template
 from dashboard.catalog.template_form import TemplateForm
@@ -51,6 +52,7 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
             original = template.name
             template.pk, template.name = None, _name_for_copy(original)
             try:
+                require_named_things(template.resolved().request)
                 template.save(force_insert=True)
             except InvalidInput as error:
                 self.message_user(request, f"{original} was not copied: {error}", "error")

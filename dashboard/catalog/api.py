@@ -13,6 +13,7 @@ from dashboard.base.api_schemas import Body
 from dashboard.base.paging import Listing, Window
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.catalog.models import MachineTemplate
+from dashboard.catalog.named_things import require_named_things
 from dashboard.catalog.resolving import find_template
 from dashboard.catalog.tenancy import api as tenancy
 from scheduler_core.model.field_types import Several, Text
@@ -85,6 +86,8 @@ def _save(template: MachineTemplate, change: TemplateChange) -> MachineTemplate:
         setattr(template, name, value or getattr(MachineTemplate(), name))
     try:
         template.clean_fields(exclude=["request"])
+        if change.request:
+            require_named_things(template.resolved().request)
         with transaction.atomic():
             template.save()
     except ValidationError as error:

@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 
 from dashboard.catalog.models import MachineTemplate, Size
+from dashboard.catalog.named_things import require_named_things
 from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, RequestForm, ShownSection
 from dashboard.inventory.models import ServerGroup, Source
 from scheduler_core.model.paths import paths_under
@@ -57,4 +58,5 @@ class TemplateForm(RequestForm, forms.ModelForm[MachineTemplate]):
     def resolve(self, document: dict[str, Any]) -> Resolved:
         self.instance.request, self.instance.locked = document, self.cleaned_data.get("locked", [])
         resolved: Resolved = self.instance.resolved()
+        require_named_things(resolved.request)
         return resolved

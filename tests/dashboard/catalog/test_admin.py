@@ -1,6 +1,7 @@
 import pytest
 
 from dashboard.catalog.models import MachineTemplate, Size
+from tests.fixtures import host
 
 LIST = "/admin/catalog/machinetemplate/"
 
@@ -37,8 +38,9 @@ def test_a_taken_name_is_refused(client):
     assert "That name is taken." in client.post(f"{LIST}add/", {"name": "Train"}).text
 
 
-def test_saving_a_template_made_through_the_api_keeps_its_meaning(client):
-    request = {"machine": {"spot": True, "instance_hdd_size": 50}, "filters": {"sources": ["gone"]}}
+def test_saving_a_template_made_through_the_api_keeps_its_meaning(client, load):
+    load("lab", host("a"))
+    request = {"machine": {"spot": True, "instance_hdd_size": 50}, "filters": {"sources": ["lab"]}}
     template = MachineTemplate.objects.create(name="train", request=request, locked=["machine", "policy"])
     before, page = template.resolved(), f"{LIST}{template.pk}/change/"
     reply = client.get(page)
@@ -75,3 +77,17 @@ def test_a_template_that_a_changed_size_breaks_is_still_listed_and_opens(client)
 def test_members_are_kept_out(client_as, member):
     assert client_as(member).post(f"{LIST}add/", {"name": "mine"}).status_code in (302, 403)
     assert not MachineTemplate.objects.exists()
+
+
+def test_a_source_that_does_not_exist_is_refused_at_its_field(client, load):
+    load("lab", host("a"))
+    errors = form_of(client.post(f"{LIST}add/", {"name": "train", "sources": ["labb"]})).errors
+    assert list(errors) == ["sources"]
+    assert "Did you mean lab?" in errors["sources"][0]
+
+
+def test_a_template_whose_source_is_gone_is_not_copied_and_keeps_the_case_of_its_name(client):
+    template = MachineTemplate.objects.create(name="train", request={"filters": {"sources": ["gone"]}})
+    reply = client.post(LIST, {"action": "duplicate", "_selected_action": [template.pk]}, follow=True)
+    assert "train was not copied: filters.sources" in reply.text
+    assert MachineTemplate.objects.count() == 1

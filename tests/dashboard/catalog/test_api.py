@@ -1,8 +1,11 @@
 import pytest
 
 from dashboard.catalog.models import MachineTemplate
+from scheduler_core.model.node import ServerGroup
 from scheduler_core.model.ssh_keys import generate_key
+from tests.fixtures import host
 
+GROUP_ID = "5d1f0c52-7c1e-4b0a-9f43-2a6e8d9b7c10"
 TRAIN = {
     "name": "train",
     "description": "Two GPUs.",
@@ -72,3 +75,19 @@ def test_open_pages_hear_of_each_change(api, monkeypatch):
     api.patch("/templates/train", json={"description": ""})
     MachineTemplate.objects.all().delete()
     assert topics == ["templates", "templates"]
+
+
+@pytest.mark.parametrize(
+    ("path", "wrong", "right", "meant"),
+    [("filters.sources", ["labb"], ["LAB"], "lab"), ("hints.group", GROUP_ID[:-1] + "1", GROUP_ID, f"{GROUP_ID} (db)")],
+)
+def test_a_source_or_group_that_does_not_exist_is_refused(api, load, path, wrong, right, meant):
+    load("lab", host("a"), groups=(ServerGroup(GROUP_ID, "db", "affinity"),))
+    part, name = path.split(".")
+    body = {"name": "new", "request": {part: {name: wrong}}}
+    for reply in (api.post("/templates", json=body), api.patch("/templates/train", json=body)):
+        assert reply.status_code == 422
+        assert f'"{path}"' in reply.text
+        assert f"Did you mean {meant}?" in reply.text
+    assert api.get("/templates").json()["items"] == [TRAIN]
+    assert api.patch("/templates/train", json={"request": {part: {name: right}}}).status_code == 200
