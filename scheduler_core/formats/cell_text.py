@@ -8,8 +8,17 @@ from collections.abc import Mapping
 # An apostrophe counts too, so that the escape can be undone.
 _CELL_START = r"(^|[;\t\r\n])"
 _FORMULA_AHEAD = r"""(?=[ "]*[-=+@'\t\r])"""
-_FORMULA = re.compile(_CELL_START + _FORMULA_AHEAD)
-_DEFUSED = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}")
+# It also turns 007, 1e5, 1-2, mar1 and true into numbers, dates and truth values. An IPv4 address is safe unless its
+# dots could group thousands.
+_MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?|oct(?:ober)?"
+    "|(?:nov|dec)(?:ember)?"
+)
+_SAFE_ADDRESS = r"(?=.*\.\d\d?\b)\d{1,3}(?:\.\d{1,3}){3}$"
+_VALUE_PART = rf"[-+\d .,:/%$€£¥()]|(?<=[\d.])e|(?<=[\d ])[ap]m|{_MONTH}"
+_VALUE_AHEAD = rf"(?!{_SAFE_ADDRESS})(?=(?:true|false|(?=.*\d)(?:{_VALUE_PART})++)$)"
+_RISKY = re.compile(f"{_CELL_START}{_FORMULA_AHEAD}|^{_VALUE_AHEAD}", re.IGNORECASE)
+_DEFUSED = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}|^'{_VALUE_AHEAD}", re.IGNORECASE)
 
 _PLAIN = r'[^=,;"\r\n]*+'
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -17,7 +26,7 @@ _LABEL = re.compile(rf"({_QUOTED}|{_PLAIN}) *+= *+({_QUOTED}|{_PLAIN}) *+(?:[,;\
 
 
 def defuse(text: str) -> str:
-    return _FORMULA.sub(r"\1'", text)
+    return _RISKY.sub(r"\1'", text)
 
 
 def undo_defusing(text: str) -> str:

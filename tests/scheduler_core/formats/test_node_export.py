@@ -12,7 +12,7 @@ from scheduler_core.model.node import Gpu, Node
 EXTRA = ["source", "simulated", "free_cpus", "free_memory_gib", "free_disk_gib", "free_gpus", "seen_at"]
 FULL = Node("a", 1.125, 503.5, 3500, (Gpu("H100", memory_gib=80),) * 2, status="down", ip="2001:db8::1", region="NA")
 TEXTS = (
-    st.text("aé1 =+-@',;\"\\#", min_size=1, max_size=6).map(str.strip).filter(lambda text: text not in UNKNOWN_TEXTS)
+    st.text("aeé1. =+-@',;\"\\#", min_size=1, max_size=6).map(str.strip).filter(lambda text: text not in UNKNOWN_TEXTS)
 )
 
 
@@ -48,3 +48,18 @@ def test_an_export_imports_again_to_the_same_nodes(nodes_in):
 def test_any_text_or_number_survives_the_round_trip(nodes_in, name, city, labels, number):
     node = replace(FULL, name=name, city=city, labels=labels, disk_gib=number)
     assert nodes_in(exported([node])) == [node]
+
+
+@pytest.mark.parametrize(
+    "name", ["007", "1e5", "1E-5", "1-2", "3/4", "1.10", "12:30", "5%", "(5)", "9am", "mar1", "1-Sept", "TRUE", "'007"]
+)
+def test_text_that_reads_as_a_number_or_date_stays_text_and_imports_again(nodes_in, name):
+    nodes = [Node(name, 4, gpus=(Gpu("4090"),), cell=name, ip="192.168.100.200")]
+    text = exported(nodes)
+    assert {f"'{name}", "4", "'4090", "'192.168.100.200"} <= set(next(csv.reader(text.splitlines()[1:])))
+    assert nodes_in(text) == nodes
+
+
+@pytest.mark.parametrize("text", ["gpu-1", "e5", "may", "marvin-1", "192.0.2.7", "16 | 24", "2025-01-01T00:00:00Z"])
+def test_other_text_is_written_as_it_is(text):
+    assert list(csv_lines(["a"], [[text]]))[1] == f"{text}\r\n"
