@@ -60,11 +60,11 @@ class Engine:
         self.program = program
         self.title = program.title()
         self.installation_id = installation_id
-        self._run = run
+        self.run = run
         self._prefix = f"nodeyard-{installation_id}-"
 
     def __call__(self, *arguments: str, stdin: bytes = b"", seconds: float | None = None) -> Result:
-        return self._run([self.program, *arguments], stdin, seconds)
+        return self.run([self.program, *arguments], stdin, seconds)
 
     def container_name(self, machine_id: str) -> str:
         return self._prefix + machine_id
@@ -97,6 +97,21 @@ class Engine:
             return None
         state = json.loads(output_of(result, self.title))
         return ContainerState(state["Running"] or state["Paused"], state["Pid"], state["OOMKilled"])
+
+    def own_folders(self, name: str) -> tuple[str | None, list[str]]:
+        """Where the engine keeps what the container has written: its top layer, if it says, and its volumes."""
+        found = json.loads(output_of(self("container", "inspect", name), self.title))[0]
+        layer = ((found.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
+        volumes = [mount["Source"] for mount in found.get("Mounts") or [] if mount["Type"] == "volume"]
+        return layer, volumes
+
+    def store_folder(self) -> str:
+        key = ".Store.GraphRoot" if self.program == "podman" else ".DockerRootDir"
+        return output_of(self("info", "--format={{" + key + "}}"), self.title).strip()
+
+    def layer_bytes(self, name: str) -> int:
+        result = self("container", "inspect", "--size", "--format={{json .SizeRw}}", name)
+        return int(json.loads(output_of(result, self.title)) or 0)
 
     def _is_running(self, name: str) -> bool:
         return bool((state := self.state(name)) and state.running)
@@ -137,7 +152,7 @@ class Engine:
         elif nvidia:
             options.append(f'--gpus="device={",".join(nvidia)}"')  # Docker reads the value as one line of CSV
         if amd:
-            devices = output_of(self._run(["readlink", "-e", *amd]), "Finding the AMD cards' devices").split()
+            devices = output_of(self.run(["readlink", "-e", *amd]), "Finding the AMD cards' devices").split()
             options += [f"--device={device}" for device in ("/dev/kfd", *devices)]
             options += ["--group-add=keep-groups"] if self.program == "podman" else []
         return options

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import psutil
 
@@ -11,7 +12,7 @@ from scheduler_core.providers.host.containers import SSH_PORT, Blueprint, Engine
 from scheduler_core.providers.host.kit import STATE, own_kit, pack
 from scheduler_core.providers.host.launch import keys_text, login_environment, script_text
 from scheduler_core.providers.local import processes
-from scheduler_core.providers.local.commands import tool_environment
+from scheduler_core.providers.local.commands import is_on_disk, taken_bytes, tool_environment
 from scheduler_core.providers.local.folder import MachineFolder, Record
 from scheduler_core.providers.local.runtime import Status
 from scheduler_core.providers.protocol import Order, Refused
@@ -119,6 +120,15 @@ class Container:
             if found and found.running:
                 return {found.pid, *(child.pid for child in psutil.Process(found.pid).children(recursive=True))}
         return set()
+
+    def written_bytes(self, disk: Path) -> int:
+        engine = self._engine
+        layer, volumes = engine.own_folders(self._name)
+        if layer and is_on_disk(Path(layer), disk):
+            return taken_bytes(engine.run, [layer, *volumes], disk)
+        # The engine's own figure is second best, since it can count the holes in sparse files.
+        layer_bytes = engine.layer_bytes(self._name) if is_on_disk(Path(engine.store_folder()), disk) else 0
+        return layer_bytes + taken_bytes(engine.run, volumes, disk)
 
     def warn(self, line: str) -> None:
         self._engine.warn(self._name, line)

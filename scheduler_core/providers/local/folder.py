@@ -33,6 +33,7 @@ class Record:
     login: str
     host_key: str
     public_host_key: str
+    disk_gib: float = 0
     # Containers only.
     image: str = ""
     device_ids: list[str] = field(default_factory=list)

@@ -2,39 +2,37 @@
 
 import math
 import os
-import shutil
 import socket
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 
 import psutil
 
 from scheduler_core.model.node import Gpu, Node, Workload
 from scheduler_core.providers.host.cards import GpuProcess, Holder
 from scheduler_core.providers.local.config import LocalConfig
+from scheduler_core.providers.local.disk import GIB
 
-GIB = 2**30
 # The smallest starter template, which fits whatever the reserve is.
 STARTER_CPUS = 1
 STARTER_MEMORY_GIB = 1
 
 
-def this_node(config: LocalConfig, data_dir: Path, gpus: tuple[Gpu, ...], workloads: tuple[Workload, ...]) -> Node:
+def this_node(
+    config: LocalConfig, disk_gib: int, reserved_disk_gib: int, gpus: tuple[Gpu, ...], workloads: tuple[Workload, ...]
+) -> Node:
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     memory_gib = round(psutil.virtual_memory().total / GIB, 1)
-    disk = shutil.disk_usage(next(path for path in (data_dir, *data_dir.absolute().parents) if path.exists()))
     return Node(
         name=socket.gethostname(),
         cpus=cpus,
         memory_gib=memory_gib,
-        # Whole GiB, so that a reading does not differ from the last one with every file that is written.
-        disk_gib=disk.total // GIB,
+        disk_gib=disk_gib,
         gpus=gpus,
         workloads=workloads,
         reserved_cpus=min(config.reserved_cpus, cpus - STARTER_CPUS),
         reserved_memory_gib=min(config.reserved_memory_gib, max(0, math.floor(memory_gib) - STARTER_MEMORY_GIB)),
-        reserved_disk_gib=disk.total // GIB - disk.free // GIB,
+        reserved_disk_gib=reserved_disk_gib,
     )
 
 

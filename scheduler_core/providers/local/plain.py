@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from scheduler_core.model.source import Traits
 from scheduler_core.providers.host.agent import state
@@ -16,6 +17,7 @@ from scheduler_core.providers.host.launch import (
 )
 from scheduler_core.providers.host.rocm import read_rocm
 from scheduler_core.providers.local import processes
+from scheduler_core.providers.local.commands import taken_bytes
 from scheduler_core.providers.local.folder import MachineFolder, Record
 from scheduler_core.providers.local.runtime import Status
 from scheduler_core.providers.protocol import Order, Refused
@@ -95,6 +97,9 @@ class PlainProcess:
 
     def pids(self) -> set[int]:
         return {process.pid for process in processes.tagged_processes(self._folder)}
+
+    def written_bytes(self, disk: Path) -> int:
+        return taken_bytes(self._run, [str(self._folder.home)], disk)
 
     def warn(self, line: str) -> None:
         if self.status().alive:

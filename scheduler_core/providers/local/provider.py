@@ -9,7 +9,7 @@ from functools import partial
 
 from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.source import Inventory
-from scheduler_core.providers.host.cards import NVIDIA, card_workloads
+from scheduler_core.providers.host.cards import AMD, NVIDIA, card_workloads
 from scheduler_core.providers.host.commands import CommandTimeout, Run
 from scheduler_core.providers.host.containers import ENGINES, Engine
 from scheduler_core.providers.host.images import checked_image
@@ -21,6 +21,7 @@ from scheduler_core.providers.local.choice import StillTrying, blocked_vendors, 
 from scheduler_core.providers.local.commands import LocalRun
 from scheduler_core.providers.local.config import LocalConfig
 from scheduler_core.providers.local.container import LOGIN, Container
+from scheduler_core.providers.local.disk import meter_of
 from scheduler_core.providers.local.folder import MachineFolder, Record, all_folders, locked
 from scheduler_core.providers.local.node import holder_of, this_node
 from scheduler_core.providers.local.plain import PROCESS, PlainProcess, check_plain
@@ -62,7 +63,8 @@ class LocalProvider:
             default_cpus=self._config.default_cpus,
             default_memory_gib=self._config.default_memory_gib,
         )
-        return Inventory([this_node(self._config, self._site.data_dir, gpus, workloads)], traits=traits)
+        disk_gib = meter_of(self._site.data_dir).total_and_reserved_gib(self._readable_records(), self._runtime)
+        return Inventory([this_node(self._config, *disk_gib, gpus, workloads)], traits=traits)
 
     @_system_errors()
     def create(self, order: Order) -> Observation:
@@ -145,6 +147,14 @@ class LocalProvider:
     def _records(self) -> list[tuple[MachineFolder, Record]]:
         return [(folder, record) for folder in all_folders(self._site) if (record := folder.record())]
 
+    def _readable_records(self) -> list[tuple[MachineFolder, Record]]:
+        found = []
+        for folder in all_folders(self._site):
+            with contextlib.suppress(ProviderError):  # one damaged record must not fail every reading
+                if record := folder.record():
+                    found.append((folder, record))
+        return found
+
     def _machine_by_pid(self, run: Run) -> dict[int, str]:
         machines = self._records()
         return {pid: folder.id for folder, record in machines for pid in self._runtime(folder, record, run).pids()}
@@ -172,7 +182,7 @@ class LocalProvider:
         choice, config = choose_runtime(self._site, BRIEF_WAIT_SECONDS), self._config
         if not choice.runtime:
             raise Refused(choice.traits.caveats[0])
-        draft = Record(choice.runtime, config.listen_address, 0, LOGIN, *new_host_key())
+        draft = Record(choice.runtime, config.listen_address, 0, LOGIN, *new_host_key(), disk_gib=order.disk_gib)
         if choice.runtime == PROCESS:
             check_plain(order)
             return replace(draft, login=_own_login())
@@ -196,10 +206,22 @@ class LocalProvider:
             return
         if not ports.is_free(record.address, record.port):
             raise ProviderError(f"Another program is using this machine's port, {record.port}.")
+        self._check_cards(order, run)
         if folder.count_start(within_seconds=60) >= MAX_STARTS_A_MINUTE:
             raise Refused(f"The machine ends as soon as it starts: {runtime.last_words() or 'it gave no reason'}.")
         folder.unmark("unstarted")  # first, so that no crash leaves the mark on a machine that has run
         runtime.start()
+
+    def _check_cards(self, order: Order, run: Run) -> None:
+        """Someone may have begun to compute since the last reading. Our own machines share cards by placement."""
+        vendors, wanted = {card.vendor for card in order.cards}, {card.device_id for card in order.cards}
+        cards = [*(read_nvidia(run) if vendors - {AMD} else []), *(read_rocm(run) if AMD in vendors else [])]
+        busy = [(card.gpu, process) for card in cards if card.gpu.device_id in wanted for process in card.processes]
+        machine_by_pid = self._machine_by_pid(run) if busy else {}
+        for gpu, process in busy:
+            if not (holder := holder_of(machine_by_pid, process)).machine_id:
+                who = (holder.user or "an unknown user") + (f" ({holder.program})" if holder.program else "")
+                raise Refused(f"The GPU {gpu.model} ({gpu.device_id}) is now in use by {who}.")
 
     def _remove(self, folder: MachineFolder, run: Run) -> None:
         folder.mark("deleting")

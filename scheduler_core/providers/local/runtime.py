@@ -1,6 +1,7 @@
 """What the provider needs from a way of running machines."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from scheduler_core.providers.protocol import Order
@@ -32,6 +33,9 @@ class Runtime(Protocol):
 
     def pids(self) -> set[int]:
         """Its processes, as this computer numbers them."""
+
+    def written_bytes(self, disk: Path) -> int:
+        """The least that its files take of the disk that this path is on. It may be slow."""
 
     def warn(self, line: str) -> None:
         """Write the notice file, if the machine is running."""

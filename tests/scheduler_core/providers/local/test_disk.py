@@ -1,0 +1,99 @@
+"""Free disk. A "GiB" is a MiB here, and the disk's free space is set by the test, since others write to it too."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from scheduler_core.providers.local import disk
+from scheduler_core.providers.local.folder import MachineFolder, Record
+from tests.scheduler_core.providers.local.bench import reach
+
+MIB = 2**20
+
+
+@pytest.fixture(autouse=True)
+def space(monkeypatch):
+    space = SimpleNamespace(total=1000 * MIB, free=500 * MIB)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(**vars(space)))
+    monkeypatch.setattr(disk, "GIB", MIB)
+    monkeypatch.setattr(disk, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(disk, "MEASURE_EVERY_SECONDS", 0)
+    return space
+
+
+def reserved(bench):
+    return bench.provider.read().nodes[0].reserved_disk_gib
+
+
+def write(machine, space, path, mib):
+    machine.run(f"dd if=/dev/urandom of={path} bs={MIB} count={mib}; sync {path}")
+    space.free -= mib * MIB
+
+
+def test_files_within_the_claim_are_not_reserved_too_running_or_stopped(bench, space):
+    machine = bench.launch(disk_gib=300)
+    before = reserved(bench)
+    write(machine, space, "file", 4)
+    assert reserved(bench) == pytest.approx(before, abs=1)
+    reach(bench.provider.stop, machine.order, "stopped")
+    assert reserved(bench) == pytest.approx(before, abs=1)
+
+
+def test_the_holes_in_a_sparse_file_free_nothing(plain):
+    plain.launch(disk_gib=300).run(f"dd if=/dev/null of=sparse bs={MIB} seek=50")
+    assert reserved(plain) == 500
+
+
+def test_a_containers_volumes_are_its_files_too(containers, space):
+    machine = containers.launch(disk_gib=300)
+    before = reserved(containers)
+    write(machine, space, "/data/file", 4)
+    assert reserved(containers) == pytest.approx(before, abs=1)
+
+
+@pytest.mark.parametrize(("claim", "expected"), [(10, 500), (3, 501), (0, 504)])
+def test_files_past_the_claim_stay_reserved(plain, space, claim, expected):
+    write(plain.launch(disk_gib=claim), space, "file", 4)
+    assert reserved(plain) == expected
+
+
+def test_a_figure_is_kept_but_never_counts_files_that_may_be_gone(plain, space, monkeypatch):
+    monkeypatch.setattr(disk, "MEASURE_EVERY_SECONDS", 600)
+    machine = plain.launch(disk_gib=10)
+    write(machine, space, "first", 4)
+    assert reserved(plain) == 500
+    write(machine, space, "second", 2)
+    assert reserved(plain) == 502
+    machine.run("rm first second")
+    space.free += 6 * MIB
+    assert reserved(plain) == 500
+
+
+@pytest.mark.parametrize("script", ["sleep 600", "exit 1"])
+def test_files_that_cannot_be_measured_stay_reserved(plain, space, program, monkeypatch, script):
+    write(plain.launch(disk_gib=10), space, "file", 4)
+    assert reserved(plain) == 500
+    monkeypatch.setattr(disk, "MEASURE_SECONDS", 0.2)
+    program("du", script)
+    assert reserved(plain) == 504
+
+
+def test_a_reading_does_not_wait_for_a_slow_measurement(plain, space, program, monkeypatch, tmp_path):
+    write(plain.launch(disk_gib=10), space, "file", 4)
+    monkeypatch.setattr(disk, "WAIT_SECONDS", 0)
+    program("du", f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo 4096 total")
+    assert reserved(plain) == 504
+    (tmp_path / "go").touch()
+
+
+@pytest.mark.parametrize(("store", "expected"), [("{here}", 496), ("/dev", 500), ("/no/such", 500)])
+def test_dockers_figure_counts_only_if_its_store_is_on_the_same_disk(plain, program, store, expected):
+    answers = f'info*) echo {store.format(here=plain.folder)};; *--size*) echo {4 * MIB};; *) echo "[{{}}]"'
+    program("docker", f'case "$*" in {answers};; esac')
+    folder = MachineFolder(plain.site, "made-by-docker")
+    folder.make()
+    folder.save(Record("docker", "127.0.0.1", 0, "root", "", "", disk_gib=10))
+    seen = reserved(plain)
+    shutil.rmtree(folder.path)
+    assert seen == expected
