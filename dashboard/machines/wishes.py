@@ -12,8 +12,7 @@ from scheduler_core.model.node import Tenancy
 from scheduler_core.model.request import Hints, NodeAffinity, Request, Scheduling
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.schedule import Scope, schedule
-
-GROUP_KEY = "compute.googleapis.com/node-group-name"
+from scheduler_core.placement.usage import NODE_GROUP_KEY
 
 
 class Wish(NamedTuple):
@@ -74,7 +73,7 @@ def _at_home(machine: Machine, tenancy: Tenancy | None) -> Request:
     resources = asked.resources.model_copy(update=amounts | {"disk_gib": None})
     kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus"})
     # Its files are there, whatever node group has taken the node since.
-    own_group = [NodeAffinity(key=GROUP_KEY, operator="IN", values=[tenancy.group])] if tenancy else None
+    own_group = [NodeAffinity(key=NODE_GROUP_KEY, operator="IN", values=[tenancy.group])] if tenancy else None
     scheduling = Scheduling.model_construct(**kept, node_affinities=own_group)
     return Request(
         resources=resources, scheduling=scheduling, hints=Hints(group=asked.hints.group), policy=asked.policy
