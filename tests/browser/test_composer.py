@@ -167,7 +167,7 @@ def test_a_row_launches_with_the_key_kept_through_a_new_template_and_a_refusal(c
     expect(page).to_have_url(re.compile("/machines/."))
     machine = Machine.objects.get()
     assert (machine.node_name, machine.resources["gpus"]) == ("t4", 1)
-    assert key.export_public_key().decode().strip() in machine.launch.public_keys
+    assert key.export_public_key().decode().strip() == machine.launch.ssh_public
 
 
 def test_an_admin_saves_the_request_as_a_template(compose, admin):
