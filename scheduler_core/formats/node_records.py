@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from scheduler_core.formats.cell_text import parse_labels
 from scheduler_core.formats.headings import Field
 from scheduler_core.formats.numbers import CPU_UNITS, NO_UNITS, PRICE_UNITS, SIZE_UNITS
-from scheduler_core.formats.records import UNKNOWN_NUMBERS, UNKNOWN_TEXTS, Record, quote, trim
+from scheduler_core.formats.records import UNKNOWN_TEXTS, Record, quote, trim
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, NodeStatus, Workload
 
@@ -80,8 +80,6 @@ def _node(record: Record, name: str, workloads: tuple[Workload, ...]) -> Node:
 
 
 def _gpus(record: Record) -> tuple[Gpu, ...]:
-    if "gpus" not in record.columns:
-        _require_no_cards(record)
     count = record.count("gpus")
     if not count:
         return ()
@@ -90,14 +88,6 @@ def _gpus(record: Record) -> tuple[Gpu, ...]:
     models = _for_each_card(record, "gpu_model", count, record.checked_text)
     sizes_gib = _for_each_card(record, "gpu_memory_gib", count, record.checked_number)
     return _shared_cards(models, sizes_gib)
-
-
-def _require_no_cards(record: Record) -> None:
-    model = record.text("gpu_model")
-    has_model = model is not None and model.lower() not in UNKNOWN_NUMBERS
-    if has_model or record.number("gpu_memory_gib"):
-        fix = 'Add "gpus" with the number of cards, or remove this if it is not about a GPU'
-        raise record.fault("gpu_model" if has_model else "gpu_memory_gib", f"describes a GPU, with no count. {fix}")
 
 
 def _for_each_card(

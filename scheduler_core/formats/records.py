@@ -17,7 +17,7 @@ MAX_NUMBER = 10**9
 
 # "NA" and "None" can be a region or a cell, so they mean unknown only in place of a number.
 UNKNOWN_TEXTS = frozenset({"", "-", "--", "–", "—", "?", "n/a", "#n/a", "null"})
-UNKNOWN_NUMBERS = UNKNOWN_TEXTS | {"na", "n.a.", "none", "unknown"}
+_UNKNOWN_NUMBERS = UNKNOWN_TEXTS | {"na", "n.a.", "none", "unknown"}
 _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _BLANKS = " \t\r\n\xa0\u2009\u202f\u3000\u200b\ufeff"
 
@@ -90,7 +90,7 @@ class Record(ABC):
         """`value`, which is the field's or a part of it, in our unit."""
         column, per_unit = self.columns[field], None
         if isinstance(value, str):
-            if (text := trim(value)).lower() in UNKNOWN_NUMBERS:
+            if (text := trim(value)).lower() in _UNKNOWN_NUMBERS:
                 return None
             try:
                 value, per_unit = parse_number(

@@ -187,16 +187,3 @@ def test_a_damaged_table_is_refused_or_gives_sound_nodes(nodes_in, start, length
         nodes = nodes_in(CLEAN[:start] + junk + CLEAN[start + length :])
         assert nodes
         assert all(node.name and 0 <= node.cpus <= 10**9 for node in nodes)
-
-
-@pytest.mark.parametrize(
-    "content",
-    ["name,cpus,gpu_model\na,4,T4", "name,cpus,vram\na,4,16", '[{"name": "a", "cpus": 4, "gpu_model": "T4"}]'],
-)
-def test_a_card_with_no_count_is_refused_with_the_fix(refusal, content):
-    assert 'Add "gpus" with the number of cards' in refusal(content)
-
-
-@pytest.mark.parametrize("content", ["sn,cpu_milli,gpu,model\na,4000,0,T4", "name,cpus,gpu_model,vram\na,4,none,0"])
-def test_a_row_that_says_it_has_no_cards_loads(nodes_in, content):
-    assert [node.gpus for node in nodes_in(content)] == [()]
