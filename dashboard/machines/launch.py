@@ -22,7 +22,7 @@ from dashboard.machines.jobs import reconcile_soon
 from dashboard.machines.models import Event, Launch, Machine
 from dashboard.machines.notices import next_reminder
 from dashboard.machines.placing import claiming, deciding
-from dashboard.machines.queue import admit_when_changed
+from dashboard.machines.queue import admit_when_changed, skip_pass_for
 from dashboard.machines.wishes import Wish
 from dashboard.search.answers import scope_for
 from dashboard.search.fleet_copy import require_node
@@ -90,6 +90,7 @@ def _claim(state: FleetState, draft: Launch, ask: Ask, wish: Wish) -> list[Machi
     for machine in machines:
         machine.launch = draft  # now that it has an id
     placer.write(state)
+    skip_pass_for(state)
     reconcile_soon(journal.machine for journal in placer.journals.values())
     return machines
 

@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -30,6 +31,7 @@ from scheduler_core.model.errors import InvalidInput
 # Forecasts cost the most, and requests further back than this would only earmark the same room again.
 EARMARKING_REQUESTS = 50
 RECHECK_SECONDS = 10  # for what changes without a revision, such as who is in which project
+NAMING_FIELDS = ("name", "machine_id", "metadata")
 FAULT = "Nodeyard hit a fault in placing it. The server's log has the cause."
 
 logger = logging.getLogger(__name__)
@@ -48,6 +50,17 @@ def admit_when_changed() -> None:
     if revision != _last_pass[0] or now > _last_pass[1] + RECHECK_SECONDS or unseen:
         admit_waiting()
         _last_pass = (revision, now)
+
+
+def skip_pass_for(state: FleetState) -> None:
+    """For a change that only takes room, which lets nobody who waits start."""
+
+    def catch_up() -> None:
+        global _last_pass
+        if _last_pass[0] == state.revision - 1:
+            _last_pass = (state.revision, _last_pass[1])
+
+    transaction.on_commit(catch_up)
 
 
 def admit_waiting() -> None:
@@ -90,6 +103,18 @@ def _request_of(machine: Machine) -> Hashable:
     return machine.launch_id if machine.node_id is None and not machine.refused_by else machine.id
 
 
+def _likeness(unit: list[Machine]) -> str:
+    """Equal for requests that would get the same answer. Empty for a machine with a past, which is like no other."""
+    first, launch = unit[0], unit[0].launch
+    if first.node_id is not None or first.refused_by or not launch.may_wait:
+        return ""
+    asked = {part: value for part, value in launch.document.items() if part != "machine"}
+    unnamed = {key: value for key, value in launch.document.get("machine", {}).items() if key not in NAMING_FIELDS}
+    return repr(
+        (asked, unnamed, len(unit), launch.owner_id, launch.owner_was_admin, launch.project_id, launch.pinned_node_id)
+    )
+
+
 def _is_spot(unit: list[Machine]) -> bool:
     return bool(unit[0].scheduling["preemptible"])
 
@@ -100,6 +125,9 @@ class _Line:
         self.accounts: dict[int, dict[str, Any]] = {}  # of each launch's first decision
         self.faulty: list[Machine] = []  # newly so
         self.earmarking = 0
+        self.outlooks: dict[
+            str, str
+        ] = {}  # of requests that neither fitted nor earmarked, for their twins further back
 
     def work_through(self) -> None:
         for machine in self.machines:
@@ -137,6 +165,11 @@ class _Line:
         if first.not_before and first.not_before > placer.now:
             first.outlook = "It is restarted after a pause, since it has failed before."
             return []
+        if (likeness := _likeness(unit)) in self.outlooks:
+            for machine in unit:
+                placer.journal(machine)
+                machine.outlook, machine.expected_at = self.outlooks[likeness], None
+            return []
         first.not_before, own = None, placer.set_aside(first)
         wishes = wishes_of(placer.fleet, first)
         widest, group_fits = wishes[-1], True
@@ -165,6 +198,8 @@ class _Line:
             return self._fail(unit)  # every node that could ever take it has refused
         placer.suppose(added=[own, *earmarks])
         self.earmarking += bool(earmarks)
+        if likeness and not earmarks:
+            self.outlooks[likeness] = first.outlook
         return earmarks
 
     def _fail(self, unit: list[Machine]) -> list[Claim]:
