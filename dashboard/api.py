@@ -9,7 +9,7 @@ from ninja import NinjaAPI, Swagger
 
 from dashboard.accounts import api as accounts
 from dashboard.accounts.tokens import TokenAuth
-from dashboard.base.api_errors import StrictJsonParser, add_error_handlers, unauthorized_reply
+from dashboard.base.api_errors import QuickJsonRenderer, StrictJsonParser, add_error_handlers, unauthorized_reply
 from dashboard.catalog import api as catalog
 from dashboard.inventory import api as inventory
 from dashboard.machines import api as machines
@@ -34,6 +34,7 @@ api = NinjaAPI(
     version="1",
     auth=token_auth,
     parser=StrictJsonParser(),
+    renderer=QuickJsonRenderer(),
     # By default the page would send the description's address to an online validator.
     docs=Swagger(settings={"validatorUrl": None}),
     docs_decorator=_for_users,

@@ -15,7 +15,8 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
-from pydantic_core import from_json
+from ninja.renderers import JSONRenderer
+from pydantic_core import from_json, to_json
 
 from dashboard.base.refusals import Invalid, NotFound, Refusal, TooLarge, as_refusal
 from scheduler_core.model.errors import InvalidInput
@@ -42,6 +43,11 @@ class StrictJsonParser(Parser):
         except ValueError as error:
             cause = str(error).replace("recursion limit exceeded", "it is nested more than 200 levels deep")
             raise Invalid(f"The body is not usable JSON: {cause}.", fields=[]) from error
+
+
+class QuickJsonRenderer(JSONRenderer):
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
+        return to_json(data)
 
 
 def error_reply(status: int, code: str, detail: str, **extra: Any) -> JsonResponse:
