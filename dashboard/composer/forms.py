@@ -14,7 +14,7 @@ from dashboard.base.local_time import LocalTimeField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.request_form import RequestForm, ShownSection
 from dashboard.composer.draft import KEY, LIMIT, SCRIPT, UNTIL, Draft
-from dashboard.machines.launch import MAX_COUNT
+from dashboard.machines.launch import MAX_COUNT, with_deadline
 from dashboard.search.answers import scope_for
 from scheduler_core.model.resolve import Resolved
 from scheduler_core.placement.scope import Scope
@@ -119,10 +119,7 @@ class ComposerForm(RequestForm):
         super().add_error(UNTIL if stands_in else field, error)
 
     def with_end_as_limit(self, document: dict[str, Any]) -> dict[str, Any]:
-        if self.ends_at is None:
-            return document
-        seconds = round((self.ends_at - timezone.now()).total_seconds())
-        return document | {"scheduling": document.get("scheduling", {}) | {LIMIT: seconds}}
+        return with_deadline(document, self.ends_at)
 
     @property
     def machines(self) -> int:

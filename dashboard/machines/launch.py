@@ -57,7 +57,9 @@ def launch(user: User, ask: Ask) -> list[Machine]:
     require_member(user)
     if repeated := _first_answer(user, ask):
         return repeated
-    resolved = resolve_request(_with_deadline(ask))
+    if ask.until and ask.until <= timezone.now():
+        raise Invalid("That time has already passed. Choose a later one.", fields=["scheduling.max_run_duration"])
+    resolved = resolve_request(with_deadline(ask.request, ask.until))
     _check_privileges(user, resolved)
     project = _project(user, ask.project)
     scope = scope_for(user, launch_only=True, node_id=ask.node, project=project)
@@ -95,14 +97,12 @@ def _claim(state: FleetState, draft: Launch, ask: Ask, wish: Wish) -> list[Machi
     return machines
 
 
-def _with_deadline(ask: Ask) -> Mapping[str, Any]:
+def with_deadline(request: Mapping[str, Any], until: datetime | None) -> dict[str, Any]:
     """A deadline is checked as the time limit that it amounts to, so that locks and forbidden combinations hold."""
-    if ask.until is None:
-        return ask.request
-    seconds = round((ask.until - timezone.now()).total_seconds())
-    if seconds <= 0:
-        raise Invalid("That time has already passed. Choose a later one.", fields=["scheduling.max_run_duration"])
-    return {**ask.request, "scheduling": {**(ask.request.get("scheduling") or {}), "max_run_duration": seconds}}
+    if until is None:
+        return dict(request)
+    seconds = round((until - timezone.now()).total_seconds())
+    return {**request, "scheduling": {**(request.get("scheduling") or {}), "max_run_duration": seconds}}
 
 
 def _new_machines(draft: Launch, ask: Ask) -> list[Machine]:
