@@ -15,3 +15,9 @@ KINDS: dict[str, Kind] = {
     "threefold": threefold.KIND,
     "prices": prices.KIND,
 }
+
+# The kinds of the sources that Nodeyard adds itself: at the first start, and for an imported file.
+THIS_COMPUTER = "local"
+IMPORTED_FILE = "file"
+PRICE_LIST = "prices"
+PRICE_TABLE_CONFIG = {"origin": "table"}
