@@ -17,6 +17,7 @@ from dashboard.catalog.controls import (
     pairs,
 )
 from scheduler_core.lifecycle.steps import MAX_RESTARTS, NOTICE
+from scheduler_core.providers.registry import KINDS
 
 
 class Section(NamedTuple):
@@ -26,19 +27,7 @@ class Section(NamedTuple):
     note: str = ""
 
 
-_CLOUDS = {
-    "": "Any",
-    "local": "This computer",
-    "ssh": "Servers over SSH",
-    "file": "Imported from a file",
-    "kubernetes": "Kubernetes",
-    "openstack": "OpenStack",
-    "aws": "AWS",
-    "gcp": "Google Cloud",
-    "azure": "Azure",
-    "threefold": "ThreeFold Grid",
-    "prices": "Price lists",
-}
+_CLOUDS = {"": "Any"} | {name: kind.label for name, kind in KINDS.items()}
 _POLICIES = {
     "": "Default",
     "headroom": "Keep room for others",

@@ -12,6 +12,7 @@ from dashboard.inventory.sources import add_source, check_name, delete_source, p
 from scheduler_core.formats.node_files import read_node_file
 from scheduler_core.formats.price_tables import read_price_table
 from scheduler_core.model.source import Inventory
+from scheduler_core.providers.registry import IMPORTED_FILE, PRICE_LIST, PRICE_TABLE_CONFIG
 from scheduler_core.providers.simulated import SIMULATED_TRAITS
 
 
@@ -22,7 +23,8 @@ def read_file(path: Path, *, prices: bool) -> Inventory:
 def import_nodes(name: str, inventory: Inventory, *, simulate: bool, prices: bool = False) -> Source:
     """Make or replace a source, whole or not at all."""
     existing = source_to_replace(name, simulate=simulate, prices=prices)
-    source = existing or (add_source(name, "prices", {"origin": "table"}) if prices else add_source(name, "file", {}))
+    kind, config = (PRICE_LIST, PRICE_TABLE_CONFIG) if prices else (IMPORTED_FILE, {})
+    source = existing or add_source(name, kind, config)
     if simulate:
         inventory = dataclasses.replace(inventory, traits=SIMULATED_TRAITS)
     try:

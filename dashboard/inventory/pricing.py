@@ -13,6 +13,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.offers import Product, product_of
 from scheduler_core.model.regions import region_around
 from scheduler_core.model.source import Inventory
+from scheduler_core.providers.registry import PRICE_LIST
 
 _KEPT_LISTS = 8
 
@@ -30,7 +31,7 @@ def with_prices(source: Source, inventory: Inventory) -> Inventory:
     """An admin's own table comes first, then what the account itself reports, then the catalogues."""
     own: list[PriceList] = []
     catalogues: list[PriceList] = []
-    for listing in Source.objects.filter(kind="prices"):
+    for listing in Source.objects.filter(kind=PRICE_LIST):
         price_list = _price_list(listing.pk, listing.published_number, listing.synced_at, source.kind)
         (catalogues if listing.reads_itself else own).append(price_list)
     return replace(inventory, nodes=[_priced(node, own, catalogues) for node in inventory.nodes])

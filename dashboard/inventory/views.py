@@ -13,7 +13,7 @@ from dashboard.inventory.configuring import configure, try_connection
 from dashboard.inventory.models import Source
 from dashboard.inventory.source_form import SourceForm
 from scheduler_core.providers.protocol import HOST_KEY_PIN
-from scheduler_core.providers.registry import KINDS
+from scheduler_core.providers.registry import KINDS, THIS_COMPUTER
 
 
 @require_safe
@@ -30,7 +30,7 @@ def choose_kind(request: UserRequest) -> HttpResponse:
 @require_POST
 def add_local(request: UserRequest) -> HttpResponse:
     require_admin(request.user)
-    sources.add_source("local", "local", {})
+    sources.add_source(THIS_COMPUTER, THIS_COMPUTER, {})
     return redirect("inventory:list")
 
 
