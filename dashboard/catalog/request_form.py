@@ -120,7 +120,7 @@ class RequestForm(_Controls):  # type: ignore[misc]
     def add_refusal(self, error: InvalidInput) -> None:
         """Show each fault at the fields that it names, calling them by their labels."""
         for fault in error.faults if isinstance(error, InvalidRequest) else [error]:
-            message = _PATH_IN_MESSAGE.sub(_label_of, str(fault))
+            message = with_labels(str(fault))
             names = dict.fromkeys(FIELD_NAMES.get(path) for path in fault.fields)
             for name in [name for name in names if name in self.fields] or [None]:
                 self.add_error(name, message)
@@ -133,6 +133,11 @@ class RequestForm(_Controls):  # type: ignore[misc]
         held = self[name].value() or []
         listed = {value for value, _ in control.widget.choices}
         control.offer([(value, value) for value in ([held] if isinstance(held, str) else held) if value not in listed])
+
+
+def with_labels(message: str) -> str:
+    """Calls a request's fields as the form does: `scheduling.max_run_duration` becomes “Time limit”."""
+    return _PATH_IN_MESSAGE.sub(_label_of, message)
 
 
 def _label_of(path: re.Match[str]) -> str:
