@@ -10,12 +10,11 @@ from scheduler_core.formats.node_records import MAX_NODES
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import gpu_label, gpu_name, nominal_gib
 from scheduler_core.model.node import Gpu, Node, OfferFacts
+from scheduler_core.model.offers import ATTACHES_GPUS
 
 MAX_PRICE_ROWS = 2 * MAX_NODES  # on demand and spot
 # gpuhunt's flags on rows that nobody can start as one machine now: a booking ahead, a second listing, a cluster.
 _NOT_ON_SALE = frozenset({"gcp-dws-calendar-mode", "gcp-g4-preview", "runpod-cluster"})
-# Here one instance type comes with various GPUs, so an offer's name states them whatever else is listed today.
-_ATTACHES_GPUS = frozenset({"gcp", "runpod"})
 
 
 class Listing(NamedTuple):
@@ -85,7 +84,8 @@ def _named(listings: Iterable[Listing]) -> dict[str, Listing]:
 
 def _name(listing: Listing, detail: int) -> str:
     gpus = size = ""
-    if listing.gpu_count and (detail or listing.provider in _ATTACHES_GPUS):
+    # Attached GPUs are always named, so that a name does not depend on what else is listed today.
+    if listing.gpu_count and (detail or listing.provider in ATTACHES_GPUS):
         card = _cards(listing)[0]
         gpus = f"{listing.gpu_count}x {gpu_label(card) if detail else gpu_name(card.model).family}"
     if detail > 1:

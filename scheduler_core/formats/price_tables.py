@@ -1,7 +1,9 @@
 """Reads an admin's own price table, under our column names or those of gpuhunt's catalogues."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 from scheduler_core.formats.headings import Field, Schema
@@ -31,12 +33,26 @@ _PRICE_TABLE = Schema(
     Field("spot", ["preemptible"]),
     Field("flags"),
 )
+
+
+class _Spelling(NamedTuple):
+    """How people name a provider, and how to write its types and regions as its API does."""
+
+    names: tuple[str, ...] = ()
+    instance_type: Callable[[str], str] = str
+    region: Callable[[str], str] = str
+
+
 # A connected account finds its prices under the name of its source kind.
-_PROVIDERS = {
-    **dict.fromkeys(["amazon", "amazon web services", "amazon ec2", "ec2"], "aws"),
-    **dict.fromkeys(["google", "google cloud", "google cloud platform", "compute engine", "gce"], "gcp"),
-    **dict.fromkeys(["microsoft", "microsoft azure", "az"], "azure"),
+_SPELLINGS = {
+    "aws": _Spelling(("amazon", "amazon web services", "amazon ec2", "ec2"), str.lower, str.lower),
+    "gcp": _Spelling(
+        ("google", "google cloud", "google cloud platform", "compute engine", "gce"), str.lower, str.lower
+    ),
+    # Its pages write "East US" for eastus.
+    "azure": _Spelling(("microsoft", "microsoft azure", "az"), region=lambda name: name.lower().replace(" ", "")),
 }
+_PROVIDERS = {name: provider for provider, spelling in _SPELLINGS.items() for name in spelling.names}
 _ARCHES = {"x86_64": "x86", "x86-64": "x86", "x64": "x86", "amd64": "x86", "arm64": "arm", "aarch64": "arm"}
 _SPOT = ("true", "yes", "y", "1", "x", "spot")
 _ON_DEMAND = ("false", "no", "n", "0", "on demand", "on-demand")
@@ -59,11 +75,9 @@ def read_price_table(path: Path) -> Inventory:
 def _listing(row: Record) -> Listing:
     provider = " ".join(normalize("NFKC", row.required_text("provider")).lower().split()).removesuffix(".")
     provider = _PROVIDERS.get(provider, provider)
-    instance_type, region = row.required_text("instance_type"), row.text("region") or ""
-    if provider in ("aws", "gcp"):  # as their APIs write them
-        instance_type, region = instance_type.lower(), region.lower()
-    elif provider == "azure":  # whose pages write "East US" for eastus
-        region = region.lower().replace(" ", "")
+    spelling = _SPELLINGS.get(provider, _Spelling())
+    instance_type = spelling.instance_type(row.required_text("instance_type"))
+    region = spelling.region(row.text("region") or "")
     if not (cpus := row.number("cpus")):
         raise row.fault("cpus", "cannot be used: every offer needs its number of CPUs")
     arch = (row.text("arch") or "").lower()

@@ -6,7 +6,8 @@ from scheduler_core.model.node import Node
 # A provider, a type, and the number and family of its GPUs where the type does not fix them.
 Product = tuple[str, str, int, str]
 
-_ATTACHES_GPUS = "gcp"
+# Providers, as price lists name them, where one instance type comes with various GPUs.
+ATTACHES_GPUS = frozenset({"gcp", "runpod"})
 
 
 def plain_type(instance_type: str) -> str:
@@ -17,6 +18,6 @@ def plain_type(instance_type: str) -> str:
 def product_of(node: Node) -> Product | None:
     if not node.offer or not node.instance_type:
         return None
-    cards = node.gpus if node.offer.provider == _ATTACHES_GPUS else ()
+    cards = node.gpus if node.offer.provider in ATTACHES_GPUS else ()
     family = gpu_name(cards[0].model).family.casefold() if cards else ""
     return node.offer.provider, plain_type(node.instance_type), len(cards), family

@@ -25,13 +25,14 @@ from scheduler_core.model.field_types import (
     Uuid,
     Whole,
 )
+from scheduler_core.model.kinds import KIND_FACTS
 from scheduler_core.model.query import parse_query
 from scheduler_core.model.sizes import Size
 
 Policy = Literal["headroom", "cheapest", "spread", "first_fit"]
 
-CLOUDS = ("local", "ssh", "file", "kubernetes", "openstack", "aws", "gcp", "azure", "threefold", "prices")
-_CLOUD_ALIASES = {"az": "azure", "k8s": "kubernetes"}
+CLOUDS = tuple(KIND_FACTS)
+_CLOUD_ALIASES = {facts.short_name: kind for kind, facts in KIND_FACTS.items() if facts.short_name}
 # On OpenStack's wire these would overwrite a named hint.
 _RESERVED_HINTS = frozenset(
     {"group", "same_host", "different_host", "query", "build_near_host_ip", "cidr", "target_cell", "different_cell"}

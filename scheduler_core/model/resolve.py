@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import gpu_name
+from scheduler_core.model.kinds import KIND_FACTS, facts_of
 from scheduler_core.model.layers import GPU_MODELS, SPELLINGS, Layer, read_layer
 from scheduler_core.model.locks import canonical_locks, check_locks
 from scheduler_core.model.parsing import parse_request
@@ -94,14 +95,15 @@ def _template_layer(template: Template, sizes: Mapping[str, Size]) -> Layer:
 
 
 def _check_image(request: Request) -> None:
-    if request.machine.cloud != "aws" and re.search(r"[ ()*?]", request.machine.image or ""):
-        message = "machine.image may hold spaces, brackets and wildcards only when machine.cloud is aws."
+    if not facts_of(request.machine.cloud).searches_images and re.search(r"[ ()*?]", request.machine.image or ""):
+        clouds = " or ".join(kind for kind, facts in KIND_FACTS.items() if facts.searches_images)
+        message = f"machine.image may hold spaces, brackets and wildcards only when machine.cloud is {clouds}."
         raise InvalidInput(message, "machine.image")
 
 
 def _check_gpu_is_sold(request: Request, path: str) -> None:
     cloud, families = request.machine.cloud, {gpu_name(model).family for model in request.resources.gpu_models or ()}
-    if families == {"K80"} and cloud in ("aws", "gcp", "azure"):
+    if families == {"K80"} and facts_of(cloud).retired_k80:
         raise InvalidInput(f"{path} asks for a K80, which {cloud} has retired. The T4 takes its place.", path)
 
 

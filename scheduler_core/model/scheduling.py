@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.kinds import KindFacts, facts_of
 from scheduler_core.model.request import Request, Scheduling
 
 _MODEL = "scheduling.provisioning_model"
@@ -22,10 +23,13 @@ def is_spot(scheduling: Scheduling) -> bool:
     return scheduling.provisioning_model == "SPOT" or bool(scheduling.preemptible)
 
 
-def check_scheduling(request: Request, *, on_gcp: bool = False, spelt_as: Mapping[str, str] | None = None) -> None:
-    """Refuse the first forbidden combination. `spelt_as` gives the names under which the caller wrote the fields."""
-    on_gcp = on_gcp or request.machine.cloud == "gcp"
-    for *paths, reason in (*_spot_clashes(request.scheduling, on_gcp), *_clashes(request)):
+def check_scheduling(request: Request, *, cloud: str = "", spelt_as: Mapping[str, str] | None = None) -> None:
+    """Refuse the first forbidden combination, on `cloud` or else the request's own.
+
+    `spelt_as` gives the names under which the caller wrote the fields.
+    """
+    facts = facts_of(cloud or request.machine.cloud)
+    for *paths, reason in (*_spot_clashes(request.scheduling, facts), *_clashes(request)):
         first, second = ((spelt_as or {}).get(path, path) for path in paths)
         raise InvalidInput(f"{first} conflicts with {second}: {reason}.", first, second)
 
@@ -51,7 +55,7 @@ def derive_scheduling(request: Request, *, can_stop: bool = True) -> Scheduling:
     )
 
 
-def _spot_clashes(given: Scheduling, on_gcp: bool) -> Iterator[_Clash]:
+def _spot_clashes(given: Scheduling, facts: KindFacts) -> Iterator[_Clash]:
     if given.preemptible and given.provisioning_model == "STANDARD":
         yield _PREEMPTIBLE, _MODEL, "a standard machine is never reclaimed"
     if given.preemptible is False and given.provisioning_model == "SPOT":
@@ -65,7 +69,7 @@ def _spot_clashes(given: Scheduling, on_gcp: bool) -> Iterator[_Clash]:
         yield _MAINTENANCE, spot, "a machine that can be reclaimed is stopped for maintenance, not moved"
     if given.max_run_duration and spot == _PREEMPTIBLE:
         yield _LIMIT, spot, "the older preemptible kind has a fixed limit of 24 hours; use spot to choose your own"
-    if given.node_affinities and on_gcp:
+    if given.node_affinities and not facts.spot_on_sole_tenant:
         yield _AFFINITIES, spot, "Google Cloud runs no reclaimable machines on sole-tenant nodes"
 
 

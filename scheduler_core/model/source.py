@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
+from scheduler_core.model.kinds import KindFacts, facts_of
 from scheduler_core.model.node import Node, ServerGroup
 from scheduler_core.model.request import Request
 
@@ -41,7 +42,7 @@ class Traits:
     default_memory_gib: float = 0
     default_disk_gib: float = 0
     shapes: tuple[Shape, ...] = ()  # if there are any, a machine on a host takes and holds the smallest that fits
-    subnet_zones: tuple[tuple[str, str], ...] = ()  # on AWS, where `machine.aws_subnet_id` fixes the zone
+    subnet_zones: tuple[tuple[str, str], ...] = ()  # each subnet's id and zone, on a kind that has subnets
     stops_any_spot: bool = True  # otherwise only a spot machine whose termination action is STOP
     can_extend: bool = True  # otherwise the provider enforces the time limit that the machine started with
     # What a request without an image gets, to show before launch.
@@ -78,6 +79,10 @@ class SourceInfo:
     stale: bool = False  # its reading is too old to trust, so its nodes offer nothing
     seen_at: datetime | None = None
     settings: RequestCheck | None = field(default=None, repr=False)
+
+    @property
+    def facts(self) -> KindFacts:
+        return facts_of(self.kind)
 
     @property
     def launchable(self) -> bool:

@@ -1,7 +1,7 @@
 """The requirements on labels, addresses, neighbours and server groups."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
 from scheduler_core.model.errors import InvalidInput
@@ -53,7 +53,9 @@ def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
         yield _label_requirement("machine.kubernetes_node_selector", rules)
     if properties := hints.additional_properties:
         rules = [_LabelRule(key, [value]) for key, value in properties.items()]
-        yield _label_requirement("hints.additional_properties", rules, unless_kind="openstack")
+        as_labels = _label_requirement("hints.additional_properties", rules)
+        passed_on = OnSource(lambda source: source.facts.takes_extra_hints)
+        yield replace(as_labels, condition=AnyOf([as_labels.condition, passed_on]))
     if hints.build_near_host_ip:
         yield _subnet_requirement(hints.build_near_host_ip)
     if hints.queries and (query := parse_query(hints.queries)):
@@ -68,11 +70,11 @@ def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
         yield from _group_requirements(group, fleet.members_by_node(group))
 
 
-def _label_requirement(path: str, rules: list[_LabelRule], unless_kind: str = "") -> Requirement:
+def _label_requirement(path: str, rules: list[_LabelRule]) -> Requirement:
     return Requirement(
         path,
         f"Label {listed([rule.text() for rule in rules], 'and')}",
-        AnyOf([AllOf([rule.condition() for rule in rules]), OnSource(lambda source: source.kind == unless_kind)]),
+        AllOf([rule.condition() for rule in rules]),
         lambda view: "; ".join(filter(None, (rule.problem(view) for rule in rules))),
     )
 

@@ -37,7 +37,7 @@ def cloud_requirement(cloud: str, scope: Scope) -> Requirement:
 
 
 def subnet_requirement(fleet: Fleet, subnet: str) -> Requirement:
-    accounts = {name: source.traits.subnet_zones for name, source in fleet.sources.items() if source.kind == "aws"}
+    accounts = {name: source.traits.subnet_zones for name, source in fleet.sources.items() if source.facts.has_subnets}
     zones = {name: zone for name, known in accounts.items() for found, zone in known if same_text(found, subnet)}
     in_zone = [AllOf([OneOf("source", [name]), Where("region", same_text, zone)]) for name, zone in zones.items()]
 

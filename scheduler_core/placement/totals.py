@@ -139,7 +139,7 @@ class _Census:
     def __init__(self, selection: Selection) -> None:
         fleet = self.fleet = selection.fleet
         slots, sources = fleet.slots, fleet.sources.values()
-        public = [it.name for it in sources if it.kind == "threefold" and it.name not in selection.filter.sources]
+        public = [it.name for it in sources if it.facts.is_public and it.name not in selection.filter.sources]
         self.selected = np.bincount(selection.table().codes("stock"), minlength=slots.size)
         self.offers = stocks_where(fleet, "offer", True)
         self.counts = ~self.offers & ~stocks_where(fleet, "source", *public)

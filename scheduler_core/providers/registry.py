@@ -1,20 +1,11 @@
-"""The source kinds. Adding one takes a provider folder and a line here."""
+"""The provider of each kind of source: the `KIND` of the module that has the kind's name."""
 
-from scheduler_core.providers import aws, azure, gcp, kubernetes, local, openstack, prices, ssh, threefold
+from importlib import import_module
+
+from scheduler_core.model.kinds import KIND_FACTS
 from scheduler_core.providers.kind import Kind
 
-KINDS: dict[str, Kind] = {
-    "local": local.KIND,
-    "ssh": ssh.KIND,
-    "file": Kind("Imported file"),
-    "kubernetes": kubernetes.KIND,
-    "openstack": openstack.KIND,
-    "aws": aws.KIND,
-    "gcp": gcp.KIND,
-    "azure": azure.KIND,
-    "threefold": threefold.KIND,
-    "prices": prices.KIND,
-}
+KINDS: dict[str, Kind] = {name: import_module(f"{__package__}.{name}").KIND for name in KIND_FACTS}
 
 # The kinds of the sources that Nodeyard adds itself: at the first start, and for an imported file.
 THIS_COMPUTER = "local"

@@ -14,7 +14,8 @@ DERIVED = f"${{{OWN_VARIABLE}.derived."
 ASKED = {"type": "string"}  # the config entry behind a filler
 # Maps whose keys are the user's own, and never respelt.
 LABEL_FIELDS = ("additional_properties", "kubernetes_node_selector", "metadata", "node_affinity_labels")
-ITERATIVE_CLOUDS = ("aws", "gcp", "azure", "kubernetes")
+
+Fields = Mapping[str, Any]  # one resource's, by Nodeyard's names
 
 
 class Note(NamedTuple):

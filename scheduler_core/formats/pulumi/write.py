@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler_core.formats.pulumi.differences import differences
 from scheduler_core.formats.pulumi.expressions import escaped, function_in
+from scheduler_core.formats.pulumi.iterative import ITERATIVE_CLOUDS
 from scheduler_core.formats.pulumi.properties import INFER
 from scheduler_core.formats.pulumi.read import canonical
 from scheduler_core.formats.pulumi.resources import (
@@ -14,7 +15,6 @@ from scheduler_core.formats.pulumi.resources import (
     DERIVED,
     INSTANCE,
     INSTANCE_TEMPLATE,
-    ITERATIVE_CLOUDS,
     LABEL_FIELDS,
     MACHINE,
     NODE_TEMPLATE,

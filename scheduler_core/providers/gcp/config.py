@@ -174,7 +174,7 @@ class GcpConfig(CloudConfig):
 
     def check_request(self, request: Request, public_keys: Sequence[str] = ()) -> None:
         super().check_request(request, public_keys)
-        check_scheduling(request, on_gcp=True)
+        check_scheduling(request, cloud="gcp")
         machine, disk_gib = request.machine, request.resources.disk_gib
         spelling.check_labels(machine.metadata or {})
         _require("machine.image", spelling.image_path, machine.image)

@@ -46,7 +46,7 @@ def test_a_combination_is_forbidden_across_a_template_and_its_overrides():
 def test_googles_own_limit_applies_only_there():
     request = resolve({"scheduling": SPOT | RULE}, None, {}).request
     with pytest.raises(InvalidInput, match="Google Cloud"):
-        check_scheduling(request, on_gcp=True)
+        check_scheduling(request, cloud="gcp")
     with pytest.raises(InvalidInput, match="Google Cloud"):
         resolve({"scheduling": SPOT | RULE, "machine": {"cloud": "gcp"}}, None, {})
 
