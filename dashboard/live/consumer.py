@@ -1,6 +1,7 @@
 """The socket: a page lists its fragments, and gets each again whenever it would read differently."""
 
 import asyncio
+from functools import lru_cache
 from typing import Annotated
 
 from channels.generic.websocket import AsyncWebsocketConsumer
@@ -12,7 +13,7 @@ from django.http.request import split_domain_port, validate_host
 from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import to_json
 
-from dashboard.live.hub import Hub, Part, viewers_of
+from dashboard.live.hub import Hub, Part
 from dashboard.live.registry import FRAGMENTS, digest
 from dashboard.live.sharing import for_page
 
@@ -38,6 +39,12 @@ def is_our_origin(origin: str, host: str) -> bool:
     return origin in settings.CSRF_TRUSTED_ORIGINS or (known_host and origin in (f"http://{host}", f"https://{host}"))
 
 
+@lru_cache(maxsize=16)  # most drawings go to many pages unchanged
+def _digest_and_message(part: Part, html: str) -> tuple[str, str]:
+    new = digest(html)
+    return new, to_json({"name": part.name, "query": part.query, "digest": new, "html": html}).decode()
+
+
 class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     channel_layer_alias = None  # the hub listens for all of them
 
@@ -48,8 +55,9 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         self.subscriptions: dict[Part, Subscription] = {}
         self.unsent: dict[Part, str] = {}  # only the newest, however slowly the browser reads
         self.pusher: asyncio.Task[None] | None = None
+        is_ours = is_our_origin(headers.get("origin", ""), headers.get("host", ""))
         try:
-            is_welcome = is_our_origin(headers.get("origin", ""), headers.get("host", "")) and await viewers_of([self])
+            is_welcome = is_ours and await self.hub.viewers_of([self])
         except DatabaseError:
             is_welcome = False  # the page tries again
         if not is_welcome:
@@ -94,8 +102,8 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
                 continue
             part, html = self.unsent.popitem()
             one = self.subscriptions[part]
-            html = for_page(html, one.token)
-            if (new := digest(html)) != one.digest:
+            new, message = _digest_and_message(part, for_page(html, one.token))
+            if new != one.digest:
                 one.digest = new
-                await self.send(to_json({"name": one.name, "query": one.query, "digest": new, "html": html}).decode())
+                await self.send(message)
         await self.close(SIGNED_OUT)

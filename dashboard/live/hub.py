@@ -13,13 +13,14 @@ from channels.layers import get_channel_layer
 from dashboard.live import topics
 from dashboard.live.registry import FRAGMENTS
 from dashboard.live.sharing import Drawings
-from dashboard.live.viewers import Viewer, signed_in
+from dashboard.live.viewers import Lookups, Viewer
 
 PAUSE_SECONDS = 0.3  # between two rounds of one fragment, so that a busy fleet cannot occupy the server
 RETRY_SECONDS = 2
 CLOCK_SECONDS = 5
 # Some things change by time alone and with nobody to announce it, such as readings going stale under a dead worker.
 REDRAW_SECONDS = 30
+MAX_REDRAWS_PER_SECOND = 5  # of that sort, among the parts that only one page shows
 
 logger = logging.getLogger(__name__)
 
@@ -38,19 +39,11 @@ class Socket(Protocol):
     def sign_out(self) -> None: ...
 
 
-async def viewers_of(sockets: Collection[Socket]) -> dict[Socket, Viewer]:
-    """Signs out the others."""
-    found = await database_sync_to_async(signed_in, thread_sensitive=False)({one.session_key for one in sockets})
-    for socket in sockets:
-        if socket.session_key not in found:
-            socket.sign_out()
-    return {socket: found[socket.session_key] for socket in sockets if socket.session_key in found}
-
-
 class _Audience:
     """Those who show one part. Each part goes at its own pace, so a slow one holds up no other."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, hub: "Hub", part: Part) -> None:
+        self._hub = hub
         self.part, self.topics = part, {topics.EVERYTHING, *FRAGMENTS[part.name].topics_for(part.query)}
         self.sockets: set[Socket] = set()
         self._outdated: set[Socket] = set()
@@ -63,10 +56,14 @@ class _Audience:
 
     async def _redraw_now_and_then(self) -> None:
         """Each at its own moment: all at once, they would hold up real changes for seconds."""
-        await asyncio.sleep(random.uniform(CLOCK_SECONDS, REDRAW_SECONDS))
+        await asyncio.sleep(CLOCK_SECONDS)  # by when those who connect together, as after a restart, can be counted
+        await asyncio.sleep(random.uniform(0, self._period_seconds() - CLOCK_SECONDS))
         while True:
             self.mark(self.sockets)
-            await asyncio.sleep(REDRAW_SECONDS)
+            await asyncio.sleep(self._period_seconds())
+
+    def _period_seconds(self) -> float:
+        return max(REDRAW_SECONDS, len(self._hub.audiences) / MAX_REDRAWS_PER_SECOND / len(self.sockets))
 
     async def _keep_current(self) -> None:
         while await self._wake.wait():
@@ -83,7 +80,7 @@ class _Audience:
     async def _redraw(self, sockets: set[Socket]) -> None:
         drawings = Drawings(self.part.name, self.part.query)
         make = database_sync_to_async(drawings.make_for, thread_sensitive=False)
-        for socket, viewer in (await viewers_of(sockets)).items():
+        for socket, viewer in (await self._hub.viewers_of(sockets)).items():
             html = drawings.made_for(viewer)
             socket.show(self.part, await make(viewer) if html is None else html)
 
@@ -95,23 +92,32 @@ class Hub:
         Hub.running = self
         self._loop = asyncio.get_running_loop()
         self._parts: dict[Socket, set[Part]] = {}
-        self._audiences: dict[Part, _Audience] = {}
+        self.audiences: dict[Part, _Audience] = {}
         self._changed: set[str] = set()
         self._has_news, self._check_sign_ins = asyncio.Event(), asyncio.Event()
+        self._lookups = Lookups()
+
+    async def viewers_of(self, sockets: Collection[Socket]) -> dict[Socket, Viewer]:
+        """Signs out the others."""
+        found = await self._lookups.including([one.session_key for one in sockets])
+        for socket in sockets:
+            if socket.session_key not in found:
+                socket.sign_out()
+        return {socket: found[socket.session_key] for socket in sockets if socket.session_key in found}
 
     def subscribe(self, socket: Socket, parts: set[Part]) -> None:
         """In place of what it showed before. Drawing all of them is the snapshot that follows every connect."""
         before = self._parts.get(socket, set())
         for part in before - parts:
-            self._audiences[part].sockets.discard(socket)
-            if not self._audiences[part].sockets:
-                for task in self._audiences.pop(part).tasks:
+            self.audiences[part].sockets.discard(socket)
+            if not self.audiences[part].sockets:
+                for task in self.audiences.pop(part).tasks:
                     task.cancel()
         for part in parts:
-            if part not in self._audiences:
-                self._audiences[part] = _Audience(part)
-            self._audiences[part].sockets.add(socket)
-            self._audiences[part].mark([socket])
+            if part not in self.audiences:
+                self.audiences[part] = _Audience(self, part)
+            self.audiences[part].sockets.add(socket)
+            self.audiences[part].mark([socket])
         self._parts[socket] = parts
 
     def leave(self, socket: Socket) -> None:
@@ -137,7 +143,7 @@ class Hub:
             await asyncio.sleep(topics.BATCH_SECONDS)
             self._has_news.clear()
             changed, self._changed = self._changed, set()
-            for audience in self._audiences.values():
+            for audience in self.audiences.values():
                 if not audience.topics.isdisjoint(changed):
                     audience.mark(audience.sockets)
             if changed & {topics.SIGN_INS, topics.EVERYTHING}:
@@ -152,7 +158,7 @@ class Hub:
         while await self._check_sign_ins.wait():
             self._check_sign_ins.clear()
             try:
-                await viewers_of(list(self._parts))
+                await self.viewers_of(list(self._parts))
             except Exception:
                 logger.exception("The sign-ins of open pages could not be checked")
 

@@ -1,10 +1,12 @@
 """Who is behind each socket. Asked before every redraw, so that signing out or losing a role reaches an open page."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from channels.db import database_sync_to_async
 from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
@@ -35,3 +37,23 @@ def signed_in(session_keys: Collection[str]) -> dict[str, Viewer]:
         if (viewer := viewers.get(session.get(auth.SESSION_KEY, "")))
         and constant_time_compare(session.get(auth.HASH_SESSION_KEY, ""), viewer.user.get_session_auth_hash())
     }
+
+
+class Lookups:
+    """One `signed_in` for all who ask at about the same time. Nobody gets an answer that was read before they asked."""
+
+    def __init__(self) -> None:
+        self._keys: set[str] = set()
+        self._next: asyncio.Task[dict[str, Viewer]] | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def including(self, session_keys: Collection[str]) -> dict[str, Viewer]:
+        self._keys.update(session_keys)
+        self._next = self._next or asyncio.create_task(self._look_up())
+        return await asyncio.shield(self._next)
+
+    async def _look_up(self) -> dict[str, Viewer]:
+        async with self._one_at_a_time:
+            keys, self._keys, self._next = self._keys, set(), None
+            found: dict[str, Viewer] = await database_sync_to_async(signed_in, thread_sensitive=False)(keys)
+            return found
