@@ -10,6 +10,17 @@ from scheduler_core.formats.node_records import CARD_SEPARATOR, NODE_FIELDS
 from scheduler_core.model.node import Node
 
 NODE_COLUMNS = tuple(field.name for field in NODE_FIELDS)
+# What an export adds about each node's reading. An import has no use for them.
+READING_COLUMNS = (
+    "source",
+    "simulated",
+    "free_gpus",
+    "free_cpus",
+    "free_memory_gib",
+    "free_disk_gib",
+    "read_at",
+    "stale",
+)
 
 
 def node_row(node: Node) -> list[object]:

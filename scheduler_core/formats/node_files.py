@@ -1,11 +1,13 @@
 """Reads a file of nodes. The format is chosen here, and from the content alone."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from scheduler_core.formats.headings import Schema
 from scheduler_core.formats.json_records import parse_json
 from scheduler_core.formats.kubectl import is_from_kubectl, read_kubectl
+from scheduler_core.formats.node_export import READING_COLUMNS
 from scheduler_core.formats.node_json import read_node_json
 from scheduler_core.formats.node_records import MAX_NODES, NODE_FIELDS, read_nodes
 from scheduler_core.formats.raw_files import MAX_FILE_BYTES, decode, read_bytes
@@ -31,4 +33,6 @@ def read_node_file(path: Path) -> Inventory:
         return read_kubectl(document) if is_from_kubectl(document) else read_node_json(document)
     if STARTS_AS_SLURM.search(data, 0, _HEAD_BYTES):
         return read_slurm(decode(data))
-    return Inventory(read_nodes(Table(data, _NODE_TABLE, "nodes", MAX_NODES).rows))
+    table = Table(data, _NODE_TABLE, "nodes", MAX_NODES)
+    inventory = read_nodes(table.rows)
+    return replace(inventory, warnings=[*inventory.warnings, *table.unread_columns(READING_COLUMNS)])

@@ -1,6 +1,7 @@
 """Our own JSON: nodes, with their workloads, and server groups."""
 
 import uuid
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
@@ -32,15 +33,15 @@ _ID_NAMESPACE = uuid.UUID("6b0c1d0e-5a52-4f0b-9a57-0d3f6c1e8a44")
 
 def read_node_json(document: object) -> Inventory:
     top = JsonRecord({"nodes": document} if isinstance(document, list) else document, _DOCUMENT)
-    nodes = read_nodes(top.records("nodes", _NODE, MAX_NODES), partial(_workloads, set()))
-    if not nodes:
+    inventory = read_nodes(top.records("nodes", _NODE, MAX_NODES), partial(_workloads, set()))
+    if not inventory.nodes:
         raise InvalidInput("The file has no nodes.")
     groups: dict[str, ServerGroup] = {}
     for record in top.records("server_groups", _GROUP, MAX_SERVER_GROUPS):
         group = _server_group(record)
         if groups.setdefault(group.id, group) is not group:
             raise record.fault("id" if record.text("id") else "name", "also belongs to an earlier group")
-    return Inventory(nodes, tuple(groups.values()))
+    return replace(inventory, server_groups=tuple(groups.values()))
 
 
 def _workloads(seen_ids: set[str], node: JsonRecord, node_name: str) -> tuple[Workload, ...]:

@@ -9,9 +9,10 @@ from typing import TypeVar, get_args
 from scheduler_core.formats.cell_text import parse_labels
 from scheduler_core.formats.headings import Field
 from scheduler_core.formats.numbers import CPU_UNITS, NO_UNITS, PRICE_UNITS, SIZE_UNITS
-from scheduler_core.formats.records import UNKNOWN_TEXTS, Record, quote, trim
+from scheduler_core.formats.records import UNKNOWN_TEXTS, Record, quote, some, trim
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, NodeStatus, Workload
+from scheduler_core.model.source import Inventory
 
 MAX_NODES = 250_000
 MAX_GPUS_PER_NODE = 64
@@ -40,6 +41,7 @@ NODE_FIELDS = (
     Field("usd_per_hour", ["price per hour", "cost per hour", "hourly price", "price usd per hour"], PRICE_UNITS),
     Field("status", ["state"]),
 )
+_NO_GPU = UNKNOWN_TEXTS | {"none", "no", "0"}
 _STATUSES: tuple[NodeStatus, ...] = get_args(NodeStatus)
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -48,14 +50,24 @@ Value = TypeVar("Value")
 
 def read_nodes(
     records: Iterable[AnyRecord], workloads_of: Callable[[AnyRecord, str], tuple[Workload, ...]] = lambda *_: ()
-) -> list[Node]:
+) -> Inventory:
     nodes: dict[str, Node] = {}
+    uncounted = []
     for record in records:
         name = record.required_text("name")
         if name in nodes:
             raise record.fault("name", "is also the name of an earlier node")
         nodes[name] = _node(record, name, workloads_of(record, name))
-    return list(nodes.values())
+        if not nodes[name].gpus and _has_uncounted_gpus(record):
+            uncounted.append(name)
+    warning = f'These nodes describe a GPU but have no number in "gpus", so they have no GPUs: {some(uncounted)}.'
+    return Inventory(list(nodes.values()), warnings=[warning] if uncounted else ())
+
+
+def _has_uncounted_gpus(record: Record) -> bool:
+    described = (record.raw(field) for field in ("gpu_model", "gpu_memory_gib"))
+    is_described = any(value and trim(str(value)).lower() not in _NO_GPU for value in described)
+    return is_described and record.count("gpus") is None
 
 
 def _node(record: Record, name: str, workloads: tuple[Workload, ...]) -> Node:
@@ -85,7 +97,7 @@ def out_of_reach(cards: Iterable[Gpu]) -> tuple[Gpu, ...]:
 
 
 def ip_or_none(address: str | None) -> str | None:
-    """For a scheduler's address of a node, which may be a host name."""
+    """For an address that may be a host name."""
     try:
         return str(ipaddress.ip_address(address or ""))
     except ValueError:
@@ -118,23 +130,22 @@ def _for_each_card(
 def _shared_cards(models: tuple[str | None, ...], sizes_gib: tuple[float | None, ...]) -> tuple[Gpu, ...]:
     """A fleet has few kinds of node, and those of a kind share one tuple."""
     names = ("" if model is None or model.lower() in UNKNOWN_TEXTS else model for model in models)
-    return tuple(Gpu(name, memory_gib=_nominal(size)) for name, size in zip(names, sizes_gib, strict=True))
+    return tuple(Gpu(name, memory_gib=size_as_sold(size)) for name, size in zip(names, sizes_gib, strict=True))
 
 
-def _nominal(size_gib: float | None) -> float | None:
+def size_as_sold(size_gib: float | None) -> float | None:
     """A size that is not whole was copied from a driver, as 81,559 MiB is for a card sold as 80."""
     if not size_gib:
         return None
-    return size_gib if size_gib.is_integer() else nominal_gib(size_gib * 1024)
+    return nominal_gib(size_gib * 1024) if size_gib % 1 else size_gib
 
 
 def _ip(record: Record) -> str | None:
     if (text := record.text("ip")) is None:
         return None
-    try:
-        return str(ipaddress.ip_address(text))
-    except ValueError as error:
-        raise record.fault("ip", "is not an IP address, such as 192.0.2.7") from error
+    if (address := ip_or_none(text)) is None:
+        raise record.fault("ip", "is not an IP address, such as 192.0.2.7")
+    return address
 
 
 def _labels(record: Record) -> dict[str, str]:

@@ -60,8 +60,8 @@ _ON_DEMAND = ("false", "no", "n", "0", "on demand", "on-demand")
 
 def read_price_table(path: Path) -> Inventory:
     """All offers of a CSV, TSV or xlsx file, or InvalidInput with the place of its first fault."""
-    prices = PriceList()
-    for row in Table(read_bytes(path), _PRICE_TABLE, "prices", MAX_PRICE_ROWS).rows:
+    prices, table = PriceList(), Table(read_bytes(path), _PRICE_TABLE, "prices", MAX_PRICE_ROWS)
+    for row in table.rows:
         if not is_on_sale((row.text("flags") or "").split()):
             continue
         listing = _listing(row)
@@ -69,7 +69,7 @@ def read_price_table(path: Path) -> Inventory:
             price = row.number(field)
             if (field == "usd_per_hour" or price is not None) and not prices.add(listing, price, spot=spot):
                 raise row.fault(field, f"is a second {'spot ' * spot}price for the same offer. Keep one")
-    return Inventory(prices.offers())
+    return Inventory(prices.offers(), warnings=table.unread_columns(["provider_data"]))  # gpuhunt's own
 
 
 def _listing(row: Record) -> Listing:

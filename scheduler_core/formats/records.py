@@ -14,6 +14,7 @@ from scheduler_core.model.errors import InvalidInput
 
 MAX_TEXT_LENGTH = 200
 MAX_NUMBER = 10**9
+_MOST_NAMED = 8
 
 # "NA" and "None" can be a region or a cell, so they mean unknown only in place of a number.
 UNKNOWN_TEXTS = frozenset({"", "-", "--", "–", "—", "?", "n/a", "#n/a", "null"})
@@ -134,3 +135,9 @@ def quote(value: object) -> str:
     text = json.dumps(value) if isinstance(value, bool) else str(value)
     shown = _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text[:60])
     return f'"{shown}…"' if len(text) > 60 else f'"{shown}"'
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,7 +1,7 @@
 """Finds the table in a file as people save them, and hands out its rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scheduler_core.formats.cell_text import undo_defusing
 from scheduler_core.formats.headings import Column, Schema
 from scheduler_core.formats.numbers import shown_decimal_marks
-from scheduler_core.formats.records import Record, quote, trim
+from scheduler_core.formats.records import Record, quote, some, trim
 from scheduler_core.formats.sheets import Sheet, read_sheets
 from scheduler_core.model.errors import InvalidInput
 
@@ -49,6 +49,13 @@ class Table:
     def place(self, number: int) -> str:
         title = self._header.sheet.title
         return f"Sheet {quote(title)}, row {number}" if title else f"Row {number}"
+
+    def unread_columns(self, expected: Collection[str] = ()) -> list[str]:
+        """A warning, if there are any: a column under a heading that we do not know is lost without another sign."""
+        read = {column.key for column in self._columns.values()}
+        unread = [heading for place, heading in enumerate(self._headings) if heading and place not in read]
+        unread = [heading for heading in unread if heading.lower() not in expected]
+        return [f"These columns are not read: {some(list(map(quote, unread)))}."] if unread else []
 
     @cached_property
     def decimal_mark(self) -> str | None:
