@@ -6,9 +6,9 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
-from scheduler_core.formats.node_records import MAX_NODES
+from scheduler_core.formats.node_records import MAX_NODES, size_as_sold
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.gpu_names import gpu_label, gpu_name, nominal_gib
+from scheduler_core.model.gpu_names import gpu_label, gpu_name
 from scheduler_core.model.node import Gpu, Node, OfferFacts
 from scheduler_core.model.offers import ATTACHES_GPUS
 
@@ -115,10 +115,8 @@ def _cards(listing: Listing) -> tuple[Gpu, ...]:
 
 @lru_cache(maxsize=1024)
 def _shared_cards(count: int, model: str, vendor: str, memory_gib: float | None) -> tuple[Gpu, ...]:
-    if memory_gib and memory_gib % 1:  # a driver's figure, not the size on the box
-        memory_gib = nominal_gib(memory_gib * 1024)
     maker = vendor.upper() if vendor.lower() in ("nvidia", "amd") else vendor.title()
-    return (Gpu(model, maker, memory_gib or None),) * count
+    return (Gpu(model, maker, size_as_sold(memory_gib)),) * count
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,12 @@ NodeStatus = Literal["up", "standby", "draining", "down"]
 Hold = Literal["using", "reserved", "earmarked"]
 GroupPolicy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 
+# The labels that Compute Engine gives every node of a group. Nobody else may set one with their prefix.
+RESERVED_LABEL_PREFIX = "compute.googleapis.com/"
+NODE_NAME_KEY = f"{RESERVED_LABEL_PREFIX}node-name"
+NODE_GROUP_KEY = f"{RESERVED_LABEL_PREFIX}node-group-name"
+PROJECT_KEY = f"{RESERVED_LABEL_PREFIX}project"
+
 
 @dataclass(frozen=True, slots=True)
 class Gpu:

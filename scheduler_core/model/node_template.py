@@ -17,8 +17,8 @@ from scheduler_core.model.field_types import (
     Uuid,
     Whole,
 )
+from scheduler_core.model.node import RESERVED_LABEL_PREFIX
 
-RESERVED_LABEL_PREFIX = "compute.googleapis.com/"
 SSD_GIB = 375  # the only size of local SSD that Compute Engine attaches to a node
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?) ?(?:([mgt])i?b?)?", re.IGNORECASE)
 _GIB_PER_UNIT = {"m": 1 / 1024, "g": 1, "t": 1024}

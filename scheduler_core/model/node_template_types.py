@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import model_matches
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.node_template import SSD_GIB, Accelerator, Flexibility, NodeTemplate, least
+from scheduler_core.model.paths import did_you_mean
 
 
 class GpuSet(NamedTuple):
@@ -50,9 +50,8 @@ def choose_type(template: NodeTemplate, types: Sequence[NodeType]) -> NodeType:
         return _smallest(template, template.node_type_flexibility, types)
     by_name = {one.name: one for one in types}
     if template.node_type not in by_name:
-        close = get_close_matches(template.node_type, by_name, n=1)
-        advice = f"Did you mean {close[0]}?" if close else "An admin can add one under Node types."
-        raise InvalidInput(f"node_type: there is no node type named {template.node_type}. {advice}", "node_type")
+        advice = did_you_mean(template.node_type, by_name) or " An admin can add one under Node types."
+        raise InvalidInput(f"node_type: there is no node type named {template.node_type}.{advice}", "node_type")
     for fault in faults(template, by_name[template.node_type]):
         raise fault
     return by_name[template.node_type]

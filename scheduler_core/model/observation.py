@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+SSH_PORT = 22
+
 # "stopped" keeps its files; "absent" has nothing at all left at the provider.
 Presence = Literal["absent", "starting", "running", "stopping", "stopped", "deleting"]
 # Who stopped or deleted a machine, when we did not. "user" is a shutdown from inside it or from the provider's console.

@@ -33,11 +33,14 @@ Policy = Literal["headroom", "cheapest", "spread", "first_fit"]
 
 CLOUDS = tuple(KIND_FACTS)
 _CLOUD_ALIASES = {facts.short_name: kind for kind, facts in KIND_FACTS.items() if facts.short_name}
+INFER = "infer"  # as a value of the node selector, it stands for the GPU's model
 # On OpenStack's wire these would overwrite a named hint.
 _RESERVED_HINTS = frozenset(
     {"group", "same_host", "different_host", "query", "build_near_host_ip", "cidr", "target_cell", "different_cell"}
 )
 _MAX_FIELDS = 100
+# Marks a field that the platform of its part lacks, so that an export does not give it to that platform.
+OURS = object()
 
 
 class Part(BaseModel):
@@ -54,6 +57,10 @@ class Part(BaseModel):
             raise ValueError(f"must have at most {_MAX_FIELDS} fields")
         return {name: None if isinstance(value, str) and not value.strip() else value for name, value in data.items()}
 
+    @classmethod
+    def platform_fields(cls) -> tuple[str, ...]:
+        return tuple(name for name, field in cls.model_fields.items() if OURS not in field.metadata)
+
 
 class Resources(Part):
     cpus: Cpus | None = None
@@ -65,8 +72,8 @@ class Resources(Part):
 
 
 class Filters(Part):
-    sources: Several[Text] | None = None
-    max_usd_per_hour: Usd | None = None
+    sources: Annotated[Several[Text] | None, OURS] = None
+    max_usd_per_hour: Annotated[Usd | None, OURS] = None
     certification_type: Text | None = None
     city: Text | None = None
     country: Text | None = None
@@ -134,6 +141,11 @@ class Scheduling(Part):
     preemptible: bool | None = None
     provisioning_model: Annotated[Literal["STANDARD", "SPOT"], UPPER_CASE] | None = None
 
+    @property
+    def asks_for_a_group(self) -> bool:
+        """Only an IN affinity opens the nodes of a node group."""
+        return any(rule.operator == "IN" for rule in self.node_affinities or ())
+
 
 class Timeouts(Part):
     create: Timeout | None = None  # seconds
@@ -159,6 +171,11 @@ class MachineOptions(Part):
     ssh_private: str | None = Field(default=None, repr=False)
     startup_script: Script | None = Field(default=None, repr=False)
     timeouts: Timeouts | None = None
+
+    @property
+    def node_selector(self) -> dict[str, str]:
+        """The labels that it asks for. The GPU's model is a requirement of its own."""
+        return {key: value for key, value in (self.kubernetes_node_selector or {}).items() if value != INFER}
 
     @field_validator("cloud")
     @classmethod

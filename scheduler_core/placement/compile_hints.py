@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.node import ServerGroup
+from scheduler_core.model.node import NODE_NAME_KEY, ServerGroup
 from scheduler_core.model.query import parse_query
 from scheduler_core.model.request import Request
 from scheduler_core.placement.columns import ADDRESS_COLUMNS, address_words
 from scheduler_core.placement.conditions import AllOf, AnyOf, Between, Condition, IsNode, Not, OneOf, OnSource
 from scheduler_core.placement.fleet import Fleet
-from scheduler_core.placement.query_conditions import NODE_NAME_KEY, label_column, query_condition, query_problem
+from scheduler_core.placement.query_conditions import label_column, query_condition, query_problem
 from scheduler_core.placement.requirement import Requirement
 from scheduler_core.placement.table import Table
 from scheduler_core.placement.units import counted, listed
@@ -47,9 +47,7 @@ def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
     if affinities := request.scheduling.node_affinities:
         rules = [_LabelRule(rule.key, rule.values, rule.operator == "IN") for rule in affinities]
         yield _label_requirement("scheduling.node_affinities", rules)
-    # "infer" stands for the request's GPU model, which has a requirement of its own.
-    selector = request.machine.kubernetes_node_selector or {}
-    if rules := [_LabelRule(key, [value]) for key, value in selector.items() if value != "infer"]:
+    if rules := [_LabelRule(key, [value]) for key, value in request.machine.node_selector.items()]:
         yield _label_requirement("machine.kubernetes_node_selector", rules)
     if properties := hints.additional_properties:
         rules = [_LabelRule(key, [value]) for key, value in properties.items()]

@@ -61,7 +61,7 @@ def tenancy_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterat
         label, inside = f"In the node group {group}", Where("tenancy", _in_group, group)
         yield Requirement("launch.node_group", label, inside, lambda _: f"is not in the node group {group}", fixed=True)
     # Whether the node satisfies the rules is the affinities' own step.
-    asks = any(rule.operator == "IN" for rule in request.scheduling.node_affinities or ())
+    asks = request.scheduling.asks_for_a_group
     if not asks and Where("tenancy", _in_group).mask(Table(fleet)).any():
         yield _NOT_SET_ASIDE
     if request.scheduling.min_node_cpus:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler_core.model.node import NODE_NAME_KEY
 from scheduler_core.model.query import (
     COMPARISONS,
     LABEL_PREFIX,
@@ -23,8 +24,6 @@ from scheduler_core.model.query import (
 from scheduler_core.placement.conditions import AllOf, AnyOf, Condition, Not, OneOf, Test
 from scheduler_core.placement.table import LABEL, Table
 from scheduler_core.placement.units import CARD, CPU, GIB, MIB, Floats, Mask, figure, listed
-
-NODE_NAME_KEY = "compute.googleapis.com/node-name"
 
 _NUMBERS: dict[str, Callable[[Table], Floats]] = {
     "$free_gpus": lambda table: table.obtainable_gpus() / CARD,
@@ -41,8 +40,14 @@ _NUMBERS: dict[str, Callable[[Table], Floats]] = {
     "$usd_per_hour": lambda table: table.number("usd_per_hour"),
 }
 _TEXT_COLUMNS = {"$hypervisor_hostname": "name", "$host_ip": "ip"}
-_RELATIONS = {"=": operator.eq, "in": operator.eq, "<": operator.lt, ">": operator.gt, "<=": operator.le}
-_RELATIONS[">="] = operator.ge
+_RELATIONS = {
+    "=": operator.eq,
+    "in": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+}
 
 
 def label_column(key: str) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_vendor
-from scheduler_core.model.node import Gpu, Node, Workload
+from scheduler_core.model.node import NODE_GROUP_KEY, PROJECT_KEY, Gpu, Node, Workload
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.dealing import deal_cards, promised_parts, share_of
 from scheduler_core.placement.units import CARD, CPU, GIB, in_units
@@ -16,8 +16,6 @@ CardState = Literal["in_use", "obtainable", "blocked", "offline"]
 Reach = Literal["open", "starved", "draining", "offline"]
 
 KEPT_NOTE = "Kept for a waiting machine"
-NODE_GROUP_KEY = "compute.googleapis.com/node-group-name"
-PROJECT_KEY = "compute.googleapis.com/project"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import ipaddress
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
@@ -12,7 +11,7 @@ from scheduler_core.model.field_types import LOWER_CASE
 from scheduler_core.model.request import Request
 from scheduler_core.model.scheduling import is_spot
 from scheduler_core.model.source import Traits
-from scheduler_core.providers.config import RARE, JumpHost, Lines, SourceConfig, Words
+from scheduler_core.providers.config import RARE, JumpHost, Lines, SourceConfig, Words, is_among
 from scheduler_core.providers.protocol import Finding
 
 DEFAULT_DISK_GIB = 100  # images with a GPU driver need most of it
@@ -66,8 +65,7 @@ class CloudConfig(SourceConfig):
             raise ValueError("Enter addresses or networks, such as 192.0.2.7 or 192.0.2.0/24.") from None
 
     def offers_type(self, name: str) -> bool:
-        patterns = self.instance_types or ("*",)
-        return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+        return is_among(name, self.instance_types)
 
     def member_values(self, field: str) -> Sequence[str]:
         return self.allowed_permission_sets if field == "instance_permission_set" else ()

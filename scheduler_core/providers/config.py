@@ -5,6 +5,8 @@ A field is text, a number, a flag, a `Literal`, a list of text, or a `SecretStr`
 
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
@@ -20,19 +22,23 @@ RARE: dict[str, Any] = {"rare": True}
 # Fields of `machine` that mean something on some kinds only.
 PARTICULAR_FIELDS = ("aws_security_group", "aws_subnet_id", "instance_permission_set", "spot_price")
 
+WEB_ADDRESS = r"(?i)https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w./~%-]*)?"
 _HOST = r"\w[\w.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*"
 _JUMP = r"(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?"
 
 
-def _split_on(separators: str) -> BeforeValidator:
-    def split(given: Any) -> Any:
-        texts = [given] if isinstance(given, str) else given
-        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-            return given
-        items = (item for text in texts for item in re.split(separators, text))
-        return tuple(dict.fromkeys(filter(None, map(str.strip, items))))
+def split_on(separators: str, given: Any) -> Any:
+    """Text, or a list of texts, as distinct items. Anything else is left for pydantic to refuse."""
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        return given
+    items = (item for text in texts for item in re.split(separators, text))
+    return tuple(dict.fromkeys(filter(None, map(str.strip, items))))
 
-    return BeforeValidator(split)
+
+def is_among(name: str, patterns: Sequence[str]) -> bool:
+    """In any letter case, with * for any text. With no patterns, every name is."""
+    return not patterns or any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
 
 
 def _matching(pattern: str, advice: str) -> AfterValidator:
@@ -44,8 +50,8 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Words = Annotated[tuple[str, ...], _split_on(r"[\s,;]+"), Field(max_length=MAX_ITEMS)]
-Lines = Annotated[tuple[str, ...], _split_on(r"[\r\n]+"), Field(max_length=MAX_ITEMS)]
+Words = Annotated[tuple[str, ...], BeforeValidator(partial(split_on, r"[\s,;]+")), Field(max_length=MAX_ITEMS)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(partial(split_on, r"[\r\n]+")), Field(max_length=MAX_ITEMS)]
 HostName = Annotated[str, _matching(_HOST, "Enter a host name or an IP address, with no port or user name.")]
 JumpHost = Annotated[
     str,
@@ -55,7 +61,7 @@ JumpHost = Annotated[
 WebAddress = Annotated[
     str,
     _matching(
-        r"(?i)https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w./~%-]*)?",
+        WEB_ADDRESS,
         "Enter an address that starts with https:// or http://, with no user name, password or query.",
     ),
     AfterValidator(lambda address: address.rstrip("/")),

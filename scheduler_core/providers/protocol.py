@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 from uuid import NAMESPACE_OID, UUID, uuid5
 
 from scheduler_core.model.node import Gpu
@@ -17,6 +17,11 @@ from scheduler_core.model.source import Inventory
 ACCOUNT_PIN = "account"
 # Pins whose names start so are shown to admins, who may forget them.
 HOST_KEY_PIN = "host key"
+# Allowances for all that one call of a Launcher, or one `check`, asks of a provider. A sign-in may come on top.
+LAUNCHER_SECONDS = 18
+CHECK_SECONDS = 28
+
+Json = dict[str, Any]
 
 
 class ProviderError(Exception):

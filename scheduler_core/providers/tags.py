@@ -3,6 +3,7 @@
 TAG_PREFIX = "nodeyard-"
 INSTALLATION_TAG = f"{TAG_PREFIX}installation"
 MACHINE_TAG = f"{TAG_PREFIX}machine"
+LOGIN_TAG = f"{TAG_PREFIX}login"  # the user in its ssh line, where that depends on its image
 
 
 def native_name(machine_id: str) -> str:

@@ -25,9 +25,9 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node_template import NodeTemplateFields
 from scheduler_core.model.parsing import parse_values
 from scheduler_core.model.paths import did_you_mean
+from scheduler_core.model.request import INFER
 
 KEY_LEFT_OUT = "A private key is never copied. Paste it in the composer just before you launch."
-INFER = "infer"  # as a value of iterative's node selector, it stands for the GPU's model
 
 
 @dataclass

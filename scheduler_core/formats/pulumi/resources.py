@@ -40,24 +40,19 @@ class Kind:
         return short == self.token.lower() or bool(self.other_tokens and re.fullmatch(self.other_tokens, short))
 
 
-SCHEDULER = Kind(
-    "scheduler",
-    "threefold:Scheduler",
-    "filters",
-    tuple(name for name in Filters.model_fields if name not in ("sources", "max_usd_per_hour")),
-)
+SCHEDULER = Kind("scheduler", "threefold:Scheduler", "filters", Filters.platform_fields())
 MACHINE = Kind(
     "machine",
     "iterative:Machine",
     "machine",
-    tuple(MachineOptions.model_fields),
+    MachineOptions.platform_fields(),
     fillers={"cloud": "${cloud}", "instanceType": "${instanceType}"},
 )
 INSTANCE = Kind(
     "instance",
     "openstack:compute:Instance",
     "hints",
-    tuple(Hints.model_fields),
+    Hints.platform_fields(),
     "schedulerHints",
     fillers={"flavorName": "${flavorName}", "imageName": "${imageName}"},
 )
@@ -65,7 +60,7 @@ INSTANCE_TEMPLATE = Kind(
     "instanceTemplate",
     "gcp:compute:InstanceTemplate",
     "scheduling",
-    tuple(Scheduling.model_fields),
+    Scheduling.platform_fields(),
     "scheduling",
     r"(gcp:compute|google-native:compute/\w+):(instance|(region)?instancetemplate)",
     {

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from scheduler_core.formats.pulumi.differences import differences
 from scheduler_core.formats.pulumi.expressions import escaped, function_in
 from scheduler_core.formats.pulumi.iterative import ITERATIVE_CLOUDS
-from scheduler_core.formats.pulumi.properties import INFER
 from scheduler_core.formats.pulumi.read import canonical
 from scheduler_core.formats.pulumi.resources import (
     ASKED,
@@ -31,6 +30,7 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node_template import NodeTemplate
 from scheduler_core.model.parsing import parse_request, parse_values
 from scheduler_core.model.paths import nest, paths_under
+from scheduler_core.model.request import INFER
 from scheduler_core.model.scheduling import derive_scheduling
 
 _MODEL, _DISK = "scheduling.provisioning_model", "resources.disk_gib"

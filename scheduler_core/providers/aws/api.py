@@ -13,13 +13,12 @@ from botocore.config import Config
 
 from scheduler_core.providers.aws.config import AwsConfig
 from scheduler_core.providers.aws.errors import in_our_terms
-from scheduler_core.providers.protocol import ACCOUNT_PIN, ProviderError, Site
+from scheduler_core.providers.protocol import ACCOUNT_PIN, Json, ProviderError, Site
 
 CONNECT_SECONDS = 4
 CALL_SECONDS = 12
 MAX_CLIENTS = 128
 
-Json = dict[str, Any]
 
 _sessions = threading.Lock()  # clients may be shared between threads, but sessions may not
 

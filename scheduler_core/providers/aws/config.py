@@ -11,6 +11,7 @@ from scheduler_core.providers.aws.regions import native_place, region_of
 from scheduler_core.providers.cloud_config import CloudConfig, invalid
 from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.config import RARE, Lines, WebAddress, Words
+from scheduler_core.providers.guest import LOGIN_NAME
 
 MAX_USER_DATA_BYTES = 16_384
 MAX_USER_TAGS = 46  # of AWS's 50: the name, the login and our two marks take the rest
@@ -67,7 +68,7 @@ class AwsConfig(CloudConfig):
     )
     default_login: str = Field(
         default="ubuntu",
-        pattern=r"^[a-z_][a-z0-9_.-]{0,31}$",
+        pattern=f"^{LOGIN_NAME.pattern}$",
         title="Default login",
         description="The user in ssh lines, for an image whose name does not tell its distribution.",
         json_schema_extra=RARE,

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, OfferFacts
-from scheduler_core.providers.aws.api import Json
 from scheduler_core.providers.cloud_config import arch_labels
+from scheduler_core.providers.protocol import Json
 
 X86, ARM = "x86_64", "arm64"
 

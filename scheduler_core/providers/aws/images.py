@@ -2,9 +2,9 @@
 
 import re
 
-from scheduler_core.providers.aws.api import Ec2, Json
+from scheduler_core.providers.aws.api import Ec2
 from scheduler_core.providers.aws.config import AwsConfig
-from scheduler_core.providers.protocol import Denied, Refused
+from scheduler_core.providers.protocol import Denied, Json, Refused
 
 _IMAGE_ID = re.compile(r"ami-[0-9a-f]{8,17}", re.IGNORECASE)
 # Words in an image's name, and the user to whom its cloud-init gives the keys.

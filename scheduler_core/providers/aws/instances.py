@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from scheduler_core.model.observation import EndedBy, Presence
-from scheduler_core.providers.aws.api import Ec2, Json, tags_on
-from scheduler_core.providers.protocol import Denied, Listed, Order, Refused
+from scheduler_core.providers.aws.api import Ec2, tags_on
+from scheduler_core.providers.protocol import Denied, Json, Listed, Order, Refused
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG
 
 _PRESENCE: dict[str, Presence] = {

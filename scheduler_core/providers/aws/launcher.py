@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from scheduler_core.model.observation import Observation, SshAddress
-from scheduler_core.providers.aws.api import Ec2, Json, tags_on
+from scheduler_core.model.observation import SSH_PORT, Observation, SshAddress
+from scheduler_core.providers.aws.api import Ec2, tags_on
 from scheduler_core.providers.aws.attempt import Attempt
 from scheduler_core.providers.aws.config import AwsConfig
 from scheduler_core.providers.aws.errors import AwsError, refusing
@@ -21,11 +21,10 @@ from scheduler_core.providers.aws.instances import (
     remains_of,
     tagged,
 )
-from scheduler_core.providers.aws.network import SSH_PORT
-from scheduler_core.providers.aws.plan import LOGIN_TAG, Plan, can_stop, make_plan, run_parameters, user_data_of
+from scheduler_core.providers.aws.plan import Plan, can_stop, make_plan, run_parameters, user_data_of
 from scheduler_core.providers.aws.regions import region_of
-from scheduler_core.providers.protocol import Denied, Launcher, Listed, Order, ProviderError, Refused, Site
-from scheduler_core.providers.tags import tags_of
+from scheduler_core.providers.protocol import Denied, Json, Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.tags import LOGIN_TAG, tags_of
 from scheduler_core.providers.web import patiently
 
 LOG_WINDOW = timedelta(hours=1)  # after a start; from then on the log stays as it was last read

@@ -4,13 +4,13 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from scheduler_core.model.observation import SSH_PORT
 from scheduler_core.model.request import MachineOptions
-from scheduler_core.providers.aws.api import Ec2, Json, tag_list
+from scheduler_core.providers.aws.api import Ec2, tag_list
 from scheduler_core.providers.aws.config import AwsConfig
-from scheduler_core.providers.protocol import Denied, Refused
+from scheduler_core.providers.protocol import Denied, Json, Refused
 from scheduler_core.providers.tags import INSTALLATION_TAG, TAG_PREFIX
 
-SSH_PORT = 22
 _GROUP_ID = re.compile(r"sg-[0-9a-f]+", re.IGNORECASE)
 
 

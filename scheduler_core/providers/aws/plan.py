@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.scheduling import is_spot
-from scheduler_core.providers.aws.api import Ec2, Json, tag_list
+from scheduler_core.providers.aws.api import Ec2, tag_list
 from scheduler_core.providers.aws.config import MAX_USER_DATA_BYTES, AwsConfig
 from scheduler_core.providers.aws.hardware import architecture_of, gpus_of
 from scheduler_core.providers.aws.images import disks_of, find_image, login_of
@@ -16,10 +16,9 @@ from scheduler_core.providers.aws.instances import client_token
 from scheduler_core.providers.aws.network import choose_network
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
 from scheduler_core.providers.cloud_init import user_data
-from scheduler_core.providers.protocol import Denied, Order, Refused
-from scheduler_core.providers.tags import TAG_PREFIX, tags_of
+from scheduler_core.providers.protocol import Denied, Json, Order, Refused
+from scheduler_core.providers.tags import LOGIN_TAG, tags_of
 
-LOGIN_TAG = f"{TAG_PREFIX}login"
 _BURSTABLE = re.compile(r"t[2-9]")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory
-from scheduler_core.providers.aws.api import Ec2, Json
+from scheduler_core.providers.aws.api import Ec2
 from scheduler_core.providers.aws.config import MAX_FILTER_VALUES, AwsConfig
 from scheduler_core.providers.aws.errors import AwsError
 from scheduler_core.providers.aws.hardware import ARM, X86, architecture_of, offer_of
@@ -14,10 +14,10 @@ from scheduler_core.providers.aws.images import find_image
 from scheduler_core.providers.aws.network import is_for_machines
 from scheduler_core.providers.aws.plan import Plan, run_parameters
 from scheduler_core.providers.cloud_config import cloud_traits
-from scheduler_core.providers.protocol import Finding, Order, Refused, Site
-from scheduler_core.providers.web import patiently
+from scheduler_core.providers.config import is_among
+from scheduler_core.providers.protocol import Finding, Json, Order, Refused, Site
+from scheduler_core.providers.web import PAGE_SECONDS, patiently
 
-READING_SECONDS = 60  # for one page of a catalogue
 CAVEATS = (
     "It counts as running once AWS says so. ssh answers about a minute later.",
     "A spot machine whose termination action is DELETE cannot be stopped.",
@@ -65,7 +65,7 @@ class AwsReader:
         return [*findings, self.config.ssh_finding()]
 
     def _connect(self, region: str) -> Ec2:
-        return patiently(lambda: Ec2(self.config, self.site, region, READING_SECONDS))
+        return patiently(lambda: Ec2(self.config, self.site, region, PAGE_SECONDS))
 
     def _subnets(self, ec2: Ec2) -> list[Json]:
         subnets, places = _describe(ec2, "subnets", "Subnets", {}), self.config.regions
@@ -99,7 +99,7 @@ class AwsReader:
         names = {offer.instance_type or "" for offer in offers}
         arm = "" if self.config.arm_types else " Arm types are offered only with Offer Arm types."
         for pattern in self.config.instance_types:
-            if not any(map(self.config.model_copy(update={"instance_types": (pattern,)}).offers_type, names)):
+            if not any(is_among(name, [pattern]) for name in names):
                 yield f"No offer matches the instance type {pattern} in these regions.{arm}"
         for missing in sorted({*self.config.subnets, *self.config.allowed_subnets} - {s["SubnetId"] for s in subnets}):
             yield f"The subnet {missing} is in none of these regions."

@@ -1,6 +1,5 @@
 """Calls to Azure Resource Manager. Every request leaves through `Arm._send`, and only to the source's own endpoint."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -8,16 +7,21 @@ from typing import Any
 
 import httpx
 
+from scheduler_core.providers.allowance import Allowance
 from scheduler_core.providers.azure.config import AzureConfig
 from scheduler_core.providers.azure.errors import Fault
 from scheduler_core.providers.azure.tokens import bearer_token, forget_tokens
-from scheduler_core.providers.protocol import Busy, ProviderError
-from scheduler_core.providers.web import CALL_SECONDS, patiently, retry_after_seconds, send
+from scheduler_core.providers.protocol import Busy, Json, ProviderError
+from scheduler_core.providers.web import (
+    CALL_SECONDS,
+    MAX_PAGES,
+    PAGE_SECONDS,
+    json_or_none,
+    patiently,
+    retry_after_seconds,
+    send,
+)
 
-Json = dict[str, Any]
-
-MAX_PAGES = 1000
-PAGE_SECONDS = 60  # a location's list of sizes runs to megabytes
 # The first of these that a path contains gives its version of the API.
 _VERSIONS = (
     ("/microsoft.network/", "2024-05-01"),
@@ -47,7 +51,7 @@ def _client() -> httpx.Client:
 class Arm:
     def __init__(self, config: AzureConfig, seconds: float = float("inf")) -> None:
         """`seconds` is for all calls together."""
-        self._config, self._deadline = config, time.monotonic() + seconds
+        self._config, self._allowance = config, Allowance("Azure", seconds)
 
     def get(self, path: str, **query: str) -> Any:
         """None when it does not exist."""
@@ -86,7 +90,7 @@ class Arm:
         status = body.get("status", "InProgress" if reply.status_code == httpx.codes.ACCEPTED else "Succeeded")
         if status == "Failed":
             return Fault.of(body, status)
-        return None if status in ("Succeeded", "Canceled") else Accepted({}, operation, _wait_seconds(reply))
+        return None if status in ("Succeeded", "Canceled") else Accepted({}, operation, retry_after_seconds(reply))
 
     def _page(self, url: str) -> Json:
         page = patiently(lambda: _read(self._send("GET", url, seconds=PAGE_SECONDS)))
@@ -96,7 +100,7 @@ class Arm:
 
     def _accepted(self, reply: httpx.Response) -> Accepted:
         operation = reply.headers.get("Azure-AsyncOperation") or reply.headers.get("Location", "")
-        return Accepted(_read(reply), operation if self._is_at_endpoint(operation) else "", _wait_seconds(reply))
+        return Accepted(_read(reply), operation if self._is_at_endpoint(operation) else "", retry_after_seconds(reply))
 
     def _url(self, path: str, query: dict[str, str] | None = None) -> str:
         version = next(version for part, version in _VERSIONS if part in path.lower())
@@ -114,9 +118,7 @@ class Arm:
         if not self._is_at_endpoint(url):
             raise ProviderError("Azure's answer pointed to another host, which was not called.")
         headers = options.pop("headers", {}) | {"Authorization": f"Bearer {bearer_token(self._config)}"}
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise Busy("Azure is slow to answer.")
-        reply = send(_client(), "Azure", method, url, headers=headers, timeout=min(seconds, left), **options)
+        reply = send(_client(), "Azure", method, url, self._allowance.seconds_left(seconds), headers=headers, **options)
         if reply.status_code == httpx.codes.UNAUTHORIZED:
             forget_tokens()
             if _fault(reply).code == "ExpiredAuthenticationToken":
@@ -127,7 +129,7 @@ class Arm:
 def _read(reply: httpx.Response) -> Any:
     if not reply.is_success:
         error = _fault(reply).as_error(reply.status_code)
-        raise Busy(str(error), _wait_seconds(reply)) if isinstance(error, Busy) else error
+        raise Busy(str(error), retry_after_seconds(reply)) if isinstance(error, Busy) else error
     try:
         return reply.json() if reply.content else {}
     except ValueError:
@@ -135,16 +137,8 @@ def _read(reply: httpx.Response) -> Any:
 
 
 def _fault(reply: httpx.Response) -> Fault:
-    try:
-        body = reply.json()
-    except ValueError:
-        body = None
-    return Fault.of(body, f"HTTP {reply.status_code}")
+    return Fault.of(json_or_none(reply), f"HTTP {reply.status_code}")
 
 
 def _is_absent(reply: httpx.Response) -> bool:
     return reply.status_code == httpx.codes.NOT_FOUND and _fault(reply).code in _ABSENT
-
-
-def _wait_seconds(reply: httpx.Response) -> float:
-    return retry_after_seconds(reply.headers.get("Retry-After"))

@@ -2,7 +2,6 @@
 
 import base64
 import math
-import re
 from collections.abc import Sequence
 
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -10,13 +9,13 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from scheduler_core.model.scheduling import is_spot
 from scheduler_core.model.ssh_keys import generate_key
-from scheduler_core.providers.azure.arm import Json
 from scheduler_core.providers.azure.config import MAX_CUSTOM_DATA_BYTES, identities_in
 from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, OFFER_TAG, Names
 from scheduler_core.providers.azure.offers import zone_of
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
 from scheduler_core.providers.cloud_init import user_data
-from scheduler_core.providers.protocol import Order
+from scheduler_core.providers.guest import host_name
+from scheduler_core.providers.protocol import Json, Order
 from scheduler_core.providers.tags import tags_of
 
 LOGIN = "ubuntu"
@@ -111,7 +110,7 @@ def _guest(order: Order) -> Json:
     key = next(filter(_azure_takes, order.public_keys), None) or generate_key()[1]
     data = user_data(order.public_keys, order.startup_script, max_bytes=MAX_CUSTOM_DATA_BYTES)
     return {
-        "computerName": re.sub(r"[^a-z0-9]+", "-", order.name.lower())[:63].strip("-") or "machine",
+        "computerName": host_name(order.name) or "machine",
         "adminUsername": LOGIN,
         "customData": base64.b64encode(data.encode()).decode(),
         "linuxConfiguration": {

@@ -11,7 +11,7 @@ from scheduler_core.model.regions import GENERIC_REGIONS
 from scheduler_core.model.request import Request
 from scheduler_core.providers.cloud_config import CloudConfig, invalid
 from scheduler_core.providers.cloud_init import user_data
-from scheduler_core.providers.config import RARE, Lines, WebAddress, Words
+from scheduler_core.providers.config import RARE, Lines, WebAddress, Words, split_on
 
 MAX_CUSTOM_DATA_BYTES = 65_535
 MAX_DISK_GIB = 4095
@@ -94,10 +94,8 @@ class AzureConfig(CloudConfig):
     @field_validator("regions", mode="before")
     @classmethod
     def _without_the_portals_spaces(cls, given: Any) -> Any:
-        texts = [given] if isinstance(given, str) else given
-        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        if (names := split_on(r"[,;\r\n]", given)) is given:
             return given
-        names = (name for text in texts for name in re.split(r"[,;\r\n]", text))
         return ["".join(name.split()) if _PORTAL_WORDS.search(name) else name for name in names]
 
     @field_validator("regions")

@@ -1,9 +1,9 @@
 """Which image a machine boots, and whether Azure has it."""
 
-from scheduler_core.providers.azure.arm import Arm, Json
+from scheduler_core.providers.azure.arm import Arm
 from scheduler_core.providers.azure.config import AzureConfig
 from scheduler_core.providers.azure.offers import has_gpu, is_arm
-from scheduler_core.providers.protocol import Denied, Order, Refused
+from scheduler_core.providers.protocol import Denied, Json, Order, Refused
 
 
 def image_for(order: Order, config: AzureConfig) -> tuple[str, str]:

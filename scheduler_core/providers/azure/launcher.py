@@ -4,18 +4,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.observation import SSH_PORT, Observation, SshAddress
 from scheduler_core.providers.azure import bodies
-from scheduler_core.providers.azure.arm import Arm, Json
+from scheduler_core.providers.azure.arm import Arm
 from scheduler_core.providers.azure.config import AzureConfig
 from scheduler_core.providers.azure.images import check_image, image_for
 from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, VMS, Names, state_of
 from scheduler_core.providers.azure.network import NotReady, prepare_network, require_usable
 from scheduler_core.providers.azure.states import CREATING, STARTING, describe, failure_of, power_of, without_vm
 from scheduler_core.providers.azure.work import Work
-from scheduler_core.providers.protocol import Denied, Launcher, Listed, Order, ProviderError, Site
+from scheduler_core.providers.protocol import (
+    LAUNCHER_SECONDS,
+    Denied,
+    Json,
+    Launcher,
+    Listed,
+    Order,
+    ProviderError,
+    Site,
+)
 
-CALL_SECONDS = 18
 PREPARING = "Preparing its network"
 # In the order in which they can be deleted.
 _SIDE_PARTS = {INTERFACES: "interface", ADDRESSES: "address", DISKS: "disk"}
@@ -24,7 +32,7 @@ _SIDE_PARTS = {INTERFACES: "interface", ADDRESSES: "address", DISKS: "disk"}
 class AzureLauncher(Launcher):
     def __init__(self, config: AzureConfig, site: Site) -> None:
         self._config, self._names = config, Names(config.group_path, site.installation_id)
-        self._arm = Arm(config, CALL_SECONDS)
+        self._arm = Arm(config, LAUNCHER_SECONDS)
 
     def observe(self, order: Order) -> Observation:
         # A failure stays in the handle for the one call that follows, so that it cannot also fail a later start.
@@ -127,7 +135,7 @@ class AzureLauncher(Launcher):
         settings = interface["ipConfigurations"][0]["properties"]
         public = settings.get("publicIPAddress")
         host = self._referenced(public)["ipAddress"] if public else settings["privateIPAddress"]
-        return SshAddress(host, 22, bodies.LOGIN, jump=self._config.jump_host)
+        return SshAddress(host, SSH_PORT, bodies.LOGIN, jump=self._config.jump_host)
 
     def _referenced(self, reference: Json) -> Json:
         if (found := self._arm.get(reference["id"])) is None:

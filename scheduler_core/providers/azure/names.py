@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scheduler_core.providers.azure.arm import Json
+from scheduler_core.providers.protocol import Json
 from scheduler_core.providers.tags import INSTALLATION_TAG, TAG_PREFIX, native_name
 
 VMS = "Microsoft.Compute/virtualMachines"

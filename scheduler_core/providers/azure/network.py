@@ -1,7 +1,7 @@
 """What must exist before a VM can: the shared network and security group, then its own address and interface."""
 
 from scheduler_core.providers.azure import bodies
-from scheduler_core.providers.azure.arm import Accepted, Arm, Json
+from scheduler_core.providers.azure.arm import Accepted, Arm
 from scheduler_core.providers.azure.config import AzureConfig
 from scheduler_core.providers.azure.names import (
     ADDRESSES,
@@ -13,7 +13,7 @@ from scheduler_core.providers.azure.names import (
     state_of,
     tag_of,
 )
-from scheduler_core.providers.protocol import Denied, Order, Refused
+from scheduler_core.providers.protocol import Denied, Json, Order, Refused
 from scheduler_core.providers.tags import INSTALLATION_TAG
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from scheduler_core.model.node import Gpu, Node, OfferFacts
-from scheduler_core.providers.azure.arm import Json
 from scheduler_core.providers.cloud_config import arch_labels
+from scheduler_core.providers.protocol import Json
 
 _ARM_SUFFIX = "/arm64"
 # Azure names no GPU model, and counts a slice of a card as one GPU. Each row is a pattern over a size's name, the

@@ -12,10 +12,9 @@ from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, N
 from scheduler_core.providers.azure.network import subnets_by_location
 from scheduler_core.providers.azure.offers import boots_usual_images, offers_of
 from scheduler_core.providers.cloud_config import cloud_traits
-from scheduler_core.providers.protocol import Denied, Finding, ProviderError, Site
+from scheduler_core.providers.protocol import CHECK_SECONDS, Denied, Finding, ProviderError, Site
 from scheduler_core.providers.web import patiently
 
-CHECK_SECONDS = 28
 _ACTIONS = (
     *(f"{VMS}/{verb}" for verb in ("read", "write", "delete", "start/action", "deallocate/action")),
     *(f"{DISKS}/{verb}" for verb in ("read", "write", "delete")),

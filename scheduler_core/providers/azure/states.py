@@ -5,11 +5,10 @@ from datetime import datetime
 
 from scheduler_core.model.observation import Observation, Presence
 from scheduler_core.model.scheduling import is_spot
-from scheduler_core.providers.azure.arm import Json
 from scheduler_core.providers.azure.errors import Fault
 from scheduler_core.providers.azure.names import state_of
 from scheduler_core.providers.azure.work import Work
-from scheduler_core.providers.protocol import Order
+from scheduler_core.providers.protocol import Json, Order
 
 CREATING = "Azure is making the VM"
 STARTING = "Azure is starting the VM"

@@ -1,7 +1,6 @@
 """Calls to Compute Engine's REST API, for one project."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -10,15 +9,14 @@ from uuid import UUID
 
 import httpx
 
+from scheduler_core.providers.allowance import Allowance
 from scheduler_core.providers.gcp.config import ENDPOINT_URL, GcpConfig
 from scheduler_core.providers.gcp.errors import WHO, Missing, error_of, failure_of, only_looking
 from scheduler_core.providers.gcp.tokens import tokens_for
-from scheduler_core.providers.protocol import Busy, ProviderError
-from scheduler_core.providers.web import CALL_SECONDS, patiently, send
+from scheduler_core.providers.protocol import Busy, Json, ProviderError
+from scheduler_core.providers.web import CALL_SECONDS, MAX_PAGES, PAGE_SECONDS, json_or_none, patiently, send
 
-Json = dict[str, Any]
 _PAGE_ITEMS = 500
-_MAX_PAGES = 1000
 
 
 @cache
@@ -29,18 +27,17 @@ def _client() -> httpx.Client:
 class Compute:
     """A path is below the project, unless it starts with projects/."""
 
-    def __init__(self, config: GcpConfig, *, within_seconds: float | None = None) -> None:
+    def __init__(self, config: GcpConfig, *, within_seconds: float = math.inf) -> None:
         """With a time limit, which all its calls share, it never waits to try again."""
         self._config = config
-        self._deadline = time.monotonic() + (within_seconds or math.inf)
-        self._patient = within_seconds is None
+        self._allowance = Allowance(WHO, within_seconds)
 
     def link(self, path: str) -> str:
         return path if path.startswith("projects/") else f"projects/{self._config.project_id}/{path}"
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
         once = partial(self._call, method, path, body, query)
-        return patiently(once) if self._patient else once()
+        return once() if self._allowance.is_limited else patiently(once)
 
     def find(self, path: str) -> Json | None:
         with suppress(Missing):
@@ -68,26 +65,23 @@ class Compute:
 
     def _pages(self, method: str, path: str, query: Json) -> Iterator[Json]:
         place: Json = {}
-        for _ in range(_MAX_PAGES):
+        for _ in range(MAX_PAGES):
             yield (page := self.call(method, path, maxResults=_PAGE_ITEMS, **query, **place))
             if not page.get("nextPageToken"):
                 return
             place = {"pageToken": page["nextPageToken"]}
-        raise ProviderError(f"{WHO}'s list did not end after {_MAX_PAGES:,} pages.")
+        raise ProviderError(f"{WHO}'s list did not end after {MAX_PAGES:,} pages.")
 
     def _call(self, method: str, path: str, body: Json | None, query: Json) -> Json:
         tokens = tokens_for(self._config)
         headers = {"Authorization": f"Bearer {tokens.current()}"}
-        if (seconds := min(CALL_SECONDS, self._deadline - time.monotonic())) <= 0:
-            raise Busy(f"{WHO} did not answer in time.")
+        seconds = self._allowance.seconds_left(CALL_SECONDS if self._allowance.is_limited else PAGE_SECONDS)
         url = f"{self._config.endpoint_url or ENDPOINT_URL}/compute/v1/{self.link(path)}"
         reply = send(_client(), WHO, method, url, json=body, params=query, headers=headers, timeout=seconds)
         if reply.status_code == httpx.codes.UNAUTHORIZED:
             tokens.forget()
             raise Busy(f"{WHO} did not accept the access token. Check that the service account is enabled.")
-        document = None
-        with suppress(ValueError):
-            document = reply.json()
+        document = json_or_none(reply)
         if reply.is_success and isinstance(document, dict):
             return document
         error = document.get("error") if isinstance(document, dict) else None

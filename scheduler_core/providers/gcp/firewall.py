@@ -7,10 +7,10 @@ import hashlib
 from contextlib import suppress
 
 from scheduler_core.providers.cloud_config import ANYWHERE
-from scheduler_core.providers.gcp.api import Compute, Json, is_done
+from scheduler_core.providers.gcp.api import Compute, is_done
 from scheduler_core.providers.gcp.config import GcpConfig
 from scheduler_core.providers.gcp.errors import Taken
-from scheduler_core.providers.protocol import Order
+from scheduler_core.providers.protocol import Json, Order
 from scheduler_core.providers.tags import TAG_PREFIX
 
 # Ahead of a rule at the usual 1000, and behind one that an admin puts first on purpose.

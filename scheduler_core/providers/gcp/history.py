@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from scheduler_core.model.observation import EndedBy
-from scheduler_core.providers.gcp.api import Compute, Json
+from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.errors import failure_of
-from scheduler_core.providers.protocol import Order, ProviderError
+from scheduler_core.providers.protocol import Json, Order, ProviderError
 from scheduler_core.providers.tags import native_name
 
 _EXPIRED: tuple[EndedBy, str] = ("expired", "It reached its time limit, which Google Cloud enforces.")

@@ -6,9 +6,10 @@ from uuid import NAMESPACE_URL, uuid5
 
 from scheduler_core.model.node import Node, NodeStatus, Workload
 from scheduler_core.model.source import Shape
-from scheduler_core.providers.gcp.api import Compute, Json
+from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.hardware import MachineType, card
 from scheduler_core.providers.gcp.spelling import last_part
+from scheduler_core.providers.protocol import Json
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG, native_name
 
 _NOT_READY = {"CREATING": "is being created", "DELETING": "is being deleted", "REPAIRING": "is being repaired"}

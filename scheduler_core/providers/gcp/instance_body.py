@@ -4,18 +4,18 @@ import math
 from dataclasses import replace
 
 from scheduler_core.lifecycle.progress import has_fixed_limit
+from scheduler_core.model.node import NODE_NAME_KEY
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
 from scheduler_core.providers.gcp import firewall, hardware
-from scheduler_core.providers.gcp.api import Compute, Json
+from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
 from scheduler_core.providers.gcp.hardware import MachineType
 from scheduler_core.providers.gcp.spelling import image_path, region_of, service_account
 from scheduler_core.providers.gcp.startup import run_once
-from scheduler_core.providers.protocol import Denied, Order, Refused
+from scheduler_core.providers.protocol import Denied, Json, Order, Refused
 from scheduler_core.providers.tags import native_name, tags_of
 
 LOGIN = "ubuntu"
-NODE_NAME_KEY = "compute.googleapis.com/node-name"
 LONGEST_RUN_SECONDS = 120 * 24 * 3600  # that Google takes
 
 
@@ -118,7 +118,7 @@ def _node_choice(order: Order) -> Json:
     """Placement has applied the affinities, perhaps to labels that only we know, so Google is told their result."""
     if hardware.is_offer(order.node_name):
         return {}  # any affinity, even NOT_IN, would make it sole-tenant
-    if not any(rule.operator == "IN" for rule in order.scheduling.node_affinities or ()):
+    if not order.scheduling.asks_for_a_group:
         # Such a node can be read a moment before its group is.
         raise Refused(f"{order.node_name} is a sole-tenant node, and takes only machines with an IN node affinity.")
     pin = {"nodeAffinities": [{"key": NODE_NAME_KEY, "operator": "IN", "values": [order.node_name]}]}

@@ -5,19 +5,28 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.observation import SSH_PORT, Observation, SshAddress
 from scheduler_core.providers.gcp import firewall
-from scheduler_core.providers.gcp.api import Compute, Json, is_done
+from scheduler_core.providers.gcp.api import Compute, is_done
 from scheduler_core.providers.gcp.config import GcpConfig
 from scheduler_core.providers.gcp.errors import Missing, Taken, only_looking
 from scheduler_core.providers.gcp.history import DELETES, STARTS, History, is_within
 from scheduler_core.providers.gcp.instance_body import LOGIN, instance_body
 from scheduler_core.providers.gcp.spelling import last_part
 from scheduler_core.providers.gcp.startup import script_state
-from scheduler_core.providers.protocol import Denied, Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.protocol import (
+    LAUNCHER_SECONDS,
+    Denied,
+    Json,
+    Launcher,
+    Listed,
+    Order,
+    ProviderError,
+    Refused,
+    Site,
+)
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG, native_name
 
-_CALL_SECONDS = 18
 _LOG_BYTES = 64_000
 _LOG_WATCH = timedelta(minutes=15)  # after each start, and for as long as the script runs
 _LAG = timedelta(minutes=2)  # by which an instance and its operations may trail each other
@@ -31,7 +40,7 @@ class GcpLauncher(Launcher):
 
     def __init__(self, config: GcpConfig, site: Site) -> None:
         self._config, self._installation_id = config, site.installation_id
-        self._api = Compute(config, within_seconds=_CALL_SECONDS)
+        self._api = Compute(config, within_seconds=LAUNCHER_SECONDS)
 
     def observe(self, order: Order) -> Observation:
         with only_looking():
@@ -156,7 +165,7 @@ class GcpLauncher(Launcher):
             script = script_state(log or "") or script
         return Observation(
             "running",
-            ssh=SshAddress(host, 22, LOGIN, jump=self._config.jump_host),
+            ssh=SshAddress(host, SSH_PORT, LOGIN, jump=self._config.jump_host),
             log=log,
             script_running=script == "running",
             script_exit_code=int(script) if script.isdecimal() else None,

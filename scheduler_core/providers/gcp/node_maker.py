@@ -11,14 +11,14 @@ from pydantic.alias_generators import to_snake
 from scheduler_core.model.node_template import NodeTemplate
 from scheduler_core.model.node_template_types import GpuSet, NodeType, gpus_of
 from scheduler_core.model.regions import GENERIC_REGIONS, region_matches
-from scheduler_core.providers.gcp.api import Compute, Json, is_done
+from scheduler_core.providers.gcp.api import Compute, is_done
 from scheduler_core.providers.gcp.config import GcpConfig
 from scheduler_core.providers.gcp.errors import Missing, only_looking
 from scheduler_core.providers.gcp.hardware import card
 from scheduler_core.providers.gcp.hosts import nodes_of
 from scheduler_core.providers.gcp.reader import zones_of
 from scheduler_core.providers.gcp.spelling import REGION, ZONE, last_part, region_of
-from scheduler_core.providers.protocol import Denied
+from scheduler_core.providers.protocol import Denied, Json
 from scheduler_core.providers.tenancy import FoundGroup, FoundTemplate, Place, Survey
 
 

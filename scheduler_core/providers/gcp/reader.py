@@ -9,14 +9,13 @@ from scheduler_core.model.regions import region_matches
 from scheduler_core.model.source import Inventory, Shape
 from scheduler_core.providers.cloud_config import arch_labels, cloud_traits
 from scheduler_core.providers.gcp import firewall
-from scheduler_core.providers.gcp.api import Compute, Json
+from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
 from scheduler_core.providers.gcp.hardware import MachineType, card, custom_type, offer_name, series_of
 from scheduler_core.providers.gcp.hosts import ZoneHosts
 from scheduler_core.providers.gcp.spelling import image_path, last_part, region_of
-from scheduler_core.providers.protocol import Denied, Finding, ProviderError, Site
+from scheduler_core.providers.protocol import CHECK_SECONDS, Denied, Finding, Json, ProviderError, Site
 
-_CHECK_SECONDS = 28
 _CAVEATS = (
     "Google enforces the time limit, so it cannot be extended while the machine runs.",
     "It reads as running once it has booted, which can be a minute before ssh answers.",
@@ -88,7 +87,7 @@ class GcpReader:
         return self._config.offers_type(kind.name) or self._config.offers_type(kind.full_name)
 
     def check(self) -> list[Finding]:
-        api, config = Compute(self._config, within_seconds=_CHECK_SECONDS), self._config
+        api, config = Compute(self._config, within_seconds=CHECK_SECONDS), self._config
         zones = [zone["name"] for zone in zones_of(api, config)]
         findings = [Finding("good", f"Signed in to the project {config.project_id}, and found {', '.join(zones)}.")]
         trials: list[Callable[[], Iterator[Finding]]] = [

@@ -6,6 +6,8 @@ Google's guest agent runs `startup-script` at every boot. It is in all of Google
 import base64
 import re
 
+from scheduler_core.providers.guest import with_interpreter
+
 STATE_FOLDER = "/var/lib/nodeyard"
 _BEGAN = "nodeyard: the start-up script began"
 _ENDED = "nodeyard: the start-up script ended with"
@@ -14,13 +16,12 @@ _SKIPPED = "nodeyard: the start-up script has run before"
 
 def run_once(script: str, machine_id: str, folder: str = STATE_FOLDER) -> str:
     """The mark has the machine's id, so an image made from this machine's disk still runs the next one's script."""
-    text = script if script.startswith("#!") else f"#!/bin/sh\n{script}"
     return f"""#!/bin/sh
 script={folder}/{machine_id}
 if [ -e "$script" ]; then echo "{_SKIPPED}"; exit 0; fi
 mkdir -p -m 700 {folder}
 base64 -d > "$script" <<'END'
-{base64.encodebytes(text.encode()).decode()}END
+{base64.encodebytes(with_interpreter(script).encode()).decode()}END
 chmod 700 "$script"
 sync "$script"
 echo "{_BEGAN}"

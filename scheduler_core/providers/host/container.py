@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from scheduler_core.model.observation import SSH_PORT
 from scheduler_core.providers.host.agent import state
 from scheduler_core.providers.host.binds import exposure, ready_binds
 from scheduler_core.providers.host.commands import last_line
 from scheduler_core.providers.host.computer import Computer
-from scheduler_core.providers.host.containers import SSH_PORT, Blueprint, Image, gpu_environment
+from scheduler_core.providers.host.containers import Blueprint, Image, gpu_environment
 from scheduler_core.providers.host.folder import PULL_EXIT, PULL_LOG, Folder, Record
 from scheduler_core.providers.host.kit import STATE, pack
 from scheduler_core.providers.host.launch import keys_text, login_environment, script_text

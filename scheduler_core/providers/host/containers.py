@@ -4,11 +4,12 @@ A container gets nothing of the host but the mounts that an admin listed, and no
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduler_core.model.node import Gpu
+from scheduler_core.model.observation import SSH_PORT
+from scheduler_core.providers.guest import host_name
 from scheduler_core.providers.host.cards import AMD
 from scheduler_core.providers.host.commands import (
     NOT_INSTALLED,
@@ -25,7 +26,6 @@ from scheduler_core.providers.mounts import Mount
 from scheduler_core.providers.protocol import ProviderError, Refused
 
 ENGINES = ("docker", "podman")
-SSH_PORT = 22
 STOP_SECONDS = 5
 AGENT_SECONDS = 5
 INSTALLATION_LABEL = "nodeyard.installation"
@@ -242,7 +242,7 @@ def _mount_option(mount: Mount) -> str:
 
 
 def _network_options(plan: Blueprint) -> list[str]:
-    hostname = re.sub(r"[^a-z0-9]+", "-", plan.hostname.lower())[:63].strip("-")
+    hostname = host_name(plan.hostname)
     options = [f"--hostname={hostname}"] if hostname else []
     if plan.listen:
         address, port = plan.listen

@@ -8,11 +8,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-
 from scheduler_core.model.observation import Observation, Presence, SshAddress
-from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES, NOTICE, RUNNING
+from scheduler_core.providers.guest import end_of_log
+from scheduler_core.providers.host.agent.state import NOTICE, RUNNING
 from scheduler_core.providers.protocol import Order
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -32,13 +30,6 @@ def own_address(listen_address: str) -> str:
     if ipaddress.ip_address(listen_address).is_unspecified:
         return "::1" if ":" in listen_address else "127.0.0.1"
     return listen_address
-
-
-def new_host_key() -> tuple[str, str]:
-    """The private and the public half, as OpenSSH writes them."""
-    key = Ed25519PrivateKey.generate()
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-    return private.decode(), key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
 
 def login_environment(base: Mapping[str, str], login: str, home: str, agent_folder: str) -> dict[str, str]:
@@ -69,7 +60,7 @@ def observation(presence: Presence, step: str, ssh: SshAddress, report: str | No
         presence,
         step,
         ssh,
-        log=log.replace("\0", "").encode()[-LOG_LIMIT_BYTES:].decode(errors="ignore"),
+        log=end_of_log(log.replace("\0", "")),
         script_running=status == RUNNING and presence != "stopped",
         script_exit_code=int(status) if re.fullmatch(r"[0-9]{1,3}", status) else None,
     )

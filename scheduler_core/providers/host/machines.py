@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 
 from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.host.cards import NVIDIA, idle_count
 from scheduler_core.providers.host.choice import StillTrying
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
@@ -13,7 +14,7 @@ from scheduler_core.providers.host.containers import Engine
 from scheduler_core.providers.host.folder import Folder, Record
 from scheduler_core.providers.host.holders import card_alert, read_cards, strangers_on
 from scheduler_core.providers.host.images import checked_image
-from scheduler_core.providers.host.launch import new_host_key, notice_line, observation
+from scheduler_core.providers.host.launch import notice_line, observation
 from scheduler_core.providers.host.settings import HostConfig
 from scheduler_core.providers.protocol import Order, ProviderError, Refused
 
@@ -127,7 +128,7 @@ class Machines:
         choice, config = self._computer.choose(BRIEF_WAIT_SECONDS), self._config
         if not choice.runtime:
             raise Refused(" ".join(choice.problems))
-        draft = Record(choice.runtime, self._computer.listen_address, 0, "", *new_host_key(), order.disk_gib)
+        draft = Record(choice.runtime, self._computer.listen_address, 0, "", *generate_key(), order.disk_gib)
         runtime = self._computer.runtime(folder, draft)
         runtime.check(order)
         if choice.traits.runs_images:

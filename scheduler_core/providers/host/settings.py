@@ -9,14 +9,8 @@ from pydantic import AfterValidator, Field, model_validator
 from scheduler_core.model.request import Request
 from scheduler_core.providers.config import RARE, JumpHost, SourceConfig
 from scheduler_core.providers.host.binds import binds_for
-from scheduler_core.providers.host.images import is_image_name
+from scheduler_core.providers.host.images import DEFAULT_IMAGE, ImageName
 from scheduler_core.providers.mounts import Mounts
-
-
-def _image(name: str) -> str:
-    if not is_image_name(name):
-        raise ValueError("Enter an image name such as ubuntu:24.04, in lower case.")
-    return name
 
 
 def _address(address: str) -> str:
@@ -31,8 +25,6 @@ def _host_folders(lines: tuple[str, ...]) -> tuple[str, ...]:
     return lines
 
 
-GPU_IMAGE = "nvidia/cuda:12.8.1-runtime-ubuntu24.04"
-ImageName = Annotated[str, AfterValidator(_image)]
 GpuImage = Annotated[ImageName, Field(description="For containers that name no image and have an NVIDIA GPU.")]
 ListenAddress = Annotated[str, AfterValidator(_address), Field(title="Listen address")]
 Port = Annotated[int, Field(ge=1024, le=65535, json_schema_extra=RARE)]
@@ -46,7 +38,7 @@ class HostConfig(SourceConfig):
         "/data/{user}:/data or /sets:/sets:ro.",
     )
     default_image: ImageName = Field(
-        default="buildpack-deps:24.04-scm",
+        default=DEFAULT_IMAGE,
         title="Default image",
         description="For containers that name no image and have no NVIDIA GPU. It needs no ssh server.",
     )

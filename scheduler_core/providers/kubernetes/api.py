@@ -3,7 +3,6 @@
 import contextlib
 import ssl
 import tempfile
-import time
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,12 +13,13 @@ from lightkube.config.models import Cluster, Context, User
 from lightkube.generic_resource import create_global_resource, create_namespaced_resource
 from lightkube.types import CascadeType, PatchType
 
+from scheduler_core.providers.allowance import Allowance, too_slow
 from scheduler_core.providers.kubernetes.config import KubernetesConfig
 from scheduler_core.providers.kubernetes.kubeconfig import Access
-from scheduler_core.providers.kubernetes.manifests import Json
-from scheduler_core.providers.protocol import Busy, ProviderError
+from scheduler_core.providers.protocol import Busy, Json, ProviderError
 from scheduler_core.providers.web import CALL_SECONDS, retry_after_seconds
 
+WHO = "The cluster"
 EVERY_NAMESPACE = "*"
 PAGE_SIZE = 500
 LOG_SECONDS = 3
@@ -74,20 +74,20 @@ class _Transport(httpx2.HTTPTransport):
     def __init__(self, access: Access, seconds: float) -> None:
         super().__init__(verify=_tls(access), trust_env=False)
         self._server_name = access.server_name
-        self._deadline = time.monotonic() + seconds
+        self._allowance = Allowance(WHO, seconds)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         limit = LOG_SECONDS if request.url.path.endswith("/log") else CALL_SECONDS
-        if (left := min(limit, self._deadline - time.monotonic())) <= 0:
-            raise httpx2.TimeoutException("out of time")
-        request.extensions["timeout"] = httpx2.Timeout(left).as_dict()
+        request.extensions["timeout"] = httpx2.Timeout(self._allowance.seconds_left(limit)).as_dict()
         if self._server_name:
             request.extensions["sni_hostname"] = self._server_name
-        return super().handle_request(request)
+        with contextlib.closing(super().handle_request(request)) as reply:
+            body = self._allowance.read(reply.iter_raw())
+        return httpx2.Response(reply.status_code, headers=reply.headers, stream=httpx2.ByteStream(body))
 
 
 def _error_of(reply: httpx2.Response, cause: str) -> ProviderError:
-    code, wait_seconds = reply.status_code, retry_after_seconds(reply.headers.get("Retry-After"))
+    code, wait_seconds = reply.status_code, retry_after_seconds(reply)
     if code == httpx2.codes.UNAUTHORIZED:
         return ProviderError("The cluster does not accept the kubeconfig's credentials. They may have expired.")
     if code == httpx2.codes.TOO_MANY_REQUESTS:
@@ -109,7 +109,7 @@ def _our_errors() -> Iterator[None]:
     except ApiError as error:
         raise _error_of(error.response, error.status.message or "it gave no reason") from None
     except httpx2.TimeoutException:
-        raise Busy("The cluster did not answer in time.") from None
+        raise too_slow(WHO) from None
     except httpx2.HTTPError as error:
         raise ProviderError(
             f"The cluster could not be reached: {sentence(str(error) or 'the connection broke')}"

@@ -12,7 +12,7 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Request
 from scheduler_core.providers.config import PASTED, RARE, HostName, JumpHost, SourceConfig, Words
 from scheduler_core.providers.host.binds import check_apart
-from scheduler_core.providers.host.images import is_image_name
+from scheduler_core.providers.host.images import DEFAULT_IMAGE, GPU_IMAGE, ImageName, is_image_name
 from scheduler_core.providers.kubernetes.kubeconfig import Access, read_kubeconfig
 from scheduler_core.providers.mounts import Mounts, read_mount
 
@@ -76,14 +76,14 @@ class KubernetesConfig(SourceConfig):
         default=0, title="First ssh port", description="Within the cluster's node ports. With 0 the cluster chooses."
     )
     last_port: Port = Field(default=0, title="Last ssh port", description="Each machine takes one, also while stopped.")
-    default_image: str = Field(
-        default="buildpack-deps:24.04-scm",
+    default_image: ImageName = Field(
+        default=DEFAULT_IMAGE,
         title="Default image",
         description="For machines that name no image and have no NVIDIA GPU. One that has sshd starts sooner.",
         json_schema_extra=RARE,
     )
-    default_gpu_image: str = Field(
-        default="nvidia/cuda:12.8.1-runtime-ubuntu24.04",
+    default_gpu_image: ImageName = Field(
+        default=GPU_IMAGE,
         title="Default GPU image",
         description="For machines that name no image and have an NVIDIA GPU.",
         json_schema_extra=RARE,
@@ -128,13 +128,6 @@ class KubernetesConfig(SourceConfig):
     def _is_usable(cls, text: SecretStr) -> SecretStr:
         _check_name(read_kubeconfig(text.get_secret_value()).namespace)
         return text
-
-    @field_validator("default_image", "default_gpu_image")
-    @classmethod
-    def _is_image(cls, name: str) -> str:
-        if not is_image_name(name):
-            raise ValueError("Enter an image name such as ubuntu:24.04, in lower case.")
-        return name
 
     @field_validator("tolerations")
     @classmethod

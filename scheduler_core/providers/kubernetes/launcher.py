@@ -19,7 +19,6 @@ from scheduler_core.providers.kubernetes.config import KubernetesConfig
 from scheduler_core.providers.kubernetes.manifests import (
     CONTAINER,
     HOST_KEY_NOTE,
-    Json,
     Manifests,
     deadline_seconds,
     encoded,
@@ -28,11 +27,20 @@ from scheduler_core.providers.kubernetes.manifests import (
 from scheduler_core.providers.kubernetes.parts import DELETED_THERE, KINDS, Ending, Parts, condition, is_leaving
 from scheduler_core.providers.kubernetes.reader import READ_SECONDS
 from scheduler_core.providers.kubernetes.script_log import read_script_log
-from scheduler_core.providers.protocol import Denied, Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.protocol import (
+    LAUNCHER_SECONDS,
+    Denied,
+    Json,
+    Launcher,
+    Listed,
+    Order,
+    ProviderError,
+    Refused,
+    Site,
+)
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG, TAG_PREFIX, native_name, tags_of
 from scheduler_core.providers.web import patiently
 
-CALL_BUDGET_SECONDS = 18
 LOGIN = "root"
 NO_RUN = {"job": ""}  # an empty handle would leave the stored one as it is
 NO_SERVICE = "Its Service was deleted in the cluster, so ssh cannot reach it."
@@ -105,7 +113,7 @@ class KubernetesLauncher(Launcher):
 
     @contextlib.contextmanager
     def _parts(self, order: Order) -> Iterator[Parts]:
-        with Api(self._config, CALL_BUDGET_SECONDS) as api:
+        with Api(self._config, LAUNCHER_SECONDS) as api:
             yield Parts.of(api, tags_of(self._site.installation_id, order.id))
 
     def _hand_over(self, order: Order, data: Json) -> None:

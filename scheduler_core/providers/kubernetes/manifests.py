@@ -9,21 +9,21 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from importlib.resources import files
 from math import ceil, floor
-from typing import Any
 
 from scheduler_core.formats.kube_gpus import NVIDIA_GPU, family_of, resource_of
 from scheduler_core.formats.kube_nodes import Toleration, read_toleration
 from scheduler_core.lifecycle.progress import DEFAULT_TIMEOUT
+from scheduler_core.model.observation import SSH_PORT
+from scheduler_core.model.ssh_keys import generate_key
+from scheduler_core.providers.guest import with_interpreter
 from scheduler_core.providers.host.binds import check_apart
-from scheduler_core.providers.host.launch import new_host_key, script_text
+from scheduler_core.providers.host.launch import script_text
 from scheduler_core.providers.kubernetes.config import HOME, LABEL_VALUE, OUR_FILES, KubernetesConfig
 from scheduler_core.providers.mounts import read_mount
-from scheduler_core.providers.protocol import Denied, Order
+from scheduler_core.providers.protocol import Denied, Json, Order
 from scheduler_core.providers.tags import TAG_PREFIX, native_name
 
-Json = dict[str, Any]
 CONTAINER = "machine"
-SSH_PORT = 22
 CARDS_NOTE = f"{TAG_PREFIX}cards"
 HOST_KEY_NOTE = f"{TAG_PREFIX}host-key"
 # We end a machine on time ourselves. The cluster's deadline is for when we cannot, and allows for its clock.
@@ -68,10 +68,10 @@ class Manifests:
         self._gpu_families = sorted(set(map(family_of, self._gpus)))
 
     def secret(self) -> Json:
-        private, public = new_host_key()
+        private, public = generate_key()
         texts = {"host_key": private, "boot.sh": files(__package__).joinpath("boot.sh").read_text()}
         if script := script_text(self._order):
-            texts["startup-script"] = script if script.startswith("#!") else f"#!/bin/sh\n{script}"
+            texts["startup-script"] = with_interpreter(script)
         data = {name: encoded(text) for name, text in texts.items()} | keys_data(self._order)
         return self._object("v1", "Secret", {}, {HOST_KEY_NOTE: public}) | {"data": data}
 
@@ -123,9 +123,7 @@ class Manifests:
             "affinity": {
                 "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
             },
-            "nodeSelector": {
-                key: value for key, value in (options.kubernetes_node_selector or {}).items() if value != "infer"
-            },
+            "nodeSelector": options.node_selector,
             "tolerations": list(map(_toleration, tolerations)),
             "runtimeClassName": config.gpu_runtime_class if self._gpus and config.gpu_runtime_class else None,
             "serviceAccountName": options.instance_permission_set,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scheduler_core.model.observation import EndedBy
 from scheduler_core.providers.kubernetes.api import Api, sentence
-from scheduler_core.providers.kubernetes.manifests import CONTAINER, Json
-from scheduler_core.providers.protocol import Denied, Refused
+from scheduler_core.providers.kubernetes.manifests import CONTAINER
+from scheduler_core.providers.protocol import Denied, Json, Refused
 
 # In the order of deleting. A Job comes before its pods, or it would replace them.
 KINDS = ("Job", "Pod", "PersistentVolumeClaim", "Service", "Secret")

@@ -14,9 +14,9 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.kubernetes.api import EVERY_NAMESPACE, PAGE_SIZE, Api, Rejected
 from scheduler_core.providers.kubernetes.config import HOME, KubernetesConfig
-from scheduler_core.providers.kubernetes.manifests import CARDS_NOTE, Json
+from scheduler_core.providers.kubernetes.manifests import CARDS_NOTE
 from scheduler_core.providers.kubernetes.rights import TO_LAUNCH, TO_READ, missing_rights
-from scheduler_core.providers.protocol import Finding, ProviderError, Site
+from scheduler_core.providers.protocol import Finding, Json, ProviderError, Site
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG
 from scheduler_core.providers.web import patiently
 

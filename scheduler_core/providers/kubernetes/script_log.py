@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES
+from scheduler_core.providers.guest import end_of_log
 
 _BEGAN = "nodeyard: the start-up script is running\n"
 _ENDED = re.compile(r"(?:\A|\n)nodeyard: the start-up script ended: (?:([0-9]{1,3})|interrupted)\s*\Z")
@@ -18,5 +18,4 @@ class ScriptLog(NamedTuple):
 def read_script_log(printed: str) -> ScriptLog:
     ended = _ENDED.search(printed)
     text = (printed[: ended.start()] if ended else printed).removeprefix(_BEGAN)
-    end = text.encode()[-LOG_LIMIT_BYTES:].decode(errors="ignore")
-    return ScriptLog(end, bool(ended), int(ended[1]) if ended and ended[1] else None)
+    return ScriptLog(end_of_log(text), bool(ended), int(ended[1]) if ended and ended[1] else None)

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from scheduler_core.providers.config import HostName
-from scheduler_core.providers.host.settings import GPU_IMAGE, GpuImage, HostConfig, ListenAddress
+from scheduler_core.providers.host.images import GPU_IMAGE
+from scheduler_core.providers.host.settings import GpuImage, HostConfig, ListenAddress
 
 
 class LocalConfig(HostConfig):

@@ -20,21 +20,27 @@ from keystoneauth1.session import Session
 from openstack.config.loader import OpenStackConfig as SdkConfig
 from openstack.exceptions import ConfigException
 
+from scheduler_core.providers.allowance import too_slow
 from scheduler_core.providers.openstack.config import OpenStackConfig
-from scheduler_core.providers.protocol import ACCOUNT_PIN, Busy, ProviderError, Site
-from scheduler_core.providers.web import CALL_SECONDS, patiently, retry_after_seconds
+from scheduler_core.providers.protocol import ACCOUNT_PIN, Busy, Json, ProviderError, Site
+from scheduler_core.providers.web import (
+    CALL_SECONDS,
+    PAGE_SECONDS,
+    json_or_none,
+    patiently,
+    raise_if_busy,
+    retry_after_seconds,
+)
 
 # 2.74, of the Train release, is the first on which a create can name its host.
 MICROVERSIONS = {"compute": "2.74", "placement": "1.36"}
 PAGE_SIZE = 250
 LOGIN_SECONDS = 5
-SLOW_READ_SECONDS = 60
 CALLS_AT_ONCE = 6
 
 _NAMES = {"identity": "Keystone", "compute": "Nova", "placement": "Placement", "image": "Glance", "network": "Neutron"}
 _ROOTS = {"identity": "/v3", "placement": "", "image": "/v2", "network": "/v2.0"}
 
-Json = dict[str, Any]
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -171,7 +177,7 @@ class Cloud:
 
     def _seconds_left(self) -> float:
         if self._deadline is None:
-            return SLOW_READ_SECONDS
+            return PAGE_SECONDS
         if (left := self._deadline - time.monotonic()) <= 0:
             raise Busy("The cloud did not answer in time.")
         return min(left, CALL_SECONDS)
@@ -196,7 +202,7 @@ class Cloud:
         try:
             return call()
         except exceptions.ConnectTimeout:
-            raise Busy(f"{who} did not answer in time.") from None
+            raise too_slow(who) from None
         except exceptions.SSLError:
             advice = "If its certificate is from a private authority, paste that as the CA certificate."
             raise ProviderError(f"No trusted connection to {who} could be made. {advice}") from None
@@ -208,7 +214,8 @@ class Cloud:
             raise ProviderError(f"The cloud's catalogue has no {self.entry.interface} {who}{where}.") from None
         except exceptions.HttpError as error:  # only a login raises it
             if (status := error.http_status) == HTTPStatus.TOO_MANY_REQUESTS or status >= 500:
-                raise Busy(f"Keystone is busy or has a fault (HTTP {status}).", error.retry_after) from None
+                message = f"Keystone is busy or has a fault (HTTP {status})."
+                raise Busy(message, retry_after_seconds(error.response) if error.response is not None else 0) from None
             advice = "Check the address, user, secret and project in the clouds.yaml."
             raise ProviderError(f"Keystone refused the login (HTTP {status}). {advice}") from None
         except exceptions.InvalidResponse:
@@ -222,18 +229,12 @@ def _is_next(link: Json) -> bool:
 
 
 def _read(who: str, reply: requests.Response) -> Json:
-    status, wait_seconds = reply.status_code, retry_after_seconds(reply.headers.get("Retry-After"))
-    if status == HTTPStatus.TOO_MANY_REQUESTS:
-        raise Busy(f"{who} asks for fewer requests.", wait_seconds)
-    if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        raise Busy(f"{who} has a fault (HTTP {status}).", wait_seconds)
+    raise_if_busy(who, reply)
+    status = reply.status_code
     succeeded = status < HTTPStatus.MULTIPLE_CHOICES
     if succeeded and not reply.content and reply.request.method != "GET":
         return {}
-    try:
-        body = reply.json()
-    except ValueError:
-        body = None
+    body = json_or_none(reply)
     # A proxy's own "404 Not Found" page must never pass for a server that is gone.
     if not isinstance(body, dict) and (succeeded or status != HTTPStatus.FORBIDDEN):
         raise ProviderError(f"What answers at the address of {who} is not {who} (HTTP {status}).")

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from scheduler_core.providers.config import WEB_ADDRESS
+
 SERVICES = ("compute", "placement", "image", "network")
 
 _AUTH_TYPES = {
@@ -22,7 +24,6 @@ _AUTH_KEYS = frozenset(
     {"auth_url", "username", "default_domain", *_SECRET_OF.values()}
     | {f"{what}_{by}" for what in _NAMED for by in ("id", "name")}
 )
-_ADDRESS = re.compile(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.IGNORECASE | re.ASCII)
 _MAKE_ONE = "Make an application credential under Identity in Horizon, and paste the clouds.yaml that it offers."
 
 
@@ -129,7 +130,7 @@ def _auth_type(given: str, auth: Mapping[str, str]) -> str:
 
 
 def _address(values: Mapping[str, Any], key: str) -> str:
-    if not _ADDRESS.fullmatch(address := _text(values.get(key))):
+    if not re.fullmatch(WEB_ADDRESS, address := _text(values.get(key)), re.ASCII):
         raise ValueError(f"The clouds.yaml needs an address that starts with https:// or http:// in {key}.")
     return address.rstrip("/")
 

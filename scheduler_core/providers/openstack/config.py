@@ -11,10 +11,10 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Request
 from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.config import PASTED, RARE, JumpHost, Lines, SourceConfig, Words
+from scheduler_core.providers.guest import LOGIN_NAME
 from scheduler_core.providers.openstack.clouds_file import Entry, read_entry, secrets_in
 
 MAX_USER_DATA_BYTES = 65_535 // 4 * 3  # Nova limits it after Base64
-LOGIN_NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
 
 _METADATA_KEY = re.compile(r"[a-zA-Z0-9_:. -]+")
 

@@ -4,15 +4,17 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from scheduler_core.formats.records import some
 from scheduler_core.model.gpu_names import model_matches
 from scheduler_core.model.source import Shape
-from scheduler_core.providers.openstack.cloud import Cloud, Json
+from scheduler_core.providers.config import is_among
+from scheduler_core.providers.openstack.cloud import Cloud
 from scheduler_core.providers.openstack.config import OpenStackConfig
 from scheduler_core.providers.openstack.gpus import COMPANION, Device, devices_in, model_in
 from scheduler_core.providers.openstack.placement import Provider
+from scheduler_core.providers.protocol import Json
 
 EPHEMERAL = "OS-FLV-EXT-DATA:ephemeral"
 
@@ -65,11 +67,10 @@ def shapes_of(
     """With a warning for each reason to leave a flavor out."""
     devices = [device for tree in trees for device in devices_in(tree, config.gpu_model_of)]
     sizes = sorted({size for size in map(HostSize.of, trees) if size.cpus})
-    patterns = [pattern.lower() for pattern in config.instance_types]
     shapes: list[Shape] = []
     left_out: dict[str, list[str]] = {}
     for flavor in flavors:
-        if patterns and not any(fnmatchcase(flavor["name"].lower(), pattern) for pattern in patterns):
+        if not is_among(flavor["name"], config.instance_types):
             continue
         try:
             if not (takers := [str(size) for size in sizes if size.takes(flavor)]):
@@ -78,15 +79,12 @@ def shapes_of(
             shapes += [replace(it, host_type=one) for it in _shapes(flavor, devices, config) for one in host_types]
         except _Unusable as reason:
             left_out.setdefault(str(reason), []).append(flavor["name"])
-    warnings = [f"These flavors {reason}, so they are not used: {some(names)}." for reason, names in left_out.items()]
+    warnings = [
+        f"These flavors {reason}, so they are not used: {some(sorted(names))}." for reason, names in left_out.items()
+    ]
     if not shapes:
         warnings.append("No flavor can be used, so nothing can be launched here.")
     return tuple(sorted(shapes, key=lambda shape: shape.name)), warnings
-
-
-def some(names: Sequence[str]) -> str:
-    first, more = sorted(names)[:8], len(names) - 8
-    return ", ".join(first) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _max_unit(tree: Sequence[Provider], resource_class: str) -> int:

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from scheduler_core.model.query import Logic, Operand, Query, Variable, parse_query
-from scheduler_core.providers.openstack.cloud import Cloud, Json
+from scheduler_core.providers.openstack.cloud import Cloud
 from scheduler_core.providers.openstack.placement import stock_of
 from scheduler_core.providers.openstack.servers import Server, find_server, our_servers
-from scheduler_core.providers.protocol import Order
+from scheduler_core.providers.protocol import Json, Order
 
 # Variables that mean the same to Nova. It would drop one of our own as a typo, and change the query's meaning.
 # Its figures for disks count what the hypervisor really has left, and so differ from Placement's.

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from scheduler_core.model.node import Node, NodeStatus, Workload
-from scheduler_core.providers.openstack.cloud import Json
 from scheduler_core.providers.openstack.config import OpenStackConfig
 from scheduler_core.providers.openstack.flavors import HostSize, host_disk_gib
 from scheduler_core.providers.openstack.gpus import Device, devices_in
 from scheduler_core.providers.openstack.placement import Provider
 from scheduler_core.providers.openstack.servers import Server
+from scheduler_core.providers.protocol import Json
 
 MIB_PER_GIB = 1024
 

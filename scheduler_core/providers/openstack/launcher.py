@@ -9,14 +9,15 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from scheduler_core.model.observation import Observation, Presence, SshAddress
+from scheduler_core.model.observation import SSH_PORT, Observation, Presence, SshAddress
+from scheduler_core.providers.guest import LOGIN_NAME
 from scheduler_core.providers.openstack.cloud import Cloud, Rejected
-from scheduler_core.providers.openstack.config import LOGIN_NAME, OpenStackConfig
-from scheduler_core.providers.openstack.lookups import SSH_PORT
-from scheduler_core.providers.openstack.new_server import LOGIN_KEY, request_server
+from scheduler_core.providers.openstack.config import OpenStackConfig
+from scheduler_core.providers.openstack.new_server import request_server
 from scheduler_core.providers.openstack.servers import Server, act, our_servers, servers_of
 from scheduler_core.providers.openstack.shelving import leftover_images, shelve
 from scheduler_core.providers.protocol import Denied, Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.tags import LOGIN_TAG
 
 STEP_SECONDS = 15  # with a login that may follow, under the 20 that a launcher has
 LOG_LINES = 500
@@ -158,9 +159,8 @@ class OpenStackLauncher(Launcher):
         except Rejected as error:
             if error.status != HTTPStatus.NOT_ACCEPTABLE:
                 raise
-            act(
-                self.cloud, server, {"unshelve": None}
-            )  # an older Nova picks the host, and the alert tells of another one
+            # An older Nova picks the host, and the alert tells of another one.
+            act(self.cloud, server, {"unshelve": None})
 
     def _report(self, order: Order, server: Server) -> Observation:
         phase, status = order.handle.get("phase", ""), server.status
@@ -190,7 +190,7 @@ class OpenStackLauncher(Launcher):
             alert = f"It was resized to {server.resized_to} in OpenStack. Room stays held for both sizes."
         elif server.node not in ("", order.node_name):
             alert = f"Nova has moved it from {order.node_name} to {server.node}. Room stays held for it on both."
-        login = server.raw["metadata"].get(LOGIN_KEY, "")
+        login = server.raw["metadata"].get(LOGIN_TAG, "")
         login = login if LOGIN_NAME.fullmatch(login) else self.config.ssh_user
         ssh = SshAddress(server.address, SSH_PORT, login, order.handle.get("host_key", ""), self.config.jump_host)
         launched = server.raw.get("OS-SRV-USG:launched_at")

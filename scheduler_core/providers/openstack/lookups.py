@@ -5,11 +5,10 @@ An admin's login sees those of every project, so each look-up keeps to what our 
 
 import re
 
-from scheduler_core.providers.openstack.cloud import Cloud, Json
-from scheduler_core.providers.openstack.flavors import some
-from scheduler_core.providers.protocol import Denied, ProviderError
-
-SSH_PORT = 22
+from scheduler_core.formats.records import some
+from scheduler_core.model.observation import SSH_PORT
+from scheduler_core.providers.openstack.cloud import Cloud
+from scheduler_core.providers.protocol import Denied, Json, ProviderError
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -48,7 +47,7 @@ def find_network(cloud: Cloud) -> str:
     own = [network for network in listed if cloud.is_project(network.get("project_id"))]
     found = listed if "id" in _by(wanted) else own or [network for network in listed if network.get("shared")]
     if len(found) > 1:
-        choices = some([f"{network['name']} ({network['id']})" for network in found])
+        choices = some(sorted(f"{network['name']} ({network['id']})" for network in found))
         raise Denied(f"Machines could join several networks: {choices}. Set the source's network to one of them.")
     if not found:
         raise Denied(f"The project has no network{wanted and f' {wanted}'}. Set the source's network.")

@@ -5,16 +5,15 @@ from http import HTTPStatus
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.providers.cloud_init import user_data
-from scheduler_core.providers.openstack.cloud import Cloud, Json, Rejected
-from scheduler_core.providers.openstack.config import LOGIN_NAME, MAX_USER_DATA_BYTES
+from scheduler_core.providers.guest import LOGIN_NAME
+from scheduler_core.providers.openstack.cloud import Cloud, Rejected
+from scheduler_core.providers.openstack.config import MAX_USER_DATA_BYTES
 from scheduler_core.providers.openstack.flavors import list_flavors
 from scheduler_core.providers.openstack.hints import scheduler_hints
 from scheduler_core.providers.openstack.lookups import find_image, find_network, find_security_groups
 from scheduler_core.providers.openstack.servers import FLAVOR_KEY, nova_tags
-from scheduler_core.providers.protocol import Denied, Order, Refused
-from scheduler_core.providers.tags import TAG_PREFIX, native_name, tags_of
-
-LOGIN_KEY = f"{TAG_PREFIX}login"
+from scheduler_core.providers.protocol import Denied, Json, Order, Refused
+from scheduler_core.providers.tags import LOGIN_TAG, native_name, tags_of
 
 
 def request_server(cloud: Cloud, order: Order) -> str:
@@ -36,7 +35,7 @@ def _body(cloud: Cloud, order: Order) -> Json:
     image = find_image(cloud, wanted)
     login = image["os_admin_user"] if LOGIN_NAME.fullmatch(image.get("os_admin_user", "")) else config.ssh_user
     cloud_config = user_data(order.public_keys, order.startup_script, max_bytes=MAX_USER_DATA_BYTES)
-    notes = {LOGIN_KEY: login, FLAVOR_KEY: order.instance_type}
+    notes = {LOGIN_TAG: login, FLAVOR_KEY: order.instance_type}
     server: Json = {
         "name": native_name(order.id),
         "description": f"{order.name}, for {order.owner}"[:255],

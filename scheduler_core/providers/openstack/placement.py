@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scheduler_core.providers.openstack.cloud import Cloud, Json
+from scheduler_core.providers.openstack.cloud import Cloud
+from scheduler_core.providers.protocol import Json
 
 SHARED_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 _PLAIN_CLASSES = {"VCPU", "PCPU", "MEMORY_MB", "DISK_GB", "MEM_ENCRYPTION_CONTEXT"}

@@ -6,17 +6,18 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from scheduler_core.formats.records import some
 from scheduler_core.model.node import ServerGroup
 from scheduler_core.model.source import Inventory, Shape, Traits
 from scheduler_core.providers.openstack import rights
-from scheduler_core.providers.openstack.cloud import PAGE_SIZE, Cloud, Json, Rejected
+from scheduler_core.providers.openstack.cloud import PAGE_SIZE, Cloud, Rejected
 from scheduler_core.providers.openstack.config import OpenStackConfig
-from scheduler_core.providers.openstack.flavors import EPHEMERAL, list_flavors, shapes_of, some
+from scheduler_core.providers.openstack.flavors import EPHEMERAL, list_flavors, shapes_of
 from scheduler_core.providers.openstack.hosts import Surroundings, node_of
 from scheduler_core.providers.openstack.lookups import check_ssh_rule, find_image, find_network
 from scheduler_core.providers.openstack.placement import Provider, read_trees
 from scheduler_core.providers.openstack.servers import Server, list_servers
-from scheduler_core.providers.protocol import Finding, ProviderError, Site
+from scheduler_core.providers.protocol import Finding, Json, ProviderError, Site
 
 CHECK_SECONDS = 25
 NO_CPUS = "has no CPUs in Placement"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from scheduler_core.providers.openstack.cloud import Cloud, Json, Rejected
-from scheduler_core.providers.protocol import ProviderError
+from scheduler_core.providers.openstack.cloud import Cloud, Rejected
+from scheduler_core.providers.protocol import Json, ProviderError
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG, TAG_PREFIX, tags_of
 
 FLAVOR_KEY = f"{TAG_PREFIX}flavor"

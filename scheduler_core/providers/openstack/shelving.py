@@ -4,9 +4,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
-from scheduler_core.providers.openstack.cloud import Cloud, Json, Rejected
+from scheduler_core.providers.openstack.cloud import Cloud, Rejected
 from scheduler_core.providers.openstack.servers import Server, act, find_server
-from scheduler_core.providers.protocol import ProviderError
+from scheduler_core.providers.protocol import Json, ProviderError
 from scheduler_core.providers.tags import native_name
 
 FIRST_PAUSE = timedelta(minutes=1)  # after a shelve that failed. It doubles, because each try leaves an image

@@ -11,10 +11,9 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.source import Inventory
 from scheduler_core.providers.prices.child import child_lines
 from scheduler_core.providers.prices.config import PROVIDERS, PricesConfig
-from scheduler_core.providers.protocol import Finding, ProviderError, Site
+from scheduler_core.providers.protocol import CHECK_SECONDS, Finding, ProviderError, Site
 
 READ_SECONDS = 300
-CHECK_SECONDS = 28
 _PROGRESS_ROWS = 20_000
 _LEAVE_OUT = "To go on without it, name the others under Providers."
 

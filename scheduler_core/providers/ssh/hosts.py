@@ -4,7 +4,9 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-SSH_PORT = 22
+from scheduler_core.model.observation import SSH_PORT
+from scheduler_core.providers.protocol import HOST_KEY_PIN
+
 LOGIN = r"\w[\w.@$-]*"
 _HOST = re.compile(
     rf"(?:ssh://)?(?:(?P<login>{LOGIN})@)?"
@@ -30,7 +32,7 @@ class Host:
 
     @property
     def pin(self) -> str:
-        return f"host key of {self.endpoint}"
+        return f"{HOST_KEY_PIN} of {self.endpoint}"
 
 
 def read_host(text: str, default_login: str = "") -> Host:

@@ -1,12 +1,11 @@
 """Reads every host of a source, and says what is wrong with each."""
 
-import contextlib
-import ipaddress
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from scheduler_core.formats.node_records import ip_or_none
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.host.choice import StillTrying, forget_trials
 from scheduler_core.providers.host.commands import Unreachable, shell
@@ -102,10 +101,7 @@ def _if_it_still_works(computer: RemoteComputer, choice: Choice) -> Choice:
 def _ip(computer: RemoteComputer) -> str | None:
     """For a host that is listed by name, the address on which it took our connection."""
     told = shell(computer.run, 'set -- $SSH_CONNECTION; printf %s "$3"').output
-    for candidate in (computer.host.address, told):
-        with contextlib.suppress(ValueError):
-            return str(ipaddress.ip_address(candidate))
-    return None
+    return ip_or_none(computer.host.address) or ip_or_none(told)
 
 
 def _traits(readings: Sequence[Reading]) -> Traits:

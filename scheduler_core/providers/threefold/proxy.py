@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from scheduler_core.providers.protocol import ProviderError
-from scheduler_core.providers.web import patiently, send
+from scheduler_core.providers.web import json_or_none, patiently, send
 
 PAGE_ROWS = 500
 PAGE_SECONDS = 25  # a page is about a megabyte, from a shared public database
@@ -32,11 +32,7 @@ class GridProxy:
         advice = f"Check that {self._url} is a Grid Proxy."
         if not reply.is_success:
             raise ProviderError(f"{_WHO} did not list its {noun} (HTTP {reply.status_code}). {advice}")
-        try:
-            rows = reply.json()
-        except (ValueError, RecursionError):
-            rows = None
-        if not isinstance(rows, list):
+        if not isinstance(rows := json_or_none(reply), list):
             raise ProviderError(f"{_WHO} answered with something other than a list of {noun}. {advice}")
         total = reply.headers.get("count", "")
         return Page(rows, int(total) if total.isdecimal() else None)
