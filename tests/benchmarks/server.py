@@ -6,47 +6,41 @@ Starts `nodeyard serve` on a throwaway data folder and times it over HTTP on loo
 import contextlib
 import itertools
 import json
-import os
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
-from pathlib import Path
 
 import httpx
 import psutil
 
-NODEYARD = [sys.executable, "-c", "from dashboard.cli import main; main()"]
+from tests.rigs.installation import Installation, api_client
+
 ONE_GPU = {"filters": {"sources": ["fleet"]}, "resources": {"cpus": 1, "memory_gib": 1, "gpus": 1}}
 
 
 class Server:
-    def __init__(self, folder, process, environment):
-        self.folder, self.process, self.environment = folder, process, environment
-        link = next(line.strip() for line in process.stdout if line.strip().startswith("http"))
-        token = self.command("token", "admin").strip()
-        headers = {"Authorization": f"Bearer {token}"}
-        self.client = httpx.Client(base_url=httpx.URL(link).join("/"), headers=headers, timeout=300, trust_env=False)
-        self.client.get(link, follow_redirects=True)
-
-    def command(self, *words):
-        return subprocess.run(
-            [*NODEYARD, *words], env=self.environment, check=True, capture_output=True, text=True
-        ).stdout
+    def __init__(self, nodeyard):
+        self.nodeyard, (port, self.process) = nodeyard, nodeyard.serve()
+        nodeyard.await_health(port)
+        self.api = api_client(port, nodeyard.token())
+        self.pages = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)
+        self.pages.get(nodeyard.run("login", "admin").stdout.strip(), follow_redirects=True)
 
     def post(self, path, body):
-        return self.client.post(f"/api/v1{path}", json=body).raise_for_status()
+        return self.api.post(path, json=body).raise_for_status()
 
     def starting(self):
-        return self.client.get("/api/v1/machines", params={"state": "starting", "limit": 0}).json()["count"]
+        return self.api.get("/machines", params={"state": "starting", "limit": 0}).json()["count"]
+
+    def file_of(self, count):
+        file = self.nodeyard.folder / "nodes.json"
+        file.write_text(json.dumps({"nodes": list(made_up_nodes(count))}))
+        return file
 
     def load(self, count):
-        file = self.folder / "fleet.json"
-        file.write_text(json.dumps({"nodes": list(made_up_nodes(count))}))
-        self.command("import", file, "--source", "fleet", "--simulate")
+        self.nodeyard.run("import", self.file_of(count), "--source", "fleet", "--simulate")
         self.post("/schedule", {})
 
     def settle(self):
@@ -56,15 +50,8 @@ class Server:
 
 @contextlib.contextmanager
 def serving():
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"NODEYARD_DATA_DIR": f"{folder}/data", "NODEYARD_LOCAL_RUNTIME": "process"}
-        with subprocess.Popen(
-            [*NODEYARD, "serve", "--port", "0"], env=environment, stdout=subprocess.PIPE, text=True
-        ) as process:
-            try:
-                yield Server(Path(folder), process, environment)
-            finally:
-                process.terminate()
+    with tempfile.TemporaryDirectory() as folder, Installation(folder) as nodeyard:
+        yield Server(nodeyard)
 
 
 def made_up_nodes(count):
@@ -101,7 +88,7 @@ def actions(server):
         )
 
     def page():
-        server.client.get("/nodes/", params={"q": f"n{next(fresh) % 9 + 1}"}).raise_for_status()
+        server.pages.get("/nodes/", params={"q": f"n{next(fresh) % 9 + 1}"}).raise_for_status()
 
     return {"search": search, "launch": lambda: server.post("/machines", ONE_GPU), "nodes page": page}
 
@@ -128,9 +115,8 @@ def measure(count):
 def launches_during_an_import():
     with serving() as server:
         server.load(1000)
-        file = server.folder / "large.json"
-        file.write_text(json.dumps({"nodes": list(made_up_nodes(200_000))}))
-        importing = threading.Thread(target=server.command, args=("import", file, "--source", "large"))
+        words = ("import", server.file_of(200_000), "--source", "large")
+        importing = threading.Thread(target=server.nodeyard.run, args=words)
         importing.start()
         waits = []
         while importing.is_alive():

@@ -21,7 +21,7 @@ from tests.rigs.installation import Installation, api_client
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
 
-SOCKETS, CHANGES, NODES = 500, 5, 1000
+SOCKETS, CHANGES, NODES = 500, 7, 1000
 QUIET_SECONDS = 1.5
 # Each page, and the fragment in which a launch shows.
 PAGES = {"/": "figures", "/nodes/": "node-table", "/machines/": "machine-table"}
@@ -133,6 +133,7 @@ def main():
             request = {"filters": {"sources": ["fleet"]}, "resources": {"gpus": 1}, "policy": "first_fit"}
             api.post("/machines", json=request).raise_for_status()
 
+        launch()  # a process's first launch also loads the fleet
         print(f"{SOCKETS} sockets of {options.users} members, {NODES:,} nodes. Milliseconds until the last has it:")
         for path in PAGES:
             seconds = asyncio.run(measure(port, sessions, path, launch))
