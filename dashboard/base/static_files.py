@@ -11,7 +11,7 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.staticfiles import finders
 from django.contrib.staticfiles.storage import StaticFilesStorage
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.middleware.gzip import GZipMiddleware
 from django.urls import reverse
@@ -41,17 +41,22 @@ class StaticFilesMiddleware(ServeStaticMiddleware):  # type: ignore[misc]
 
     @staticmethod
     async def aserve(static_file: Any, request: HttpRequest) -> HttpResponseBase:
-        response: HttpResponseBase = await ServeStaticMiddleware.aserve(static_file, request)
+        response: StreamingHttpResponse = await ServeStaticMiddleware.aserve(static_file, request)
         response["Cache-Control"] = FOR_GOOD if "v" in request.GET else "no-cache"
+        if "v" in request.GET and request.method == "GET" and response.status_code == 200:
+            # Whole, so that it is compressed. That weakens its ETag, which a file that is kept for good never needs.
+            return HttpResponse(b"".join([chunk async for chunk in response]), headers=response.headers)
         return response
 
 
-class CompressPagesMiddleware(GZipMiddleware):
-    """Pages only: Django compresses an asynchronous stream as many gzip members, of which browsers read the first."""
+class CompressTextMiddleware(GZipMiddleware):
+    """No streams: Django compresses an asynchronous stream as many gzip members, of which browsers read the first."""
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
-        is_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
-        return super().process_response(request, response) if is_page else response
+        is_text = not response.streaming and response.get("Content-Type", "").startswith(
+            ("text/html", "text/css", "text/javascript")
+        )
+        return super().process_response(request, response) if is_text else response
 
 
 @cache

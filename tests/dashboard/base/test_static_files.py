@@ -16,6 +16,14 @@ def test_a_file_is_kept_for_good_only_under_its_checksum(client, settings):
     assert client.head("/static/base/tokens.css")["Cache-Control"] == "no-cache"
 
 
+def test_scripts_and_styles_are_compressed(client, settings):
+    original = (settings.ASSETS_DIR / "static/base/controls.css").read_bytes()
+    packed = client.get(static("base/controls.css"), headers=GZIP)
+    assert gzip.decompress(packed.content) == original
+    assert int(packed["Content-Length"]) == len(packed.content)
+    assert client.get(static("base/controls.css")).content == original
+
+
 def test_plotly_is_compressed_for_browsers_that_accept_it(client):
     plain, packed = client.get(plotly_url()), client.get(plotly_url(), headers=GZIP)
     assert b"plotly.js" in plain.content[:200]
