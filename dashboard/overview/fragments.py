@@ -18,6 +18,7 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.placement.browse import browse
 from scheduler_core.placement.node_filter import NodeFilter
 from scheduler_core.placement.totals import totals
+from scheduler_core.providers.registry import THIS_COMPUTER
 
 FITS = ["nodes", "templates"]
 
@@ -70,7 +71,7 @@ def node_templates(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("this-computer", "overview/first_run.html#computer", topics=[*FITS, "sources"])
 def this_computer(user: User, params: QueryDict) -> dict[str, Any]:
-    source = Source.objects.filter(kind="local").first()
+    source = Source.objects.filter(kind=THIS_COMPUTER).first()
     if source is None:
         return {}
     with current_fleet() as fleet:
