@@ -80,7 +80,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "dashboard.teams.audit.middleware.AuditMiddleware",
-    "dashboard.body_limit.InputMiddleware",
+    "dashboard.input_checks.InputMiddleware",
 ]
 
 ROOT_URLCONF = "dashboard.urls"
