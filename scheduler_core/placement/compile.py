@@ -39,7 +39,7 @@ def requirements_of(
         *_place_requirements(fleet, request, scope),
         *type_requirements(fleet, request),
         *grid_requirements(request.filters),
-        *_scope_requirements(fleet, scope),
+        *_scope_requirements(scope),
         *(_launch_requirements(fleet, rules) if scope.launch_only else ()),
         *tenancy_requirements(fleet, request, scope),
         *([chosen_cards_requirement(need.cards, scope.node_id)] if scope.cards and scope.node_id is not None else []),
@@ -97,7 +97,7 @@ def _chosen_node(fleet: Fleet, scope: Scope) -> Iterator[Requirement]:
         yield Requirement("node", label, IsNode([scope.node_id]), lambda _: "is not the chosen node", fixed=True)
 
 
-def _scope_requirements(fleet: Fleet, scope: Scope) -> Iterator[Requirement]:
+def _scope_requirements(scope: Scope) -> Iterator[Requirement]:
     yield _ONLINE
     if scope.without_sources or scope.only_sources is not None:
         yield Requirement(

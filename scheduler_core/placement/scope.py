@@ -61,6 +61,20 @@ def launch_rules(request: Request, scope: Scope, sources: Iterable[SourceInfo]) 
         return among and request.machine.cloud in (None, source.kind) and scope.is_open(source)
 
     return [
+        *_abilities(request, scope),
+        LaunchRule(
+            PAID_RULE,
+            "Free to use, or chosen by name",
+            lambda source: not source.traits.paid or is_named(source),
+            "costs money, so a launch must name that cloud, source or node",
+        ),
+        *_objections(request, filter(is_meant, sources)),
+    ]
+
+
+def _abilities(request: Request, scope: Scope) -> list[LaunchRule]:
+    """What a source must be able to do, by its traits."""
+    return [
         LaunchRule(
             "launch.source",
             "On a source that takes launches",
@@ -85,13 +99,6 @@ def launch_rules(request: Request, scope: Scope, sources: Iterable[SourceInfo]) 
             lambda source: source.traits.can_stop or request.scheduling.instance_termination_action != "STOP",
             "cannot stop a machine, only delete it",
         ),
-        LaunchRule(
-            PAID_RULE,
-            "Free to use, or chosen by name",
-            lambda source: not source.traits.paid or is_named(source),
-            "costs money, so a launch must name that cloud, source or node",
-        ),
-        *_objections(request, filter(is_meant, sources)),
     ]
 
 

@@ -2,9 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
+from typing import Protocol
 
 from scheduler_core.providers.protocol import Busy
+
+
+class Streaming(Protocol):
+    """A response of httpx or httpx2."""
+
+    @property
+    def headers(self) -> MutableMapping[str, str]: ...
+
+    def iter_bytes(self) -> Iterable[bytes]: ...
 
 
 class Allowance:
@@ -22,12 +32,13 @@ class Allowance:
             raise too_slow(self._who)
         return min(left, most)
 
-    def read(self, chunks: Iterable[bytes]) -> bytes:
-        """An HTTP client's own limit is on each silence, so a reply that trickles in would never meet it."""
+    def read(self, reply: Streaming) -> bytes:
+        """The body, unpacked. A client's own limit is on each silence, which a reply that trickles in never meets."""
         body = bytearray()
-        for chunk in chunks:
+        for chunk in reply.iter_bytes():
             self.seconds_left()
             body += chunk
+        reply.headers.pop("Content-Encoding", None)
         return bytes(body)
 
 

@@ -41,14 +41,13 @@ def send(
     allowance = Allowance(who, timeout)
     try:
         with client.stream(method, url, timeout=timeout, **options) as reply:
-            body = allowance.read(reply.iter_bytes())
+            body = allowance.read(reply)
     except httpx.TimeoutException:
         raise too_slow(who) from None
     except httpx.HTTPError as error:
         cause = str(error).rstrip(".") or "the connection broke"
         raise ProviderError(f"{who} could not be reached: {cause}.") from None
     raise_if_busy(who, reply)
-    reply.headers.pop("Content-Encoding", None)  # the body is unpacked already
     return httpx.Response(reply.status_code, headers=reply.headers, content=body)
 
 

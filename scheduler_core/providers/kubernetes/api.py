@@ -82,7 +82,7 @@ class _Transport(httpx2.HTTPTransport):
         if self._server_name:
             request.extensions["sni_hostname"] = self._server_name
         with contextlib.closing(super().handle_request(request)) as reply:
-            body = self._allowance.read(reply.iter_raw())
+            body = self._allowance.read(reply)
         return httpx2.Response(reply.status_code, headers=reply.headers, stream=httpx2.ByteStream(body))
 
 

@@ -4,7 +4,7 @@ import ipaddress
 from typing import Literal
 
 from scheduler_core.model.node import Gpu, GridFacts, Node, NodeStatus, Workload
-from scheduler_core.providers.threefold.rows import NodeRow
+from scheduler_core.providers.threefold.rows import Card, NodeRow
 
 _GIB = 2**30
 _HOURS_A_MONTH = 720  # as the Grid bills
@@ -14,7 +14,7 @@ _STATUSES: dict[str, NodeStatus] = {"up": "up", "standby": "standby"}
 
 
 def node_of(row: NodeRow, twin_id: int) -> Node:
-    total, used = row.total_resources, row.used_resources
+    total = row.total_resources
     status = _STATUSES.get(row.status.lower(), "down")
     rented = bool(row.rented or row.rent_contract_id or row.rented_by_twin_id)
     ours = bool(twin_id) and row.rented_by_twin_id == twin_id
@@ -24,21 +24,7 @@ def node_of(row: NodeRow, twin_id: int) -> Node:
     # A machine gets a card only on a node that its owner has rented whole.
     condition: Literal["ok", "blocked"] = "ok" if (ours or rentable) and not fault else "blocked"
     cards = sorted(row.gpus, key=lambda card: card.id)
-    held = tuple(index for index, card in enumerate(cards) if card.contract)
-    # The proxy counts what the node's own system keeps as used.
-    system_memory = min(used.mru, max(-(-total.mru // 10), 2 * _GIB))
-    system_disk = min(used.sru, 20 * _GIB)
-    memory, disk = used.mru - system_memory, used.sru - system_disk
-    deployments = Workload(
-        "deployments",
-        owner=f"twin {row.rented_by_twin_id}" if row.rented_by_twin_id else "",
-        name="Grid deployments",
-        cpus=used.cru,
-        memory_gib=memory / _GIB,
-        disk_gib=disk / _GIB,
-        gpus=len(held),
-        cards=held,
-    )
+    system_memory, system_disk = _system_bytes(row)
     return Node(
         name=str(row.node_id),
         cpus=total.cru,
@@ -52,12 +38,35 @@ def node_of(row: NodeRow, twin_id: int) -> Node:
         city=_place(row.city) or _place(row.location.city),
         usd_per_hour=_usd_per_hour(row),
         labels={"farm": row.farm_name} if row.farm_name else {},
-        workloads=(deployments,) if used.cru or memory or disk or held else (),
+        workloads=_deployments(row, cards),
         reserved_memory_gib=system_memory / _GIB,
         reserved_disk_gib=system_disk / _GIB,
         obstacle=obstacle if status == "up" else "",
         grid=_facts(row, rented=rented, rentable=rentable, available=not obstacle),
     )
+
+
+def _system_bytes(row: NodeRow) -> tuple[int, int]:
+    """The memory and disk that the node's own system keeps, which the proxy counts as used."""
+    used = row.used_resources
+    return min(used.mru, max(-(-row.total_resources.mru // 10), 2 * _GIB)), min(used.sru, 20 * _GIB)
+
+
+def _deployments(row: NodeRow, cards: list[Card]) -> tuple[Workload, ...]:
+    used, (system_memory, system_disk) = row.used_resources, _system_bytes(row)
+    held = tuple(index for index, card in enumerate(cards) if card.contract)
+    memory, disk = used.mru - system_memory, used.sru - system_disk
+    deployments = Workload(
+        "deployments",
+        owner=f"twin {row.rented_by_twin_id}" if row.rented_by_twin_id else "",
+        name="Grid deployments",
+        cpus=used.cru,
+        memory_gib=memory / _GIB,
+        disk_gib=disk / _GIB,
+        gpus=len(held),
+        cards=held,
+    )
+    return (deployments,) if used.cru or memory or disk or held else ()
 
 
 def _facts(row: NodeRow, *, rented: bool, rentable: bool, available: bool) -> GridFacts:
