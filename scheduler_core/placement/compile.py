@@ -61,7 +61,7 @@ def _open_for_work(table: Table) -> Mask:
 def _status_problem(view: NodeView) -> str:
     if view.source.stale:
         return "has a reading too old to trust"
-    problems = {"up": "is unhealthy, or not open to this source's twin", "standby": "is on standby"}
+    problems = {"up": "is unhealthy, or not open to your team's account on the Grid", "standby": "is on standby"}
     if view.node.status == "up" and view.node.obstacle:
         return view.node.obstacle
     problem = problems.get(view.node.status, f"is {view.node.status}")
@@ -180,4 +180,4 @@ def _known_source(fleet: Fleet, name: str) -> str:
         if same_text(known, name):
             return known
     advice = did_you_mean(name, list(fleet.sources))
-    raise InvalidInput(f'filters.sources: there is no source named "{name}".{advice}', "filters.sources")
+    raise InvalidInput(f"filters.sources: there is no source named “{name}”.{advice}", "filters.sources")

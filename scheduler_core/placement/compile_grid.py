@@ -34,7 +34,7 @@ _FILTERS = {
     "certification_type": _GridFilter(
         "Certification {}",
         lambda grid, wanted: same_text(grid.certification_type, wanted),
-        'has the certification "{0.certification_type}"',
+        "has the certification “{0.certification_type}”",
     ),
     "dedicated": _GridFilter("Dedicated", lambda grid, _: grid.dedicated, "is shared with other people's work"),
     "rentable": _GridFilter("Can be rented whole", lambda grid, _: grid.rentable, "cannot be rented now"),

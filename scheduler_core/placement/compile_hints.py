@@ -82,7 +82,7 @@ def _subnet_requirement(near: str) -> Requirement:
     try:
         subnet = ip_network(near if "/" in near else f"{near}/24", strict=False)
     except ValueError:
-        raise InvalidInput(f'{path}: "{near}" is not an address such as 192.0.2.7/24.', path) from None
+        raise InvalidInput(f"{path}: “{near}” is not an address such as 192.0.2.7/24.", path) from None
     bounds = zip(ADDRESS_COLUMNS, address_words(subnet[0]), address_words(subnet[-1]), strict=True)
     return Requirement(
         path,
@@ -96,7 +96,7 @@ def _hosts(fleet: Fleet, path: str, workload_ids: list[str]) -> IsNode:
     hosts: set[int] = set()
     for workload_id in workload_ids:
         if not (found := fleet.hosts_of(workload_id)):
-            raise InvalidInput(f'{path}: no machine or workload on any node has the id "{workload_id}".', path)
+            raise InvalidInput(f"{path}: no machine or workload on any node has the id “{workload_id}”.", path)
         hosts |= found
     return IsNode(hosts)
 
@@ -125,7 +125,7 @@ def group_of(fleet: Fleet, request: Request) -> ServerGroup | None:
         return None
     if group := fleet.groups.get(group_id.lower()):
         return group
-    raise InvalidInput(f'hints.group: there is no server group with the id "{group_id}".', "hints.group")
+    raise InvalidInput(f"hints.group: there is no server group with the id “{group_id}”.", "hints.group")
 
 
 def _group_requirements(group: ServerGroup, members: Mapping[int, int]) -> Iterator[Requirement]:

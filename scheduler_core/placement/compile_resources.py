@@ -36,10 +36,10 @@ SHARING_PATH = "resources.gpus.share"
 _CARD_CONDITIONS = (
     ("models", "resources.gpu_models", "GPU model {}", "no {}"),
     ("memory_gib", "resources.gpu_memory_gib", "GPU memory ≥ {} GB", "no such GPU known to have {} GB"),
-    ("vendor_name", "filters.gpu_vendor_name", 'GPU maker contains "{}"', 'no such GPU made by "{}"'),
-    ("device_name", "filters.gpu_device_name", 'GPU name contains "{}"', 'no such GPU with "{}" in its name'),
-    ("vendor_id", "filters.gpu_vendor_id", 'GPU vendor id contains "{}"', 'no such GPU with "{}" in its id'),
-    ("device_id", "filters.gpu_device_id", 'GPU device id contains "{}"', 'no such GPU with "{}" in its id'),
+    ("vendor_name", "filters.gpu_vendor_name", "GPU maker contains “{}”", "no such GPU made by “{}”"),
+    ("device_name", "filters.gpu_device_name", "GPU name contains “{}”", "no such GPU with “{}” in its name"),
+    ("vendor_id", "filters.gpu_vendor_id", "GPU vendor id contains “{}”", "no such GPU with “{}” in its id"),
+    ("device_id", "filters.gpu_device_id", "GPU device id contains “{}”", "no such GPU with “{}” in its id"),
     ("idle", "filters.gpu_available", "A GPU that nobody uses", "no such GPU idle"),
 )
 _WORDS: dict[str, tuple[str, Callable[[float], str], str]] = {

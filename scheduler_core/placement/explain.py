@@ -90,7 +90,7 @@ def _blocker(decision: Decision, step: int) -> str:
     example = _example(decision, requirement, rows)
     if len(rows) == 1:
         return example
-    return f'none of {counted(len(rows), "node")} passes "{requirement.label}"; for example, {example}'
+    return f"none of {counted(len(rows), 'node')} passes “{requirement.label}”; for example, {example}"
 
 
 def dropped(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> dict[str, str]:

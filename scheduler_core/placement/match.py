@@ -131,7 +131,7 @@ class Match:
 
     def _rent(self) -> str:
         grid = self.entry.node.grid
-        return "Rented by this source's twin, so it ranks first on the Grid." if grid and grid.rented else ""
+        return "Your team rents it already, so it ranks first on the Grid." if grid and grid.rented else ""
 
     def _offer(self) -> str:
         market = "spot" if self.need.spot else "on demand"

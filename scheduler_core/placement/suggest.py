@@ -127,7 +127,7 @@ def _changes(decision: Decision, requirement: Requirement, rows: Ints) -> list[_
             return [_another_amount(path, amount, best, rows[offered == best])]
         if not isnan(best):
             return []
-    return [_Change(_DROPPING, requirement.remedy or f'Drop "{requirement.label}"', {path: None}, rows)]
+    return [_Change(_DROPPING, requirement.remedy or f"Drop “{requirement.label}”", {path: None}, rows)]
 
 
 def _another_amount(path: str, amount: Amount, best: float, rows: Ints) -> _Change:

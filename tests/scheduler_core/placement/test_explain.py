@@ -93,7 +93,7 @@ def test_a_locked_field_is_not_offered(fleet):
 
 def test_two_changes_are_offered_when_no_single_one_works(fleet):
     assert suggested(fleet, cpus=100, filters={"country": "Japan"}) == [
-        ('Drop "Country Japan", and 64 CPUs instead of 100', {"filters.country": None, "resources.cpus": 64}, 2)
+        ("Drop “Country Japan”, and 64 CPUs instead of 100", {"filters.country": None, "resources.cpus": 64}, 2)
     ]
 
 
