@@ -1,4 +1,5 @@
-// Copy buttons, the search key and menus. Listeners sit on the document, so they survive htmx's swaps.
+// Copy buttons, secrets that are shown once, the search key and menus.
+// Listeners sit on the document, so they survive htmx's swaps.
 
 // <button data-copy="TEXT">, or a bare data-copy inside a .copy-line. Its last <span> is the label.
 document.addEventListener("click", async (event) => {
@@ -24,14 +25,25 @@ async function copy(text) {
   return copied;
 }
 
+// Sending its form again would make a second token, or end the link just copied. After this, a reload only reads.
+const shownOnce = document.querySelector("[data-shown-once]");
+if (shownOnce) {
+  history.replaceState(null, "", shownOnce.dataset.shownOnce);
+  shownOnce.querySelector("[data-copy]").focus();
+}
+
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) if (!menu.contains(except)) menu.open = false;
 }
 
 document.addEventListener("click", (event) => closeMenus(event.target));
+document.addEventListener("keyup", (event) => event.key === "Tab" && closeMenus(event.target));
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") closeMenus(null);
+  if (event.key === "Escape") {
+    event.target.closest(".menu[open]")?.querySelector("summary").focus();
+    closeMenus(null);
+  }
   if (event.key !== "/" || event.ctrlKey || event.metaKey) return;
   const search = document.querySelector('input[type="search"]');
   if (!search || event.target.matches('input:not([type="checkbox"], [type="radio"]), textarea, select')) return;

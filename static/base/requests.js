@@ -7,23 +7,32 @@ function markBusy(button) {
   if (!button?.dataset.busyLabel || idleContent.has(button)) return;
   idleContent.set(button, [...button.childNodes]);
   button.textContent = button.dataset.busyLabel;
-  // A disabled button is left out of its form's data, which the browser gathers just after the submit event.
-  setTimeout(() => (button.disabled = idleContent.has(button)));
+  button.ariaDisabled = "true"; // `disabled` would drop the focus, and leave the button out of its form's data
 }
 
 function markIdle(button) {
   if (!idleContent.has(button)) return;
   button.replaceChildren(...idleContent.get(button));
-  button.disabled = false;
+  button.ariaDisabled = null;
   idleContent.delete(button);
 }
+
+document.addEventListener(
+  "click",
+  (event) => {
+    if (!idleContent.has(event.target)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 // <form data-confirm="Delete train? Its disk is erased."> asks first; so does a button with that attribute.
 document.addEventListener(
   "submit",
   (event) => {
     const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-    if (idleContent.has(event.submitter) || (question && !confirm(question))) {
+    if (question && !confirm(question)) {
       event.preventDefault();
       event.stopPropagation();
     }

@@ -6,20 +6,13 @@ from functools import partial
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.programs import need
-
-BROWSERS = (
-    "chromium",
-    "chromium-browser",
-    "google-chrome",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-)
+from tests.rigs.chromium import launch_options
 
 
 # Playwright keeps an event loop running in the main thread, so it and its browser end with this folder's tests.
 @pytest.fixture(scope="package")
 def playwright():
-    need(*BROWSERS)
+    launch_options()  # skips where there is no Chromium
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as running:
         patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
         yield running
@@ -27,12 +20,7 @@ def playwright():
 
 @pytest.fixture(scope="package")
 def launch_browser(playwright, pytestconfig):
-    return partial(
-        playwright.chromium.launch,
-        executable_path=need(*BROWSERS),
-        headless=not pytestconfig.getoption("--headed"),
-        args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-    )
+    return partial(playwright.chromium.launch, headless=not pytestconfig.getoption("--headed"), **launch_options())
 
 
 @pytest.fixture(scope="package")

@@ -24,6 +24,7 @@ PAGE = """{% extends "base.html" %}{% load display %}{% block content %}
     <button name="node" value="{{ name }}" data-busy-label="Asking…">{{ name }}</button>
   {% endfor %}
 </form><p id="answer">none yet</p>
+<p id="again"><a href="" hx-get="" hx-select="#again" hx-target="#again" hx-swap="outerHTML">Again</a></p>
 {% endblock %}"""
 
 
@@ -120,3 +121,24 @@ def test_an_error_fragment_is_swapped_in_and_an_error_page_becomes_a_notice(open
     expect(page.locator("#answer")).to_have_text("node invalid")
     page.get_by_role("button", name="fits").click()
     expect(page.get_by_role("alert")).to_be_empty()
+
+
+def test_the_keyboard_skips_the_navigation_leaves_a_menu_and_keeps_its_place_through_a_swap(open_trial):
+    page = open_trial()
+    for key in ("Tab", "Enter", "Tab"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    menu = page.locator(".user-menu summary")
+    for keys in (("Tab", "Tab", "Tab"), ("Tab", "Escape")):
+        menu.press("Enter")
+        expect(page.get_by_role("link", name="Profile")).to_be_visible()
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.get_by_role("link", name="Profile")).to_be_hidden()
+    expect(menu).to_be_focused()
+    page.get_by_role("button", name="fits").press("Enter")
+    expect(page.locator("#answer")).to_have_text("node fits")
+    expect(page.get_by_role("button", name="fits")).to_be_focused()
+    page.locator("#again").evaluate("part => part.dataset.old = ''")
+    page.get_by_role("link", name="Again").press("Enter")
+    expect(page.locator("#again:not([data-old]) a")).to_be_focused()
