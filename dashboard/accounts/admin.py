@@ -11,8 +11,6 @@ from dashboard.accounts import sign_in_links
 from dashboard.accounts.models import User
 from dashboard.accounts.settings import oidc_provider
 
-admin.site.site_title = admin.site.site_header = "Nodeyard"
-admin.site.index_title = "Admin"
 # A user's role is the only authority, so Django's groups and permissions would do nothing.
 admin.site.unregister(Group)
 if oidc_provider():  # allauth's tables are not used either
@@ -23,7 +21,7 @@ if oidc_provider():  # allauth's tables are not used either
 
 @admin.register(User)
 class UserAdmin(django_auth.UserAdmin[User]):
-    list_display = ("username", "role", "is_active", "last_login")
+    list_display = ("username", "role", "access", "last_login")
     list_filter = ("role", "is_active")
     search_fields = ("username",)
     readonly_fields = ("last_login", "date_joined")
@@ -31,6 +29,10 @@ class UserAdmin(django_auth.UserAdmin[User]):
     add_fieldsets = ((None, {"fields": ("username", "role", "usable_password", "password1", "password2")}),)
     filter_horizontal = ()
     actions = ("make_sign_in_links",)
+
+    @admin.display(ordering="is_active")
+    def access(self, user: User) -> str:
+        return "Enabled" if user.is_active else "Disabled"
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         # One at a time, since a selection could hold every admin.

@@ -112,9 +112,10 @@ def icon(name: str) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: template.Context, label: str, path: str) -> str:
+def nav_link(context: template.Context, label: str, path: str, *other_paths: str) -> str:
+    """Its icon is named like its label. It is marked as current on every page below one of the paths."""
     here = context["request"].path
-    is_current = here == path or (path != "/" and here.startswith(path))
+    is_current = here == path or (path != "/" and here.startswith((path, *other_paths)))
     current = format_html(' aria-current="{}"', "page") if is_current else ""
     return format_html('<a class="nav-link" href="{}"{}>{}{}</a>', path, current, icon(label.lower()), label)
 

@@ -19,7 +19,7 @@ def test_every_component_is_included_somewhere():
 
 
 def test_every_shared_class_is_named_somewhere():
-    sheets = "".join(path.read_text() for path in ROOT.glob("static/base/*.css") if path.name != "admin.css")
+    sheets = "".join(path.read_text() for path in ROOT.glob("static/base/*.css"))
     classes = set(re.findall(r"\.([a-z][\w-]*)", re.sub(r"(?s)/\*.*?\*/", "", sheets)))
     words = set(re.findall(r"[\w-]+", SOURCE))
     assert {name for name in classes - words if name.removeprefix("is-") not in words} == set()
