@@ -26,10 +26,15 @@ def ensure_user(username: str, role: str | None = None) -> User:
         raise Invalid(f"Cannot save the user “{username}”. {' '.join(error.messages)}") from error
     user.save()
     if role_before:
-        record("changed user", user.username, fields=["role"], detail=f"role: {role_before} → {user.role}")
+        record_role_change(user, role_before)
     else:
         record("added user", user.username, detail=f"role: {user.role}")
     return user
+
+
+def record_role_change(user: User, role_before: str) -> None:
+    if user.role != role_before:
+        record("changed user", user.username, fields=["role"], detail=f"role: {role_before} → {user.role}")
 
 
 def ensure_admin() -> User:

@@ -112,6 +112,10 @@ class Project(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def limits_gpus(self) -> bool:
+        return self.max_gpus is not None or self.max_gpus_per_member is not None
+
     @classmethod
     def default(cls) -> "Project":
         return cls.objects.get_or_create(name=cls.DEFAULT_NAME)[0]

@@ -15,6 +15,8 @@ def read_number(text: str) -> float:
         raise ValidationError(
             f"{text} could mean {text.replace(',', '')} or {text.replace(',', '.')}. Type one of them."
         )
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):  # here the commas can only part thousands
+        text = text.replace(",", "")
     try:
         return float(text.replace(",", "."))
     except ValueError:

@@ -1,7 +1,6 @@
 from playwright.sync_api import expect
 
 from dashboard.accounts.sign_in_links import make_link
-from dashboard.accounts.tokens import make_token
 
 
 def test_a_new_user_follows_a_link_sets_a_password_and_signs_in_with_it(page_as, member):
@@ -22,10 +21,14 @@ def test_a_new_user_follows_a_link_sets_a_password_and_signs_in_with_it(page_as,
     expect(page.get_by_role("heading", name="Profile")).to_be_visible()
 
 
-def test_revoking_a_token_asks_first(page_as, member):
-    make_token(member, "ci")
+def test_a_reload_makes_no_second_token_and_revoking_one_asks_first(page_as, member):
     page = page_as(member)
     page.goto("/accounts/profile/")
+    page.get_by_label("Token name").fill("ci")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Copy")).to_be_focused()
+    page.reload()
+    assert member.api_tokens.count() == 1
     page.once("dialog", lambda dialog: dialog.dismiss())
     page.get_by_role("button", name="Revoke…").click()
     assert member.api_tokens.exists()

@@ -9,7 +9,7 @@ from dashboard.accounts.models import AuditEntry
 from dashboard.base.paging import Listing, Window
 from dashboard.teams.audit.trail import entries
 
-router = Router(tags=["audit trail"])
+router = Router(tags=["Audit trail"])
 
 Moment = Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9000, 1, 1, tzinfo=UTC))]
 

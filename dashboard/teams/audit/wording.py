@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dashboard.machines.maintenance import ACTIONS
 from dashboard.teams.audit import subjects
 from dashboard.teams.audit.subjects import Finder
+from scheduler_core.providers.registry import THIS_COMPUTER
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ WORDS: dict[str, Words] = {
     "machines:maintenance": Words(_NODE, subjects.node),
     "machines:notes": _NOTES,
     "inventory:add": _added("source", subjects.source),
-    "inventory:add-local": Words("added source", named="local"),
+    "inventory:add-local": Words("added source", named=THIS_COMPUTER),
     "inventory:add-preset": Words("added source", named="{preset}"),
     "inventory:import": Words("imported a file into source", named="{source}"),
     "inventory:settings": _changed("source", subjects.source),

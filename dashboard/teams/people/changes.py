@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.core.exceptions import ValidationError
 
 from dashboard.accounts.audit import record
-from dashboard.accounts.first_users import ensure_user
+from dashboard.accounts.first_users import ensure_user, record_role_change
 from dashboard.accounts.models import Project, User
 from dashboard.accounts.sign_in_links import make_welcome_link
 from dashboard.base.refusals import Conflict, NotFound
@@ -38,9 +38,8 @@ def renew_link(user_id: int) -> tuple[User, str]:
 
 def set_role(user_id: int, role: str) -> User:
     with _changing(user_id) as user:
-        if role != user.role:
-            record("changed user", user.username, fields=["role"], detail=f"role: {user.role} → {role}")
-        user.role = role
+        role_before, user.role = user.role, role
+        record_role_change(user, role_before)
     return user
 
 

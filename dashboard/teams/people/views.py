@@ -1,18 +1,20 @@
 from collections import Counter
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Exists, Max, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.accounts.models import Identity, Role, User
-from dashboard.accounts.settings import oidc_provider
+from dashboard.accounts.settings import LOOPBACK, oidc_provider
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.models import Machine
 from dashboard.teams.people import changes
@@ -20,6 +22,10 @@ from dashboard.teams.people.forms import InvitationForm
 
 PAGE_ROWS = 50
 MACHINES_LISTED = 20
+LOOPBACK_WARNING = (
+    "This link opens only on the computer that runs Nodeyard. For other computers, set NODEYARD_URL to the address "
+    "that they will use, and start it with --host or behind a proxy."
+)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -42,23 +48,24 @@ def people(request: UserRequest) -> HttpResponse:
 def person(request: UserRequest, user_id: int) -> HttpResponse:
     """Takes the buttons of one row."""
     require_admin(request.user)
+    back = redirect(_list_url(request))
     if request.method != "POST":
-        return redirect("teams:people")
+        return back
     if "link" in request.POST:
         return _page_with_link(request, *changes.renew_link(user_id))
     if "enable" in request.POST:
         user = changes.set_active(user_id, True)
         messages.success(request, f"{user} is enabled. Their old tokens and links stay ended.")
-        return redirect("teams:people")
+        return back
     if (role := request.POST.get("role", "")) not in Role.values:
         raise Invalid(f"The role must be one of {', '.join(Role.values)}.")
     try:
         user = changes.set_role(user_id, role)
     except Conflict as refusal:
         messages.warning(request, str(refusal))
-        return redirect("teams:people")
+        return back
     messages.success(request, f"{user} is now {'an' if user.is_admin else 'a'} {role}.")
-    return redirect("/" if user == request.user and not user.is_admin else "teams:people")
+    return redirect("/") if user == request.user and not user.is_admin else back
 
 
 @require_http_methods(["GET", "POST"])
@@ -74,10 +81,16 @@ def disable(request: UserRequest, user_id: int) -> HttpResponse:
     return render(request, "teams/disable.html", {"person": user, "page": page})
 
 
+def _list_url(request: UserRequest) -> str:
+    """The list, with the search and the page that the admin was on."""
+    return reverse("teams:people", query=request.GET)
+
+
 def _page_with_link(request: UserRequest, user: User, link: str) -> HttpResponse:
     # No redirect: carrying the link to another request would mean storing it.
     ends_at = user.sign_in_links.aggregate(last=Max("expires_at"))["last"]
-    return _page(request, link=link, linked=user, link_ends_at=ends_at)
+    warning = LOOPBACK_WARNING if urlsplit(link).hostname in LOOPBACK else ""
+    return _page(request, link=link, linked=user, link_ends_at=ends_at, link_warning=warning)
 
 
 def _page(request: UserRequest, **shown: Any) -> HttpResponse:
@@ -93,6 +106,7 @@ def _page(request: UserRequest, **shown: Any) -> HttpResponse:
         "page": page,
         "rows": [(user, machines[user.pk]) for user in page],
         "form": InvitationForm(),
+        "list_url": _list_url(request),
         "roles": Role.choices,
         "provider": provider,
         "now": timezone.now(),

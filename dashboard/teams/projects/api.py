@@ -10,7 +10,7 @@ from dashboard.base.paging import Listing, Window
 from dashboard.base.refusals import Invalid
 from dashboard.teams.projects import changes
 
-router = Router(tags=["projects"])
+router = Router(tags=["Projects"])
 
 Limit = Annotated[float, Field(ge=0, le=changes.MAX_LIMIT, strict=True)]
 Lifetime = Annotated[float, BeforeValidator(changes.lifetime_seconds, json_schema_input_type=float | str)]

@@ -27,7 +27,7 @@ def project_named(name: str) -> Project:
 def add_project(name: str, limits: Mapping[str, Any], members: Collection[str]) -> Project:
     if not NAME.fullmatch(name := name.strip()):
         raise Invalid(
-            "name: use up to 63 letters, digits, hyphens and underscores, and start with a letter or digit.",
+            "A project's name is up to 63 letters, digits, hyphens and underscores, and starts with a letter or digit.",
             fields=["name"],
         )
     with changing_fleet():

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import messages
@@ -7,7 +8,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from dashboard.accounts.access import UserRequest, require_admin
-from dashboard.accounts.models import Project, User
+from dashboard.accounts.models import Project, Role, User
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.limits import standing_of
 from dashboard.teams.projects import changes
@@ -19,8 +20,19 @@ from scheduler_core.model.durations import duration_text
 def project_list(request: UserRequest) -> HttpResponse:
     user = request.user
     projects = (Project.objects if user.is_admin else user.projects).order_by("name")
-    cards = [_card(project, user) for project in projects.prefetch_related("members", "sources")]
+    shown = projects.prefetch_related("members", "sources")
+    cards = [_card(project, user) | {"ways_around": _ways_around(project, shown)} for project in shown]
     return render(request, "teams/projects.html", {"cards": cards})
+
+
+def _ways_around(project: Project, projects: Iterable[Project]) -> dict[str, list[str]]:
+    """The members who escape this project's GPU limit, by the project without one in which they may launch too."""
+    if not project.limits_gpus:
+        return {}
+    members = {user.username for user in project.members.all() if user.role == Role.MEMBER}
+    unlimited = (other for other in projects if not other.limits_gpus)
+    shared = {other.name: sorted(members & {user.username for user in other.members.all()}) for other in unlimited}
+    return {name: usernames for name, usernames in shared.items() if usernames}
 
 
 def _card(project: Project, user: User) -> dict[str, Any]:

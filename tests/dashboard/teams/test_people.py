@@ -109,3 +109,21 @@ def test_a_disabled_users_machine_that_waits_to_start_again_does_not(visitor, ap
     load("lab", host("a", gpus=2))
     step()
     assert Machine.objects.get(pk=own).state == "waiting"
+
+
+def test_a_rows_button_leads_back_to_the_same_search(visitor, member):
+    assert f'action="/people/{member.pk}/?q=mem"' in visitor.get("/people/?q=mem").text
+    assert visitor.post(f"/people/{member.pk}/?q=mem", {"role": "viewer"})["Location"] == "/people/?q=mem"
+
+
+@pytest.mark.parametrize(("address", "is_warned"), [("http://localhost:8000", True), ("https://yard.example", False)])
+def test_a_link_that_no_other_computer_can_open_says_so(visitor, member, settings, address, is_warned):
+    settings.SITE_URL = address
+    assert ("NODEYARD_URL" in visitor.post(f"/people/{member.pk}/", {"link": ""}).text) == is_warned
+
+
+def test_the_invitation_shows_each_projects_gpu_limit(visitor):
+    Project.objects.create(name="vision", max_gpus=8, max_gpus_per_member=1)
+    page = visitor.get("/people/").text
+    assert "default · no GPU limit" in page
+    assert "vision · 1 GPU for each member, 8 GPUs in all" in page

@@ -117,3 +117,17 @@ def test_everyone_sees_where_their_own_projects_stand(api, api_as, client_as, me
     assert '3 <span class="muted">/ 4' in page
     assert '1 <span class="muted">/ 2' in page
     assert "vision" not in client_as(viewer).get("/projects/").text
+
+
+def test_an_admin_is_told_who_can_go_around_a_gpu_limit(client_as, admin, member, viewer):
+    Project.objects.create(name="vision", max_gpus_per_member=2).members.set([admin, member, viewer])
+    assert '">member may also launch in <a href="/projects/default/' in client_as(admin).get("/projects/").text
+    assert "may also launch" not in client_as(member).get("/projects/").text
+    Project.default().members.remove(member)
+    assert "may also launch" not in client_as(admin).get("/projects/").text
+
+
+@pytest.mark.parametrize(("typed", "usd"), [("$1,500.50", 1500.5), ("1,000,000", 1e6), ("1 500", 1500), ("2,5", 2.5)])
+def test_a_budget_is_read_as_people_write_it(client_as, admin, typed, usd):
+    client_as(admin).post("/projects/default/settings/", {"monthly_budget_usd": typed})
+    assert Project.default().monthly_budget_usd == usd
