@@ -13,6 +13,7 @@ class Refusal(Exception):
 
     status: int
     code: str
+    heading = "That was not done"  # of the page that shows it
     headers: Mapping[str, str] = {}
 
     def __init__(self, message: str, **extra: Any) -> None:
@@ -22,6 +23,7 @@ class Refusal(Exception):
 
 class Forbidden(Refusal):
     status, code = 403, "forbidden"
+    heading = "Not allowed"
 
 
 class Locked(Forbidden):
@@ -30,6 +32,7 @@ class Locked(Forbidden):
 
 class NotFound(Refusal):
     status, code = 404, "not_found"
+    heading = "Not found"
 
 
 class Conflict(Refusal):

@@ -10,6 +10,7 @@ from dashboard.base.transactions import writing
 from dashboard.catalog.starters import install_starters
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import add_source
+from scheduler_core.providers.registry import THIS_COMPUTER
 
 
 def set_up_once() -> None:
@@ -17,14 +18,14 @@ def set_up_once() -> None:
     with writing():
         # SQLite's file is in the data folder, so whoever opens it has the records of its local machines too.
         unowned = {} if connection.vendor == "sqlite" else {"computer": ""}
-        Source.objects.filter(kind="local", **unowned).update(computer=computer)
+        Source.objects.filter(kind=THIS_COMPUTER, **unowned).update(computer=computer)
         row = installation()
         if row.set_up:
             return
         ensure_admin()
         install_starters()
-        if not Source.objects.filter(name__iexact="local").exists():
-            add_source("local", "local", {})
+        if not Source.objects.filter(name__iexact=THIS_COMPUTER).exists():
+            add_source(THIS_COMPUTER, THIS_COMPUTER, {})
         row.set_up = True
         row.save(update_fields=["set_up"])
 
@@ -33,4 +34,4 @@ def add_this_computer() -> None:
     computer = this_computer()
     with writing():
         if not Source.objects.filter(computer=computer).exists():
-            add_source(slugify(f"local-{computer}".replace(".", "-"))[:63], "local", {})
+            add_source(slugify(f"{THIS_COMPUTER}-{computer}".replace(".", "-"))[:63], THIS_COMPUTER, {})

@@ -8,12 +8,13 @@ from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.inventory.models import Source
 from dashboard.machines.models import Machine
 from dashboard.overview import demo
+from scheduler_core.providers.registry import THIS_COMPUTER
 
 
 @require_safe
 @never_cache  # each visit needs its own page_id, or Back and Launch would lead to the earlier machine
 def home(request: UserRequest) -> HttpResponse:
-    is_new = not Source.objects.exclude(kind="local").exists() and not Machine.objects.exists()
+    is_new = not Source.objects.exclude(kind=THIS_COMPUTER).exists() and not Machine.objects.exists()
     return render(request, "overview/first_run.html" if is_new and request.user.is_admin else "overview/home.html")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
-GROUPS = {"person": "Person", "project": "Project", "source": "Source"}
+GROUPS = ("person", "project", "source")
 _DAY = timedelta(days=1)
 _FORMATS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 _YEARS = range(2000, 3000)
@@ -30,9 +30,11 @@ class Period:
 def usual_periods() -> dict[str, Period]:
     today = timezone.now().date()
     month_before = today.replace(day=1) - _DAY
+    monday = today - today.weekday() * _DAY
     return {
         "This month": Period(today.replace(day=1), today),
         "Last month": Period(month_before.replace(day=1), month_before),
+        "Last week": Period(monday - 7 * _DAY, monday - _DAY),
         "Last 7 days": Period(today - 6 * _DAY, today),
     }
 
@@ -49,7 +51,7 @@ class DayField(forms.DateField):
 class UsageForm(forms.Form):
     first = DayField(label="From", required=False, input_formats=_FORMATS)
     last = DayField(label="To", required=False, input_formats=_FORMATS)
-    by = forms.ChoiceField(choices=GROUPS, required=False, widget=forms.HiddenInput)
+    by = forms.ChoiceField(choices={name: name for name in GROUPS}, required=False, widget=forms.HiddenInput)
 
     def __init__(self, given: dict[str, Any]) -> None:
         usual = usual_periods()["This month"]

@@ -23,3 +23,8 @@ def test_an_unknown_host_names_the_setting(client):
 
 def test_the_fault_page_needs_neither_a_request_nor_the_database():
     assert "hit a fault" in render_to_string("500.html")
+
+
+def test_a_refused_page_is_headed_by_the_kind_of_refusal(client_as, admin, member):
+    assert "<h1>Not allowed</h1>" in client_as(member).get("/people/").text
+    assert "<h1>Not found</h1>" in client_as(admin).get("/projects/gone/settings/").text

@@ -47,10 +47,13 @@ def test_a_template_that_does_not_fit_says_when_it_will_only_if_that_is_known(te
 def test_a_template_says_what_its_projects_limits_will_do(text, member):
     MachineTemplate.objects.update(request={"resources": {"gpus": 1}})
     Project.objects.update(max_lifetime_seconds=7200, max_gpus_per_member=1)
-    assert "Stops after 2 h and keeps its files. That is the max_lifetime of the project default" in text()
+    assert (
+        "Stops after 2 h and keeps its files. That is the longest life that the project default allows a machine"
+        in text()
+    )
     assert "Over a limit" not in text()
     take_a_gpu(member)
-    assert "Over a limit: The project default has a max_gpus_per_member of 1, and 1 is in use" in text()
+    assert "Over a limit: The project default allows 1 GPU for each member, and 1 is in use" in text()
 
 
 def test_a_template_fits_only_where_its_buttons_project_may_launch(text, member, request):
@@ -58,4 +61,4 @@ def test_a_template_fits_only_where_its_buttons_project_may_launch(text, member,
     vision.members.add(member)
     Source.objects.get().projects.add(vision)
     names_the_node = request.node.callspec.params["text"] == "node"
-    assert ("Stops after 1 day" in text(), "vision has a max_lifetime" in text()) == (names_the_node, names_the_node)
+    assert ("Stops after 1 day" in text(), "vision allows a machine to live" in text()) == (names_the_node,) * 2

@@ -74,3 +74,9 @@ def test_launches_without_room_are_summed_by_shape(week, table):
 def test_a_bad_period_is_explained(client_as, viewer, params):
     assert client_as(viewer).get("/usage/", params).context["form"].errors
     assert client_as(viewer).get("/usage/person.csv", params).status_code == 422
+
+
+@pytest.mark.parametrize("day", [1, 7], ids=["Monday", "Sunday"])
+def test_last_week_is_monday_to_sunday(client_as, viewer, day):
+    with time_machine.travel(datetime(2030, 4, day, 9, tzinfo=UTC)):
+        assert '?first=2030-03-25&amp;last=2030-03-31">Last week' in client_as(viewer).get("/usage/").text

@@ -8,6 +8,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 
+from dashboard.accounts.first_users import ADMIN_NAME
 from dashboard.accounts.models import User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.base.commands import NodeyardCommand
@@ -47,7 +48,7 @@ class Command(NodeyardCommand):
             self.stdout.write("Redis is set, so nothing is launched or read until `nodeyard worker` runs too.")
         if host in EVERY_ADDRESS and not settings.SITE_URL:
             self.stdout.write("To open it from other computers, set NODEYARD_URL to the address that they will use.")
-        admin = User.objects.filter(username="admin", is_active=True).first()
+        admin = User.objects.filter(username=ADMIN_NAME, is_active=True).first()
         if admin and not (admin.password and admin.has_usable_password()):
             self.stdout.write(f"Sign in as admin with this single-use link:\n\n    {make_link(admin)}\n")
         self.stdout.write("Ctrl-C stops the server. Machines keep running.")
@@ -58,9 +59,8 @@ def _listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise CommandError(f"--port must be from 1 to 65535, not {port}.")
     try:
-        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[
-            0
-        ]
+        choices = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = choices[0]
         listener = socket.create_server(address, family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
