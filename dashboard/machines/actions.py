@@ -134,7 +134,7 @@ def extend_machine(user: User, machine_id: UUID, more: timedelta | datetime) -> 
 
 def why_not_extend(machine: Machine) -> str:
     if TIME_LIMIT in machine.launch.locked:
-        return f"The template {machine.launch.request.template} locks {TIME_LIMIT}, so it cannot be extended."
+        return f"The template {machine.launch.request.template} locks the time limit, so it cannot be extended."
     if machine.state not in (State.WAITING, State.STARTING, State.RUNNING):
         return f"{machine.name} is {machine.state}, so it has no time to extend."
     if has_fixed_limit(machine.launch.request.scheduling):

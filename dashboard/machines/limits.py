@@ -80,7 +80,7 @@ def check_lifetime(machine: Machine, until: datetime | None, now: datetime) -> N
     if (last := lifetime_end(machine, now)) is None or (until or now) <= last + timedelta(seconds=bool(until)):
         return
     project = machine.launch.project
-    rule = f"The project {project.name} has a max_lifetime of {duration_text(project.max_lifetime_seconds or 0)}"
+    rule = f"The project {project.name} allows a machine to live {duration_text(project.max_lifetime_seconds or 0)}"
     if machine.first_ran_at is None:
         raise OverLimit(f"{rule}. Choose a time limit within that.", limit="max_lifetime", fields=[TIME_LIMIT])
     verb = "ends" if last > now else "ended"
@@ -89,7 +89,7 @@ def check_lifetime(machine: Machine, until: datetime | None, now: datetime) -> N
 
 def check_template(project: Project, request: Request) -> None:
     if project.templates_only and not request.template:
-        message = f"The project {project.name} has templates_only set, so a launch must name a template."
+        message = f"The project {project.name} launches only from templates. Choose one."
         raise OverLimit(message, limit="templates_only", fields=["template"])
 
 
@@ -159,7 +159,7 @@ def _uses(
 
 
 def _settled_end(machine: Machine, now: datetime) -> datetime | None:
-    """Of one that has its room. A max_lifetime that was set since does not end it."""
+    """Of one that has its room. A lifetime that its project has set since does not end it."""
     limit = machine.rules.run_limit
     return machine.expires_at or (now + limit if limit else None)
 
@@ -168,13 +168,12 @@ def _check_gpus(project: Project, name: str, wanted: float, holders: Mapping[str
     limit, used = getattr(project, name), sum(holders.values())
     if used + wanted <= limit + _SLACK:
         return
-    usage = f", and {used:g} {'is' if used == 1 else 'are'} in use or waited for: {_largest(holders, '{:g}')}" * bool(
-        used
-    )
-    raise OverLimit(
-        f"The project {project.name} has a {name} of {limit:g}{usage}. This needs {wanted:g}{' more' * bool(used)}.",
-        limit=name,
-    )
+    whom = "for each member" if name == "max_gpus_per_member" else "in all"
+    rule = f"The project {project.name} allows {limit:g} GPU{'s' * (limit != 1)} {whom}"
+    usage = f", and {used:g} {'is' if used == 1 else 'are'} in use or waited for: {_largest(holders, '{:g}')}"
+    need = f"{usage}. This needs {wanted:g} more" if used else f". This needs {wanted:g}"
+    advice = "Ask for fewer" if wanted > limit else "Free some"
+    raise OverLimit(f"{rule}{need}. {advice}, or ask an admin to raise the limit.", limit=name)
 
 
 def _check_budget(room: Room, budget: float, uses: Sequence[Use]) -> None:
@@ -190,9 +189,8 @@ def _check_budget(room: Room, budget: float, uses: Sequence[Use]) -> None:
     promises = _summed((machine.name, use.usd_until(now, horizon)) for machine, use in room.others.items())
     spent, promised = room.spent_usd, sum(promises.values())
     if spent + promised + wanted > budget + _SLACK:
-        ahead = f", and its machines will spend ${promised:,.2f} more: {_largest(promises, '${:,.2f}')}" * bool(
-            promised
-        )
+        largest = _largest(promises, "${:,.2f}")
+        ahead = f", and its machines will spend ${promised:,.2f} more: {largest}" if promised else ""
         until = "its end" if all(use.ends_at and use.ends_at < horizon for use in uses) else "the month's end"
         raise OverLimit(
             f"{rule}. It has spent ${spent:,.2f}{ahead}. This would cost ${wanted:,.2f} until {until}; "

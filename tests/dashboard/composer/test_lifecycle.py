@@ -185,7 +185,7 @@ def test_the_fair_share_does_not_stop_several_machines_from_fitting_by_eviction(
 def test_a_projects_max_lifetime_is_shown_as_the_time_limit(compose, query):
     Project.objects.update(max_lifetime_seconds=7200)
     text = compose(query).text
-    assert "Stops after 2 h and keeps its files. That is the max_lifetime of the project default" in text
+    assert "Stops after 2 h and keeps its files. That is the longest life that the project default" in text
     assert "No time limit." not in text
     assert "Over a limit" not in text
 
@@ -193,13 +193,13 @@ def test_a_projects_max_lifetime_is_shown_as_the_time_limit(compose, query):
 @pytest.mark.parametrize(
     ("limits", "query", "said"),
     [
-        ({"max_lifetime_seconds": 7200}, "max_run_duration=3h", "a max_lifetime of 2 h"),
-        ({"max_lifetime_seconds": 7200}, UNTIL, "a max_lifetime of 2 h"),
-        ({"max_gpus": 1}, "gpus=1&count=2", "a max_gpus of 1. This needs 2."),
-        ({"monthly_budget_usd": 10}, "gpus=4&max_run_duration=2h", "a monthly budget of $10.00"),
-        ({"templates_only": True}, "", "templates_only set"),
+        ({"max_lifetime_seconds": 7200}, "max_run_duration=3h", "allows a machine to live 2 h"),
+        ({"max_lifetime_seconds": 7200}, UNTIL, "allows a machine to live 2 h"),
+        ({"max_gpus": 1}, "gpus=1&count=2", "allows 1 GPU in all. This needs 2."),
+        ({"monthly_budget_usd": 10}, "gpus=4&max_run_duration=2h", "has a monthly budget of $10.00"),
+        ({"templates_only": True}, "", "launches only from templates"),
     ],
 )
 def test_a_limit_that_would_refuse_is_named_before_the_click(compose, limits, query, said):
     Project.objects.update(**limits)
-    assert f"Over a limit: The project default has {said}" in compose(query).text
+    assert f"Over a limit: The project default {said}" in compose(query).text

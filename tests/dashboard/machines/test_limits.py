@@ -43,9 +43,9 @@ def test_a_gpu_limit_names_itself_and_who_uses_it(load, limit, launch, refusal, 
     load("lab", host("n0", gpus=8))
     limit(max_gpus=4, max_gpus_per_member=3)
     launch(resources={"gpus": 2}, machine={"name": "train"})
-    assert "max_gpus_per_member of 3, and 2 are in use or waited for: train (2)" in refusal(resources=GPU, count=2)
+    assert "3 GPUs for each member, and 2 are in use or waited for: train (2)" in refusal(resources=GPU, count=2)
     assert api_as(ensure_user("ci", "member")).post("/machines", json={"resources": {"gpus": 2}}).status_code == 202
-    assert "max_gpus of 4, and 4 are in use or waited for: ci (2), member (2)" in refusal(resources={"gpus": 0.1})
+    assert "4 GPUs in all, and 4 are in use or waited for: ci (2), member (2)" in refusal(resources={"gpus": 0.1})
     assert launch(resources={"cpus": 1})
 
 
@@ -55,7 +55,7 @@ def test_a_stopped_machine_frees_its_share_of_the_limit_and_needs_it_to_start(lo
     first = start(resources=GPU)
     act(first, "stop"), wait()
     start(resources=GPU)
-    assert "max_gpus" in refusal(act(first, "start"))
+    assert "allows 1 GPU in all" in refusal(act(first, "start"))
 
 
 def test_a_waiting_machine_counts_and_a_lowered_limit_holds_it_back(load, limit, start, refusal, end, read, wait):
@@ -63,11 +63,11 @@ def test_a_waiting_machine_counts_and_a_lowered_limit_holds_it_back(load, limit,
     limit(max_gpus=4)
     first = start(resources={"gpus": 2})
     second, third = start(resources=GPU, wait=True), start(resources=GPU, wait=True)
-    assert "max_gpus" in refusal(resources=GPU, wait=True)
+    assert "allows 4 GPUs in all" in refusal(resources=GPU, wait=True)
     limit(max_gpus=1)
     end(first)
     assert sorted(read(one)["state"] for one in (second, third)) == ["running", "waiting"]
-    assert "max_gpus of 1" in read(third)["message"]
+    assert "allows 1 GPU in all" in read(third)["message"]
 
 
 def test_the_machine_of_a_disabled_user_does_not_leave_the_queue(load, start, api_as, admin, wait):
@@ -119,12 +119,12 @@ def test_an_offer_of_unknown_price_is_not_launched_under_a_budget(real_nodes, li
 def test_max_lifetime_is_the_time_limit_and_holds_across_stop_and_start(load, limit, start, refusal, act, wait, read):
     load("lab", host("n0"))
     limit(max_lifetime_seconds=7200)
-    assert "max_lifetime of 2 h" in refusal(scheduling={"max_run_duration": "3h"})
-    assert "max_lifetime" in refusal(scheduling={"preemptible": True})
+    assert "a machine to live 2 h" in refusal(scheduling={"max_run_duration": "3h"})
+    assert "a machine to live" in refusal(scheduling={"preemptible": True})
     open_ended, short = start(), start(scheduling={"max_run_duration": "90m"})
     last = timezone.now() + timedelta(hours=2)
     assert datetime.fromisoformat(open_ended["expires_at"]) == last
-    assert "max_lifetime" in refusal(act(short, "extend", by="31m"))
+    assert "a machine to live" in refusal(act(short, "extend", by="31m"))
     wait(hours=1)
     for machine in (open_ended, short):
         act(machine, "stop"), wait(), act(machine, "start"), wait()
@@ -138,7 +138,7 @@ def test_templates_only_takes_a_template_with_its_open_fields(load, limit, refus
     load("lab", host("n0"))
     MachineTemplate.objects.create(name="small", request={"resources": {"cpus": 1}})
     limit(templates_only=True)
-    assert "templates_only" in refusal(resources={"cpus": 1})
+    assert "only from templates" in refusal(resources={"cpus": 1})
     assert launch(template="small", machine={"name": "mine"})["name"] == "mine"
 
 
