@@ -5,12 +5,14 @@ do not know is an orphan, and is deleted only when an admin asks.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.background.leases import leased
@@ -20,14 +22,18 @@ from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.machines.models import Machine
 from dashboard.machines.outcomes import LONGEST_WAIT_SECONDS
+from dashboard.notifications.sending import admin_ids, notify
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.providers.protocol import Busy, Listed, Order, ProviderError
 from scheduler_core.providers.registry import KINDS
 
 INTERVAL = timedelta(seconds=60)
 WHILE_DELETING = timedelta(seconds=5)
+FAILURES_BEFORE_TELLING = 5
 
 logger = logging.getLogger(__name__)
+
+_failures = Counter[int]()  # listings in a row that this process could not get, by source
 
 
 def due_sources() -> QuerySet[Source]:
@@ -45,12 +51,31 @@ def take_census(source_id: int) -> None:
         with calling(source):
             listed = launcher_for(source).list_machines()
     except ProviderError as error:
-        logger.warning("The source %s could not be checked for leftover machines: %s", source.name, error)
+        _note_failure(source, str(error))
         if isinstance(error, Busy) and error.wait_seconds > INTERVAL.seconds:
             _come_back(source, timedelta(seconds=min(error.wait_seconds, LONGEST_WAIT_SECONDS)))
         return
+    del _failures[source.pk]
     if _clear_up(source, listed):
         _come_back(source, WHILE_DELETING)
+
+
+def _note_failure(source: Source, cause: str) -> None:
+    """A source that cannot be read at all says so on its own card. Of any other, admins are told once a day."""
+    logger.warning("The source %s could not be checked for leftover machines: %s", source.name, cause)
+    _failures[source.pk] += 1
+    if _failures[source.pk] < FAILURES_BEFORE_TELLING or source.status == Source.Status.ERROR:
+        return
+    with writing():
+        for user_id in admin_ids():
+            notify(
+                user_id,
+                key=f"census:{source.pk}:{timezone.now():%Y%m%d}",
+                title=f"The machines on {source.name} cannot be listed",
+                text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
+                path=reverse("inventory:list"),
+                urgent=True,
+            )
 
 
 def _come_back(source: Source, after: timedelta) -> None:

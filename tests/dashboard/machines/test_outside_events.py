@@ -1,5 +1,7 @@
 """What happens to a machine at its provider without our asking."""
 
+from unittest.mock import Mock
+
 import pytest
 from django.utils import timezone
 
@@ -184,6 +186,22 @@ def test_the_census_waits_as_long_as_the_provider_asks(world):
     world.list_machines = list_machines
     census()
     assert (Source.objects.get().census_due_at - timezone.now()).total_seconds() > 200
+
+
+def test_admins_are_told_once_a_day_of_a_listing_that_keeps_failing(world, admin, wait):
+    def told_after(failures):
+        for _ in range(failures):
+            world.list_machines = Mock(side_effect=ProviderError("Not allowed."))
+            census()
+        del world.list_machines
+        census()
+        return list(Notification.objects.filter(user=admin).values_list("text", flat=True))
+
+    census()
+    assert told_after(4) == told_after(4) == []
+    assert [text.endswith("may cost money. Not allowed.") for text in told_after(7)] == [True]
+    wait(days=1)
+    assert len(told_after(5)) == 2
 
 
 def test_a_machine_that_runs_on_past_its_limit_because_the_stop_fails_is_reported(world, admin, start, wait, states):
