@@ -60,7 +60,7 @@ def _nearest(fleet: Fleet, request: Request, scope: Scope) -> list[Miss]:
 
 def _is_chosen(source: SourceInfo, request: Request) -> bool:
     names, kind = request.filters.sources, request.machine.cloud
-    lists_it = source.kind == "prices" and kind in KINDS and KINDS[kind].paid
+    lists_it = KINDS[source.kind].lists_prices and kind in KINDS and KINDS[kind].paid
     return (not names or any(same_text(source.name, name) for name in names)) and (
         kind in (None, source.kind) or lists_it
     )

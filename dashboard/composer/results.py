@@ -13,8 +13,9 @@ from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.misses import Miss
 from dashboard.composer.paying import burst_for, choice_of
-from dashboard.composer.waiting import requests_waiting, wait_for
+from dashboard.composer.waiting import wait_for
 from dashboard.machines.launch import MAX_COUNT
+from dashboard.machines.places import requests_waiting
 from dashboard.search.answers import Alternative, alternatives
 from dashboard.search.fleet_copy import current_fleet
 from dashboard.search.shown_node import ShownNode

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from dashboard.machines.models import Machine
 from dashboard.search.terms import Limits, Terms, free_at, terms_of
 from scheduler_core.model.request import Request
 from scheduler_core.placement.fleet import Fleet
@@ -43,8 +42,3 @@ def wait_for(
     return Wait(
         at, ahead.placements, terms_of(request, ahead.placements, limits, until, at), bool(at and until and until <= at)
     )
-
-
-def requests_waiting() -> int:
-    """The machines of one request count once, as they share a place in line."""
-    return Machine.objects.queued().order_by().values("queued_at", "launch").distinct().count()

@@ -10,8 +10,9 @@ from dashboard.live.registry import fragment
 from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.connecting import connection_to, private_key
 from dashboard.machines.forms import USUAL_EXTENSIONS
-from dashboard.machines.models import Holding, Machine
+from dashboard.machines.models import Holding, Machine, MachineQuerySet
 from dashboard.machines.moving import drain_effects
+from dashboard.machines.places import Places
 from dashboard.machines.shown_machine import ShownMachine
 from dashboard.machines.timeline import steps_of
 from dashboard.search.fragments import FLEET, node
@@ -32,14 +33,18 @@ def table(user: User, params: QueryDict) -> dict[str, Any]:
     for word in params.get("q", "").replace("\0", "").split()[:10]:
         columns = ("name", "node_name", "source_name", "launch__owner__username", "launch__machine_id")
         machines = machines.filter(Q(*(Q(**{f"{name}__icontains": word}) for name in columns), _connector=Q.OR))
-    return {"page": Paginator(machines, PAGE_ROWS).get_page(params.get("page")), "params": params}
+    return _listed(user, machines, PAGE_ROWS, params.get("page")) | {"params": params}
 
 
 # Drawn for each user apart, so it must not hear of everybody's machines.
 @fragment("my-machines", "machines/list.html#mine", topics=["machines-of:{user}", "queue"])
 def mine(user: User, params: QueryDict) -> dict[str, Any]:
-    machines = Machine.objects.for_lists().alive().filter(launch__owner=user)
-    return {"page": Paginator(machines, MY_MACHINES_SHOWN).page(1)}
+    return _listed(user, Machine.objects.for_lists().alive().filter(launch__owner=user), MY_MACHINES_SHOWN)
+
+
+def _listed(user: User, machines: MachineQuerySet, rows: int, page_number: str | None = None) -> dict[str, Any]:
+    page, places = Paginator(machines.prefetch_related("source"), rows).get_page(page_number), Places()
+    return {"page": page, "rows": [(machine, ShownMachine(machine, user, places)) for machine in page]}
 
 
 # A place in line changes with other people's machines.
@@ -49,7 +54,7 @@ def mine(user: User, params: QueryDict) -> dict[str, Any]:
 @fragment("machine-facts", "machines/detail.html#facts", topics=ONE_MACHINE)
 def one_machine(user: User, params: QueryDict) -> dict[str, Any]:
     machine = find_machine(params.get("id", ""))
-    return {"machine": machine, "shown": ShownMachine(machine, user), "lengths": USUAL_EXTENSIONS}
+    return {"machine": machine, "shown": ShownMachine(machine, user, Places()), "lengths": USUAL_EXTENSIONS}
 
 
 @fragment("machine-connect", "machines/connect.html", topics=ONE_MACHINE)

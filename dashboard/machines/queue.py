@@ -63,12 +63,6 @@ def admit_waiting() -> None:
         claiming(_pass)
 
 
-def place_in_line(machine: Machine) -> int:
-    """From 1. The machines of one request share a place."""
-    earlier = Q(queued_at__lt=machine.queued_at) | Q(queued_at=machine.queued_at, launch__lt=machine.launch_id)
-    return Machine.objects.queued().filter(earlier).order_by().values("queued_at", "launch").distinct().count() + 1
-
-
 def _pass(state: FleetState) -> None:
     waiting = Machine.objects.filter(state=State.WAITING).select_related("launch__owner", "launch__project")
     machines = list(waiting.order_by("queued_at", "launch_id", "number"))
@@ -120,9 +114,8 @@ class _Line:
         self.accounts: dict[int, dict[str, Any]] = {}  # of each launch's first decision
         self.faulty: list[Machine] = []  # newly so
         self.earmarking = 0
-        self.outlooks: dict[
-            str, str
-        ] = {}  # of requests that neither fitted nor earmarked, for their twins further back
+        # Of requests that neither fitted nor earmarked, for their twins further back.
+        self.outlooks: dict[str, str] = {}
 
     def work_through(self) -> None:
         for machine in self.machines:

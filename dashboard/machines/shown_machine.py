@@ -4,10 +4,11 @@ from datetime import datetime
 from functools import cached_property
 
 from dashboard.accounts.models import User
-from dashboard.machines import actions, queue
+from dashboard.machines import actions
 from dashboard.machines.maintenance import ACTIVE, host_of
 from dashboard.machines.models import Holding, Machine
 from dashboard.machines.notices import fate
+from dashboard.machines.places import Places
 from dashboard.machines.prices import present_usd_per_hour
 from dashboard.machines.runs import HOUR
 from scheduler_core.lifecycle.progress import Host, has_fixed_limit
@@ -24,8 +25,8 @@ _ON_MAINTENANCE = {
 
 
 class ShownMachine:
-    def __init__(self, machine: Machine, user: User) -> None:
-        self.machine, state = machine, machine.state
+    def __init__(self, machine: Machine, user: User, places: Places) -> None:
+        self.machine, self._places, state = machine, places, machine.state
         self.may_change = user.may_launch and machine.is_managed_by(user)
         self.can_start = self.may_change and state == State.STOPPED
         self.can_launch_again = self.may_change and (machine.has_ended or state == State.STOPPED)
@@ -51,7 +52,7 @@ class ShownMachine:
         return self.may_change and not self.is_being_preempted and not self.why_not_extend()
 
     def place_in_line(self) -> int:
-        return queue.place_in_line(self.machine)
+        return self._places.of(self.machine)
 
     def fate(self) -> str:
         return fate(self.machine)

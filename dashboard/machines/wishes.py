@@ -8,11 +8,10 @@ from typing import NamedTuple
 from dashboard.machines.holding import PARTS
 from dashboard.machines.models import Holding, Machine
 from dashboard.search.answers import scope_for
-from scheduler_core.model.node import Tenancy
+from scheduler_core.model.node import NODE_GROUP_KEY, Tenancy
 from scheduler_core.model.request import Hints, MachineOptions, NodeAffinity, Request, Scheduling
 from scheduler_core.placement.fleet import Fleet
 from scheduler_core.placement.schedule import Scope, schedule
-from scheduler_core.placement.usage import NODE_GROUP_KEY
 
 
 class Wish(NamedTuple):

@@ -5,7 +5,6 @@ from django import template
 from dashboard.accounts.models import User
 from dashboard.inventory.models import Node
 from dashboard.machines.models import Machine
-from dashboard.machines.shown_machine import ShownMachine
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.request import Request, Resources
@@ -35,11 +34,6 @@ def machine_state(machine: Machine) -> dict[str, Any]:
 def node_actions(context: template.Context, view: NodeView) -> dict[str, Any]:
     """By what was done here, which the node's status does not tell: a failure hides a drain."""
     return {"view": view, "row": Node.objects.filter(pk=view.id).first(), "csrf_token": context["csrf_token"]}
-
-
-@register.filter
-def shown_to(machine: Machine, user: User) -> ShownMachine:
-    return ShownMachine(machine, user)
 
 
 @register.filter

@@ -3,6 +3,8 @@ from datetime import UTC, timedelta
 from html import unescape
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from dashboard.accounts.first_users import ensure_user
 from dashboard.catalog.models import MachineTemplate
@@ -184,3 +186,16 @@ def test_a_simulated_node_fails_and_recovers_even_while_it_drains(load, client_a
         ["Drain…", "Recover"],
         ["Drain…", "Fail"],
     ]
+
+
+@pytest.mark.parametrize("path", ["/machines/", "/"])
+def test_a_longer_list_costs_no_more_queries(world, client, start, path):
+    def queries():
+        start(scheduling=TWO_HOURS), start(wait=True, count=2, **WHOLE)
+        client.get(path)
+        with CaptureQueriesContext(connection) as made:
+            client.get(path)
+        return len(made)
+
+    assert queries() == queries()
+    assert re.findall(r"Number (\d) in line", client.get(path).text) == ["2", "2", "1", "1"]

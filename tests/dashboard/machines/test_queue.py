@@ -5,7 +5,8 @@ import pytest
 from dashboard.inventory.models import Claim
 from dashboard.inventory.revisions import fleet_state
 from dashboard.machines.models import Machine
-from dashboard.machines.queue import admit_waiting, place_in_line
+from dashboard.machines.places import Places
+from dashboard.machines.queue import admit_waiting
 from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Workload
 from tests.fixtures import host
@@ -27,7 +28,7 @@ def test_waiting_machines_start_oldest_first_and_their_owner_is_told(start, laun
     holder = start(resources=WHOLE)
     first, second = (launch(resources=WHOLE, wait=True, machine={"name": name}) for name in ("first", "second"))
     assert (first["state"], first["node"]) == ("waiting", None)
-    assert [place_in_line(machine) for machine in Machine.objects.queued()] == [1, 2]
+    assert [Places().of(machine) for machine in Machine.objects.queued()] == [1, 2]
     end(holder)
     assert states(first, second) == ["running", "waiting"]
     assert titles() == ["first is ready"]
