@@ -10,6 +10,7 @@ from scheduler_core.formats.pulumi.read import read
 from scheduler_core.formats.pulumi.write import request_values, write_node_template, write_request
 from scheduler_core.model.node_template import NodeTemplate
 from scheduler_core.model.paths import PATHS, nest
+from scheduler_core.model.request import Request
 
 ID = "3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"
 UNSPACED = "lab ${cloud} $$ $${x} $ ${ } fn::join Fn::Secret << ~ null No y on 1e04 0o7 1.10 010 12:30 2026-01-01"
@@ -47,9 +48,13 @@ ONE_OF = {
     "machine.ssh_private": ["never exported"],
     "machine.spot": [True, False],
 }
-FLAGS = "dedicated domain gpu_available has_gpu ipv4 ipv6 rentable rented wireguard ygg automatic_restart preemptible"
-WHOLE = "free_ips node_id twin_id min_node_cpus"
-NUMBERS = "cpus memory_gib disk_gib gpu_memory_gib max_usd_per_hour hru mru sru instance_hdd_size spot_price"
+BY_TYPE = {"boolean": [True, False], "integer": [0, 4, 2**31 - 1], "number": [0, 8, 1.5, 1e-05]}
+TYPES = {
+    name: field["anyOf"][0].get("type")
+    for part in Request.model_json_schema()["$defs"].values()
+    for name, field in part["properties"].items()
+    if "anyOf" in field
+}
 
 
 def labels(rng):
@@ -60,9 +65,8 @@ def value_for(path, rng):
     name = path.rpartition(".")[2]
     if path in ONE_OF:
         return rng.choice(ONE_OF[path])
-    for names, values in ((FLAGS, [True, False]), (WHOLE, [0, 4, 2**31 - 1]), (NUMBERS, [0, 8, 1.5, 1e-05])):
-        if name in names.split():
-            return rng.choice(values)
+    if values := BY_TYPE.get(TYPES.get(name)):
+        return rng.choice(values)
     if name in ("gpu_models", "sources"):
         return rng.sample(WORDS, rng.randrange(3))
     if name in ("additional_properties", "kubernetes_node_selector", "metadata"):
