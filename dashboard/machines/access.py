@@ -5,6 +5,8 @@ from uuid import UUID
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Forbidden, NotFound
 from dashboard.machines.models import Machine
+from dashboard.search.fleet_copy import current_fleet, require_node
+from scheduler_core.placement.usage import NodeView
 
 
 def find_machine(machine_id: UUID | str) -> Machine:
@@ -19,3 +21,8 @@ def managed_machine(user: User, machine_id: UUID | str) -> Machine:
     if not machine.is_managed_by(user):
         raise Forbidden(f"Only admins and the owner of {machine.name}, {machine.launch.owner}, may do this.")
     return machine
+
+
+def find_node(node_id: int) -> NodeView:
+    with current_fleet() as fleet:
+        return require_node(fleet, node_id)

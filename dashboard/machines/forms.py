@@ -38,7 +38,7 @@ class ExtendForm(forms.Form):
         with suppress(InvalidInput):
             if seconds := parse_duration(text):
                 return timedelta(seconds=seconds)
-        raise forms.ValidationError("Enter a length of time, such as 90 min, 12 h or 2 d.")
+        raise forms.ValidationError("Enter a length of time, or leave this empty and pick a date.")
 
     def clean(self) -> None:
         if self.errors:

@@ -1,4 +1,4 @@
-"""What every Launch button shares."""
+"""What the buttons that launch or start a machine share."""
 
 import uuid
 from dataclasses import replace
@@ -8,8 +8,20 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.accounts.access import UserRequest
+from dashboard.base.refusals import Conflict, Locked
+from dashboard.catalog.request_form import with_labels
 from dashboard.machines.launch import Ask, launch
+from dashboard.machines.limits import OverLimit
 from scheduler_core.lifecycle.states import State
+from scheduler_core.model.errors import InvalidInput
+
+# Refusals of a button that was rightly on the page, because of how things stand now.
+SETBACKS = (Conflict, OverLimit, Locked, InvalidInput)
+
+
+def tell_setback(request: UserRequest, setback: Exception, place: str) -> HttpResponse:
+    messages.warning(request, with_labels(str(setback)))
+    return redirect(place)
 
 
 def press_id(request: UserRequest, button: str) -> uuid.UUID | None:

@@ -9,7 +9,7 @@ from dashboard.background.registry import Job, every, register
 from dashboard.background.runner import QUICK_LANE, dispatch
 from dashboard.inventory.models import elsewhere
 from dashboard.machines.census import due_sources, take_census
-from dashboard.machines.maintenance import wake_machines_on_failed_nodes
+from dashboard.machines.hosts import wake_machines_on_failed_nodes
 from dashboard.machines.models import Machine
 from dashboard.machines.queue import admit_when_changed
 from dashboard.machines.reconcile import reconcile

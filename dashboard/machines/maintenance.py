@@ -2,32 +2,25 @@
 
 from typing import Literal, get_args
 
-from django.db.models import F
 from django.utils import timezone
 
 from dashboard.accounts.access import require_admin
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict
-from dashboard.base.transactions import writing
-from dashboard.inventory import stored_nodes
-from dashboard.inventory.models import Node, Reading, Source
 from dashboard.inventory.overlays import Notes, set_condition, set_notes
 from dashboard.inventory.revisions import changing_fleet
-from dashboard.machines.models import Machine
-from dashboard.search.fleet_copy import current_fleet, require_node
-from scheduler_core.lifecycle.progress import Host
-from scheduler_core.lifecycle.states import State
+from dashboard.live.topics import publish
+from dashboard.machines.access import find_node
+from dashboard.machines.models import ACTIVE, Machine
 from scheduler_core.placement.usage import NodeView
 
 Action = Literal["drain", "undrain", "fail", "recover"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
-ACTIVE = (State.STARTING, State.RUNNING)
 
 
 def act_on_node(user: User, node_id: int, action: Action) -> NodeView:
     require_admin(user)
-    with current_fleet() as fleet:
-        source = require_node(fleet, node_id).source
+    source = find_node(node_id).source
     if action in ("fail", "recover") and not source.simulated:
         raise Conflict("Only a simulated node can be made to fail or recover.")
     with changing_fleet() as state:
@@ -36,58 +29,14 @@ def act_on_node(user: User, node_id: int, action: Action) -> NodeView:
         else:
             set_condition(state, node_id, failed=action == "fail")
         Machine.objects.filter(node_id=node_id, state__in=ACTIVE).update(due_at=timezone.now())
-    with current_fleet() as fleet:
-        return require_node(fleet, node_id)
+        publish("machines")  # their pages tell of the drain
+    return find_node(node_id)
 
 
 def annotate_node(user: User, node_id: int, notes: Notes) -> NodeView:
     """Machines that are there already keep their price."""
     require_admin(user)
-    with current_fleet() as fleet:
-        require_node(fleet, node_id)
+    find_node(node_id)
     with changing_fleet() as state:
         set_notes(state, node_id, notes)
-    with current_fleet() as fleet:
-        return require_node(fleet, node_id)
-
-
-def host_of(machine: Machine) -> Host:
-    """From the database and not the Fleet, so that loading a large import cannot delay an expiry."""
-    node = Node.objects.filter(pk=machine.node_id or 0).first()
-    if node is None or machine.source is None:
-        return Host()
-    moves = machine.source.traits.moves
-    return Host(
-        draining=node.draining,
-        # A real machine's own provider says whether it runs; a reading that calls its node down may be wrong.
-        failed=machine.simulated and (node.failed or _reported_down(node)),
-        moves=moves,
-        stops=machine.can_be_stopped,
-        binds=bool(node.membership and node.membership["tenancy"]["minimal_servers"]),
-    )
-
-
-def _reported_down(node: Node) -> bool:
-    """A node that was only left out of a file keeps its machines."""
-    published = Reading.objects.filter(node=node, number__lte=F("source__published_number"))
-    reading = published.order_by("number").last()
-    return bool(reading and not reading.withdrawn and stored_nodes.decode(reading.data).status == "down")
-
-
-_published_numbers: object = None
-
-
-def wake_machines_on_failed_nodes() -> None:
-    """Simulated machines are not watched, so an import that calls their node down has to wake them."""
-    global _published_numbers
-    numbers = list(Source.objects.filter(simulated=True).values_list("pk", "published_number"))
-    if numbers == _published_numbers:
-        return
-    running = Machine.objects.filter(simulated=True, state=State.RUNNING)
-    node_ids = set(running.values_list("node_id", flat=True))
-    with current_fleet() as fleet:
-        down = [pk for pk in node_ids if pk and (entry := fleet.entry(pk)) and entry.node.status == "down"]
-    if down:
-        with writing():
-            running.filter(node_id__in=down).update(due_at=timezone.now())
-    _published_numbers = numbers
+    return find_node(node_id)

@@ -16,6 +16,7 @@ from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.request import Request, Scheduling, SizedRequest
 
 TIME_LIMIT = "scheduling.max_run_duration"
+ACTIVE = (State.STARTING, State.RUNNING)
 _PROGRESS_FIELDS = ("message", "then", "has_run", "expires_at", "reclaim_at", "restarts", "not_before")
 
 
@@ -181,7 +182,7 @@ class Machine(Leased):
     @property
     def ssh(self) -> SshAddress | None:
         """None once the machine is on its way out, when its port may soon be another's."""
-        reachable = self.ssh_address and self.state in (State.STARTING, State.RUNNING)
+        reachable = self.ssh_address and self.state in ACTIVE
         return SshAddress(**self.ssh_address) if reachable else None
 
     @property

@@ -9,8 +9,8 @@ from uuid import UUID
 from dashboard.inventory.models import FleetState
 from dashboard.machines.explaining import NothingHeld
 from dashboard.machines.holding import claim_for
-from dashboard.machines.maintenance import ACTIVE, host_of
-from dashboard.machines.models import Holding, Machine
+from dashboard.machines.hosts import host_of
+from dashboard.machines.models import ACTIVE, Holding, Machine
 from dashboard.machines.placing import Placer, claiming, deciding
 from dashboard.machines.wishes import Wish, stays_with, wishes_of, with_room_for
 from dashboard.search.fleet_copy import current_fleet
@@ -114,7 +114,7 @@ def _effect(machine: Machine, host: Host, destination: str | None) -> DrainEffec
         case "stop":
             return DrainEffect(machine, "Is stopped, and keeps its files. It does not restart by itself.")
         case "block":
-            text = "Asks to be moved, which its source cannot do. It runs on until it is stopped, deleted or expires."
+            text = "Its source cannot move it, so it runs on until it is stopped, deleted or expires."
             return DrainEffect(machine, text, blocks=True)
         case "move" if destination:
             return DrainEffect(machine, f"Moves, still running, to {destination}.")

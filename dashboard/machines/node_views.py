@@ -5,9 +5,9 @@ from django.views.decorators.http import require_http_methods
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
 from dashboard.inventory.overlays import notes_of
+from dashboard.machines.access import find_node
 from dashboard.machines.forms import NotesForm
 from dashboard.machines.maintenance import ACTIONS, act_on_node, annotate_node
-from dashboard.search.fleet_copy import current_fleet, require_node
 
 
 @require_http_methods(["GET", "POST"])
@@ -15,9 +15,7 @@ def maintenance(request: UserRequest, node_id: int) -> HttpResponse:
     """Shows what a drain would do, and takes the node page's buttons."""
     require_admin(request.user)
     if request.method == "GET":
-        with current_fleet() as fleet:
-            view = require_node(fleet, node_id)
-        return render(request, "machines/drain.html", {"view": view})
+        return render(request, "machines/drain.html", {"view": find_node(node_id)})
     action = next((known for known in ACTIONS if known == request.POST.get("action")), None)
     if action is None:
         raise Invalid(f"The action must be one of {', '.join(ACTIONS)}.")
@@ -28,8 +26,7 @@ def maintenance(request: UserRequest, node_id: int) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def notes(request: UserRequest, node_id: int) -> HttpResponse:
     require_admin(request.user)
-    with current_fleet() as fleet:
-        view = require_node(fleet, node_id)
+    view = find_node(node_id)
     form = NotesForm(notes_of(node_id), request.POST if request.method == "POST" else None)
     if form.is_valid():
         annotate_node(request.user, node_id, form.notes)

@@ -21,7 +21,9 @@ def project_for(user: User, name: str | None, request: Request, node_id: int | N
 
 
 def projects_open_to(user: User) -> list[Project]:
-    return list((Project.objects if user.is_admin else user.projects).order_by("name"))
+    """`default` first, then by name."""
+    projects = (Project.objects if user.is_admin else user.projects).order_by("name")
+    return sorted(projects, key=lambda project: project.name != Project.DEFAULT_NAME)
 
 
 def require_project(user: User, launch: Launch) -> None:
@@ -48,15 +50,14 @@ def _named(open_to_user: list[Project], name: str) -> Project:
 
 
 def usual_project(open_to_user: list[Project], request: Request, node_id: int | None) -> Project:
-    """`default` or the first by name, unless the source that the launch asks for was given only to another."""
+    """The first, unless the source that the launch asks for was given only to another."""
     if not open_to_user:
         raise Forbidden("You are in no project, so you cannot launch. Ask an admin to add you to one.")
-    ranked = sorted(open_to_user, key=lambda project: project.name != Project.DEFAULT_NAME)
-    if len(ranked) == 1 or not (node_id or request.filters.sources or request.machine.cloud):
-        return ranked[0]
+    if len(open_to_user) == 1 or not (node_id or request.filters.sources or request.machine.cloud):
+        return open_to_user[0]
     sources = Source.objects.filter(nodes=node_id) if node_id else Source.objects.all()
     given_to = [set(one.projects.all()) for one in sources.prefetch_related("projects") if _is_meant(one, request)]
-    return next((one for one in ranked if any(not some or one in some for some in given_to)), ranked[0])
+    return next((one for one in open_to_user if any(not some or one in some for some in given_to)), open_to_user[0])
 
 
 def _is_meant(source: Source, request: Request) -> bool:

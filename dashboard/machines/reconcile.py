@@ -9,8 +9,9 @@ from dashboard.background.leases import Lease, leased
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for, without_secrets
-from dashboard.machines import journal, maintenance
+from dashboard.machines import journal
 from dashboard.machines.connecting import keys_that_log_in
+from dashboard.machines.hosts import host_of
 from dashboard.machines.journal import Journal
 from dashboard.machines.models import Machine
 from dashboard.machines.moving import move
@@ -34,7 +35,7 @@ def reconcile(machine_id: UUID) -> None:
         if machine.has_ended:
             lease.release(None)
             return
-        seen, host = _ask(machine, lambda provider, order: provider.observe(order)), maintenance.host_of(machine)
+        seen, host = _ask(machine, lambda provider, order: provider.observe(order)), host_of(machine)
         # The decision is committed before its call, so that a crash or a racing user finds it.
         if decided := _record(lease, machine, host, seen, may_call=True):
             machine, call = decided

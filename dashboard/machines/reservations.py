@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dashboard.machines import notices
 from dashboard.machines.holding import PARTS, claim_for
-from dashboard.machines.models import Event, Holding, Machine, MachineQuerySet
+from dashboard.machines.models import ACTIVE, Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.placing import Placer
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import NOTICE
@@ -66,4 +66,4 @@ def withdraw_needless_notices(placer: Placer, waiting: Iterable[Machine]) -> Non
 
 
 def under_notice() -> MachineQuerySet:
-    return Machine.objects.filter(reclaim_at__isnull=False, state__in=(State.STARTING, State.RUNNING))
+    return Machine.objects.filter(reclaim_at__isnull=False, state__in=ACTIVE)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from dashboard.accounts.models import User
 from dashboard.machines import actions
-from dashboard.machines.maintenance import ACTIVE, host_of
-from dashboard.machines.models import Holding, Machine
+from dashboard.machines.hosts import host_of
+from dashboard.machines.models import ACTIVE, Holding, Machine
 from dashboard.machines.notices import fate
 from dashboard.machines.places import Places
 from dashboard.machines.prices import present_usd_per_hour
@@ -76,9 +76,16 @@ class ShownMachine:
         unextended = machine.expires_at - limit if machine.expires_at and limit else None
         return min(filter(None, (machine.started_at, unextended)), default=None)
 
+    @cached_property
+    def _host(self) -> Host:
+        return host_of(self.machine) if self.machine.source_id else Host(moves=True)
+
+    def blocks_drain(self) -> bool:
+        is_on_draining_node = self.machine.state in ACTIVE and self._host.draining
+        return is_on_draining_node and on_maintenance(self.machine.rules, self._host) == "block"
+
     def rules(self) -> list[tuple[str, str]]:
         machine, rules = self.machine, self.machine.rules
-        host = host_of(machine) if machine.source_id else Host(moves=True)
         kind = "Standard, never preempted"
         if machine.scheduling["preemptible"]:
             name = "Preemptible" if has_fixed_limit(machine.launch.request.scheduling) else "Spot"
@@ -89,7 +96,7 @@ class ShownMachine:
             ("Time limit", self.time_limit() or "None"),
             *([("At its end", self.fate().capitalize())] if ends else []),
             ("After a failure", "Restarts by itself" if rules.automatic_restart else "Stays stopped"),
-            ("In a drain", _ON_MAINTENANCE[on_maintenance(rules, host)]),
+            ("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._host)]),
         ]
 
     def metadata(self) -> list[tuple[str, str]]:

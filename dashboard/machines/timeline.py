@@ -8,6 +8,8 @@ from dashboard.machines.models import Event, Holding, Machine
 from scheduler_core.lifecycle.states import State
 
 SHOWN_EVENTS = 60  # enough for every refused attempt of a launch
+# These words are kept for a machine that is in that state now.
+_IN_THE_PAST = {"Running": "Ready", "Waiting": "Joined the line"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,5 @@ def steps_of(machine: Machine) -> list[Step]:
 
 def _past_step(event: Event) -> Step:
     is_bad = event.kind == Event.Kind.PROBLEM or event.state == State.FAILED
-    # The word "Running" is kept for a machine that runs now.
-    title = "Ready" if event.kind == Event.Kind.STATE and event.state == State.RUNNING else event.title
+    title = _IN_THE_PAST.get(event.title, event.title) if event.kind == Event.Kind.STATE else event.title
     return Step("failed" if is_bad else "done", title, event.message, event.at)

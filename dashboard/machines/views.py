@@ -1,9 +1,11 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -14,9 +16,10 @@ from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.actions import delete_machine, extend_machine, start_machine, stop_machine, why_not_extend
 from dashboard.machines.explaining import NoRoom
 from dashboard.machines.forms import USUAL_EXTENSIONS, ExtendForm, TemplateLaunchForm
-from dashboard.machines.from_pages import launch_from_page, press_id
+from dashboard.machines.from_pages import SETBACKS, launch_from_page, press_id, tell_setback
 from dashboard.machines.launch import Ask
 from dashboard.machines.limits import OverLimit
+from dashboard.machines.models import Machine
 from dashboard.machines.prices import present_usd_per_hour, shown_price
 from dashboard.machines.relaunch import relaunch
 
@@ -45,10 +48,10 @@ def launch_template(request: UserRequest) -> HttpResponse:
     ask = Ask({"template": given["template"]}, node=given["node"], wait=given["wait"], **shown)
     try:
         return launch_from_page(request, ask)
-    except NoRoom as refusal:
-        messages.warning(request, str(refusal))
-    came_from = request.headers.get("Referer", "")
-    return redirect(came_from if url_has_allowed_host_and_scheme(came_from, request.get_host()) else "/")
+    except SETBACKS as setback:
+        came_from = request.headers.get("Referer", "")
+        is_ours = url_has_allowed_host_and_scheme(came_from, request.get_host())
+        return tell_setback(request, setback, came_from if is_ours else "/")
 
 
 @require_http_methods(["GET", "POST"])
@@ -60,40 +63,39 @@ def delete(request: UserRequest, machine_id: UUID) -> HttpResponse:
 
 @require_POST
 def stop(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    return redirect(stop_machine(request.user, machine_id))
+    try:
+        return redirect(stop_machine(request.user, machine_id))
+    except SETBACKS as setback:
+        return tell_setback(request, setback, reverse("machines:detail", args=[machine_id]))
 
 
 @require_POST
 def start(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    if _price_has_risen(request, machine_id):
-        return redirect("machines:detail", machine_id)
-    try:
-        return redirect(start_machine(request.user, machine_id, wait="wait" in request.POST))
-    except NoRoom as refusal:
-        return _offer_to_wait(request, machine_id, refusal, "Start")
+    resume = partial(start_machine, request.user, machine_id, wait="wait" in request.POST)
+    return _start(request, machine_id, "Start", resume)
 
 
 @require_POST
 def launch_again(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    if _price_has_risen(request, machine_id):
-        return redirect("machines:detail", machine_id)
-    request_id = press_id(request, str(machine_id))
+    pressed, wait = press_id(request, str(machine_id)), "wait" in request.POST
+    again = partial(relaunch, request.user, machine_id, request_id=pressed, wait=wait)
+    return _start(request, machine_id, "Launch again", again)
+
+
+def _start(request: UserRequest, machine_id: UUID, button: str, act: Callable[[], Machine]) -> HttpResponse:
+    """Leads to the machine that comes of it, offers to wait for room, or says on the machine's page why not."""
+    require_member(request.user)
+    machine = managed_machine(request.user, machine_id)
     try:
-        return redirect(relaunch(request.user, machine_id, request_id=request_id, wait="wait" in request.POST))
+        shown = shown_price(request.POST.get("shown_usd_per_hour"))
+        if shown and (present_usd_per_hour(machine) or 0) > shown:
+            raise Conflict("The price has risen since that page was drawn, so nothing was started.")
+        return redirect(act())
     except NoRoom as refusal:
-        return _offer_to_wait(request, machine_id, refusal, "Launch again")
-
-
-def _price_has_risen(request: UserRequest, machine_id: UUID) -> bool:
-    shown = shown_price(request.POST.get("shown_usd_per_hour"))
-    if has_risen := bool(shown and (present_usd_per_hour(find_machine(machine_id)) or 0) > shown):
-        messages.warning(request, "The price has risen since that page was drawn, so nothing was started.")
-    return has_risen
-
-
-def _offer_to_wait(request: UserRequest, machine_id: UUID, refusal: NoRoom, action: str) -> HttpResponse:
-    context = {"machine": find_machine(machine_id), "refusal": refusal, "action": action}
-    return render(request, "machines/no_room.html", context, status=refusal.status)
+        context = {"machine": machine, "refusal": refusal, "action": button}
+        return render(request, "machines/no_room.html", context, status=refusal.status)
+    except SETBACKS as setback:
+        return tell_setback(request, setback, machine.get_absolute_url())
 
 
 @require_http_methods(["GET", "POST"])

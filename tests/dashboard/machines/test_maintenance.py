@@ -2,7 +2,7 @@ import pytest
 
 from dashboard.catalog.tenancy.node_templates import SETTLE
 from dashboard.inventory.models import Node
-from dashboard.machines.maintenance import wake_machines_on_failed_nodes
+from dashboard.machines.hosts import wake_machines_on_failed_nodes
 from dashboard.machines.models import Machine
 from dashboard.machines.moving import drain_effects
 from dashboard.notifications.models import Notification

@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from dashboard.accounts.first_users import ensure_user
+from dashboard.accounts.models import Project
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Node
 from dashboard.machines.models import Machine
@@ -172,6 +173,7 @@ def test_only_admins_act_on_a_node_and_everyone_sees_what_blocks_its_drain(
     as_admin.post(upkeep, {"action": "drain"})
     wait()
     assert "Draining: 1 machine still blocks it" in words(client.get(page))
+    assert "Its node is being drained" in words(client.get(address(machine)))
     end(machine)
     assert "Drained: no machine launched here runs on it" in words(client.get(page))
 
@@ -199,3 +201,21 @@ def test_a_longer_list_costs_no_more_queries(world, client, start, path):
 
     assert queries() == queries()
     assert re.findall(r"Number (\d) in line", client.get(path).text) == ["2", "2", "1", "1"]
+
+
+def test_a_refused_button_leads_back_to_its_page_and_names_no_raw_field(world, client, start, act, end, wait):
+    def told(path, **form):
+        reply = client.post(path, form, headers={"Referer": "/templates/"}, follow=True)
+        return reply.redirect_chain[-1][0], *map(str, reply.context["messages"])
+
+    MachineTemplate.objects.create(name="whole", request=WHOLE)
+    end(deleted := start(template="whole", resources={"gpus": 1}))
+    act(stopped := start(**WHOLE), "stop"), wait()
+    Project.objects.update(max_gpus_per_member=1)
+    MachineTemplate.objects.update(locked=["resources.gpus"])
+    over = "The project default allows 1 GPU for each member. This needs 2. "
+    over += "Ask for fewer, or ask an admin to raise the limit."
+    assert told("/machines/launch/", template="whole") == ("/templates/", over)
+    assert told(address(stopped, "start/")) == told(address(stopped, "relaunch/")) == (address(stopped), over)
+    assert told(address(deleted, "stop/"))[1].endswith("is deleted, so it cannot be stopped.")
+    assert told(address(deleted, "relaunch/"))[1].startswith("The template whole locks “GPUs”.")

@@ -1,0 +1,54 @@
+"""What a machine's node is going through, as the lifecycle needs to know it."""
+
+from django.db.models import F
+from django.utils import timezone
+
+from dashboard.base.transactions import writing
+from dashboard.inventory import stored_nodes
+from dashboard.inventory.models import Node, Reading, Source
+from dashboard.machines.models import Machine
+from dashboard.search.fleet_copy import current_fleet
+from scheduler_core.lifecycle.progress import Host
+from scheduler_core.lifecycle.states import State
+
+
+def host_of(machine: Machine) -> Host:
+    """From the database and not the Fleet, so that loading a large import cannot delay an expiry."""
+    node = Node.objects.filter(pk=machine.node_id or 0).first()
+    if node is None or machine.source is None:
+        return Host()
+    moves = machine.source.traits.moves
+    return Host(
+        draining=node.draining,
+        # A real machine's own provider says whether it runs; a reading that calls its node down may be wrong.
+        failed=machine.simulated and (node.failed or _reported_down(node)),
+        moves=moves,
+        stops=machine.can_be_stopped,
+        binds=bool(node.membership and node.membership["tenancy"]["minimal_servers"]),
+    )
+
+
+def _reported_down(node: Node) -> bool:
+    """A node that was only left out of a file keeps its machines."""
+    published = Reading.objects.filter(node=node, number__lte=F("source__published_number"))
+    reading = published.order_by("number").last()
+    return bool(reading and not reading.withdrawn and stored_nodes.decode(reading.data).status == "down")
+
+
+_published_numbers: object = None
+
+
+def wake_machines_on_failed_nodes() -> None:
+    """Simulated machines are not watched, so an import that calls their node down has to wake them."""
+    global _published_numbers
+    numbers = list(Source.objects.filter(simulated=True).values_list("pk", "published_number"))
+    if numbers == _published_numbers:
+        return
+    running = Machine.objects.filter(simulated=True, state=State.RUNNING)
+    node_ids = set(running.values_list("node_id", flat=True))
+    with current_fleet() as fleet:
+        down = [pk for pk in node_ids if pk and (entry := fleet.entry(pk)) and entry.node.status == "down"]
+    if down:
+        with writing():
+            running.filter(node_id__in=down).update(due_at=timezone.now())
+    _published_numbers = numbers
