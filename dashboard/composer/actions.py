@@ -1,7 +1,7 @@
 """The composer's buttons. Each gets the checked form and its own value, and leads elsewhere or says what it did."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import HttpResponse
@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
+from dashboard.composer.admin_forms import spelt_out
 from dashboard.composer.draft import UNTIL
 from dashboard.composer.exchange.export_views import to_export_page
 from dashboard.composer.forms import ComposerForm
@@ -18,38 +19,37 @@ from dashboard.machines.from_pages import launch_from_page
 from dashboard.machines.launch import Ask
 from dashboard.machines.prices import shown_price
 
-Action = Callable[[UserRequest, ComposerForm, str], HttpResponse | str]
-
 NEW_TEMPLATE = "composer.new_template"  # in the session, since it may hold a script
 
 
 def _launch_on(request: UserRequest, form: ComposerForm, node: str) -> HttpResponse:
-    _require_valid(form)
-    if not (node.isdecimal() and len(node) < 16):
-        raise Invalid("A launch names its node by its id.")
-    return _launch(request, form, 1, int(node))
+    return _launch(request, form, 1, _node_id(node))
 
 
 def _launch_all(request: UserRequest, form: ComposerForm, usd_per_hour: str) -> HttpResponse:
-    _require_valid(form)
     return _launch(request, form, form.machines, form.scope.node_id, price=usd_per_hour)
 
 
 def _launch_when_free(request: UserRequest, form: ComposerForm, usd_per_hour: str) -> HttpResponse:
-    _require_valid(form)
     return _launch(request, form, form.machines, form.scope.node_id, wait=True, price=usd_per_hour)
 
 
 def _launch_offer(request: UserRequest, form: ComposerForm, choice: str) -> HttpResponse:
-    _require_valid(form)
-    document, node_id = paid_launch(form, choice, in_its_region=True)
-    return _launch(request, form, 1, node_id, document=document, price=choice.partition(":")[2])
+    node, _, price = choice.partition(":")
+    document, node_id = paid_launch(form, _node_id(node), in_its_region=True)
+    return _launch(request, form, 1, node_id, document=document, price=price)
 
 
 def _launch_paid(request: UserRequest, form: ComposerForm, choice: str) -> HttpResponse:
-    _require_valid(form)
-    document, node_id = paid_launch(form, choice, in_its_region=False)
-    return _launch(request, form, form.machines, node_id, document=document, price=choice.partition(":")[2])
+    node, _, price = choice.partition(":")
+    document, node_id = paid_launch(form, _node_id(node), in_its_region=False)
+    return _launch(request, form, form.machines, node_id, document=document, price=price)
+
+
+def _node_id(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 16):
+        raise Invalid("A launch names its node by its id.")
+    return int(text)
 
 
 def _launch(
@@ -85,43 +85,43 @@ def _delete(request: UserRequest, form: ComposerForm, number: str) -> str:
 
 def _save_as_template(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
     require_admin(request.user)
-    form = _to_keep(form)
-    # A template cannot name another, so that one's values are spelt out.
-    document = form.resolved.document() if form.draft.base.name else form.keyless_document()
-    document.pop("template", None)
-    request.session[NEW_TEMPLATE] = document
+    request.session[NEW_TEMPLATE] = spelt_out(_to_keep(form).keyless_document())
     return redirect("composer:new-template")
 
 
 def _export(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
-    _require_valid(form)
     return to_export_page(request, form)
 
 
 def _to_keep(form: ComposerForm) -> ComposerForm:
     """Without its end time, which would be past by the next use."""
-    _require_valid(form)
     kept = ComposerForm(form.draft.without([UNTIL]))
     if not kept.is_valid():
         raise Invalid("“Until” is not saved, and this request needs an end. Give it a “Time limit” instead.")
     return kept
 
 
-def _require_valid(form: ComposerForm) -> None:
-    if not form.is_valid():
-        raise Invalid("Correct the fields marked in red, then try again.")
+@dataclass(frozen=True)
+class Button:
+    action: Callable[[UserRequest, ComposerForm, str], HttpResponse | str]
+    failure: str = "Nothing was launched"  # the heading of a refusal
+    uses_form: bool = True
+
+    def press(self, request: UserRequest, form: ComposerForm, value: str) -> HttpResponse | str:
+        if self.uses_form and not form.is_valid():
+            raise Invalid("Correct the fields marked in red, then try again.")
+        return self.action(request, form, value)
 
 
-# By the button's name, with the heading of a refusal.
-ACTIONS: dict[str, tuple[Action, str]] = {
-    "launch": (_launch_on, "Nothing was launched"),
-    "launch_all": (_launch_all, "Nothing was launched"),
-    "launch_when_free": (_launch_when_free, "Nothing was launched"),
-    "launch_offer": (_launch_offer, "Nothing was launched"),
-    "launch_paid": (_launch_paid, "Nothing was launched"),
-    "save": (_save, "The query was not saved"),
-    "overwrite": (_overwrite, "The query was not saved"),
-    "delete": (_delete, "Nothing was deleted"),
-    "save_as_template": (_save_as_template, "No template was made"),
-    "export": (_export, "Nothing was exported"),
+BUTTONS = {
+    "launch": Button(_launch_on),
+    "launch_all": Button(_launch_all),
+    "launch_when_free": Button(_launch_when_free),
+    "launch_offer": Button(_launch_offer),
+    "launch_paid": Button(_launch_paid),
+    "save": Button(_save, "The query was not saved"),
+    "overwrite": Button(_overwrite, "The query was not saved"),
+    "delete": Button(_delete, "Nothing was deleted", uses_form=False),
+    "save_as_template": Button(_save_as_template, "No template was made"),
+    "export": Button(_export, "Nothing was exported"),
 }

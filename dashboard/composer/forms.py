@@ -9,13 +9,14 @@ from django import forms
 from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
 
-from dashboard.accounts.models import Project, User
+from dashboard.accounts.models import Project
 from dashboard.base.local_time import LocalTimeField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.request_form import RequestForm, ShownSection
 from dashboard.composer.draft import KEY, LIMIT, SCRIPT, UNTIL, Draft
 from dashboard.machines.launch import MAX_COUNT, with_deadline
 from dashboard.machines.limits_ahead import LimitsAhead
+from dashboard.machines.privileges import projects_open_to
 from dashboard.search.answers import scope_for
 from scheduler_core.model.resolve import Resolved
 from scheduler_core.placement.scope import Scope
@@ -71,11 +72,11 @@ class ComposerForm(RequestForm):
         widget=forms.HiddenInput,
         error_messages=dict.fromkeys(["invalid", "min_value", "max_value"], _NODE_RULE),
     )
-    until = LocalTimeField(label="Until", help_text="In place of the time limit.", required=False)
+    until = LocalTimeField(label="Until", help_text="A date and a time, in place of the time limit.", required=False)
     why = forms.CharField(label="Ask about a node", help_text="Its name, or part of it.", required=False)
 
     def __init__(self, draft: Draft, **options: Any) -> None:
-        self.draft, self.projects = draft, _projects_of(draft.user)
+        self.draft, self.projects = draft, projects_open_to(draft.user)
         super().__init__(MultiValueDict(draft.given | {"clear": [",".join(draft.cleared)]}), **options)
         self.fields["template"].wide = False
         self.fields[UNTIL].wide = True
@@ -145,6 +146,15 @@ class ComposerForm(RequestForm):
         project, user = self.chosen_project, self.draft.user
         return LimitsAhead(project, user) if project and user.may_launch else None
 
+    def problems(self) -> list[tuple[str, str]]:
+        """Each error once, with its field's label unless it names the field itself."""
+        labels: dict[str, str] = {}
+        for name, messages in self.errors.items():
+            label = self[name].label if name in self.fields else ""
+            for message in messages:
+                labels.setdefault(message, "" if f"“{label}”" in message else label)
+        return [(label, message) for message, label in labels.items()]
+
     def keyless_document(self) -> dict[str, Any]:
         document = self.document()
         if document.get("machine", {}).pop(KEY, None) and not document["machine"]:
@@ -158,9 +168,3 @@ class ComposerForm(RequestForm):
         field, asked = self.fields["project"], self["project"].value()
         usual, *others = (project.name for project in self.projects)
         field.choices = [(usual if asked == usual else "", usual), *((name, name) for name in others)]
-
-
-def _projects_of(user: User) -> list[Project]:
-    """The one that a launch takes unasked comes first."""
-    projects = Project.objects.all() if user.is_admin else user.projects.all()
-    return sorted(projects, key=lambda project: (project.name != Project.DEFAULT_NAME, project.name))

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dashboard.base.refusals import Invalid
 from dashboard.composer.forms import ComposerForm
-from dashboard.search.fleet_copy import current_fleet, require_node
+from dashboard.machines.access import find_node
 from dashboard.search.terms import Limits, Terms, terms_of
 from scheduler_core.model.regions import region_around, region_matches
 from scheduler_core.model.request import Request, size_of
@@ -47,13 +46,9 @@ def burst_for(
     return Burst(dearest, terms_of(request, found.placements, limits, until), choice_of(dearest))
 
 
-def paid_launch(form: ComposerForm, choice: str, *, in_its_region: bool) -> PaidLaunch:
+def paid_launch(form: ComposerForm, node_id: int, *, in_its_region: bool) -> PaidLaunch:
     """The request narrowed to the source and type that were shown. Any zone will do, as one may be full."""
-    node_id = choice.partition(":")[0]
-    if not (node_id.isdecimal() and len(node_id) < 16):
-        raise Invalid("A paid launch names its offer by its id.")
-    with current_fleet() as fleet:
-        view = require_node(fleet, int(node_id))
+    view = find_node(node_id)
     document, locked = form.document(), form.resolved.locked
     can_name_source = _SOURCES not in locked or form.resolved.request.filters.sources
     if form.scope.node_id or view.node.kind == "host" or not can_name_source:

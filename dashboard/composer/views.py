@@ -13,11 +13,11 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Refusal, as_refusal
-from dashboard.catalog.models import MachineTemplate
-from dashboard.composer.actions import ACTIONS, NEW_TEMPLATE
+from dashboard.catalog.request_form import with_labels
+from dashboard.composer.actions import BUTTONS, NEW_TEMPLATE
+from dashboard.composer.admin_forms import machine_template_page
 from dashboard.composer.choices import form_choices
 from dashboard.composer.draft import KEY, Draft
-from dashboard.composer.exchange.import_views import filled_add_page
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.results import check
@@ -40,7 +40,7 @@ def compose(request: UserRequest) -> HttpResponse:
     if request.method != "POST":
         return _answer(request, _form(request, _linked_draft(request, request.GET)))
     draft = Draft.from_form(request.user, request.POST)
-    if button := next((name for name in ACTIONS if name in request.POST), None):
+    if button := next((name for name in BUTTONS if name in request.POST), None):
         return _press(request, _form(request, draft), button)
     if "restore" in request.POST:  # the browser went back or forward
         draft = _linked_draft(request, QueryDict(request.POST["restore"])).with_texts(draft.secrets)
@@ -65,7 +65,7 @@ def saved(request: UserRequest, number: str) -> HttpResponse:
 def new_template(request: UserRequest) -> HttpResponse:
     """The admin's own page for adding a template, filled in with the request that was last sent to it."""
     require_admin(request.user)
-    return filled_add_page(request, MachineTemplate, ComposerForm.initial_from(request.session.get(NEW_TEMPLATE, {})))
+    return machine_template_page(request, {"request": request.session.get(NEW_TEMPLATE, {})})
 
 
 def _is_htmx(request: UserRequest) -> bool:
@@ -90,14 +90,13 @@ def _form(request: UserRequest, draft: Draft) -> ComposerForm:
 
 
 def _press(request: UserRequest, form: ComposerForm, button: str) -> HttpResponse:
-    action, failure = ACTIONS[button]
     try:
-        done = action(request, form, request.POST[button])
+        done = BUTTONS[button].press(request, form, request.POST[button])
     except (Refusal, InvalidInput) as error:
         refusal = as_refusal(error)
         if fields := refusal.extra.get("fields"):
             form.add_refusal(InvalidInput(str(refusal), *fields))
-        return _answer(request, form, Outcome(str(refusal), failure, refusal.status))
+        return _answer(request, form, Outcome(with_labels(str(refusal)), BUTTONS[button].failure, refusal.status))
     if isinstance(done, str):
         return _answer(request, form, Outcome(done))
     return HttpResponseClientRedirect(done["Location"]) if _is_htmx(request) else done

@@ -98,6 +98,11 @@ form.addEventListener("submit", (event) => {
   ask();
 });
 
+// A browser sends a date without its time as no date at all, which would launch a machine that never ends.
+form.addEventListener("htmx:confirm", (event) => {
+  if (event.target !== asker && !form.reportValidity()) event.preventDefault();
+});
+
 // A search is dropped if an edit or another request has followed it: it would undo those.
 form.addEventListener("htmx:beforeSend", ({ detail }) => (newest = detail.xhr));
 form.addEventListener("htmx:beforeSwap", ({ detail }) => {

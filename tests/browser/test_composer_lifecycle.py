@@ -24,6 +24,9 @@ def test_a_machine_is_launched_until_a_time_on_the_users_own_clock(page):
     end = (timezone.now().astimezone(ZoneInfo(ZONE)) + timedelta(days=3)).replace(hour=18, minute=0)
     page.goto("/compose/")
     until = page.get_by_label("Until", exact=True)
+    until.press_sequentially("01012099")  # a date without a time
+    page.get_by_role("button", name="Launch on n0").click()
+    expect(until).to_be_focused()
     until.fill("2020-01-01T18:00")
     expect(page.locator("#id_until_error")).to_have_text("That time has already passed. Choose a later one.")
     until.fill(f"{end:%Y-%m-%dT%H:%M}")

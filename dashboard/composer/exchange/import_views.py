@@ -4,20 +4,14 @@ import json
 from typing import Any
 
 from django import forms
-from django.contrib import admin
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_safe
 
 from dashboard.accounts.access import UserRequest, require_admin
-from dashboard.catalog.models import MachineTemplate
-from dashboard.catalog.resolving import resolve_request
-from dashboard.catalog.template_form import TemplateForm
-from dashboard.catalog.tenancy import models as tenancy
-from dashboard.catalog.tenancy.forms import LEAST_FIELDS
+from dashboard.composer.admin_forms import machine_template_page, node_template_page, spelt_out
 from dashboard.composer.draft import Draft
 from dashboard.composer.exchange.held import held, hold
 from dashboard.composer.exchange.imports import import_text
@@ -88,10 +82,7 @@ def _to_admin_form(request: UserRequest, imported: Imported) -> HttpResponse:
     require_admin(request.user)
     if imported.request is None:
         return redirect("composer:imported", hold(request, "import", {"node_template": imported.node_template}))
-    # A template cannot name another, so that one's values are spelt out.
-    document = resolve_request(imported.request).document() if imported.request.get("template") else imported.request
-    document.pop("template", None)
-    template = (imported.machine_template or {}) | {"request": document}
+    template = (imported.machine_template or {}) | {"request": spelt_out(imported.request)}
     return redirect("composer:imported", hold(request, "import", {"machine_template": template}))
 
 
@@ -102,28 +93,5 @@ def imported_template(request: UserRequest, key: str) -> HttpResponse:
     require_admin(request.user)
     kept = held(request, "import", key)
     if "machine_template" in kept:
-        template = MachineTemplate(**kept["machine_template"])
-        own = {"name": template.name, "description": template.description}
-        return filled_add_page(request, MachineTemplate, TemplateForm.initial_from_template(template) | own)
-    given = kept["node_template"]
-    labels = given.get("node_affinity_labels", {})
-    request.imported_rows = {  # type: ignore[attr-defined]
-        tenancy.NodeTemplateLabel: [{"key": key, "value": value} for key, value in labels.items()],
-        tenancy.NodeTemplateAccelerator: given.get("accelerators", []),
-        tenancy.NodeTemplateDisk: given.get("disks", []),
-    }
-    return filled_add_page(request, tenancy.NodeTemplate, _node_template_initial(given))
-
-
-def _node_template_initial(given: dict[str, Any]) -> dict[str, Any]:
-    initial = given | {LEAST_FIELDS[name]: least for name, least in given.get("node_type_flexibility", {}).items()}
-    initial["node_type"] = tenancy.NodeType.objects.filter(name=given.get("node_type")).first()
-    return initial | ({"server_binding": given["server_binding"]["type"]} if "server_binding" in given else {})
-
-
-def filled_add_page(request: UserRequest, model: Any, initial: dict[str, Any]) -> HttpResponse:
-    form_url = reverse(f"admin:catalog_{model._meta.model_name}_add")
-    page: Any = admin.site.get_model_admin(model).add_view(request, form_url=form_url)
-    page.context_data["adminform"].form.initial |= initial
-    response: HttpResponse = page
-    return response
+        return machine_template_page(request, kept["machine_template"])
+    return node_template_page(request, kept["node_template"])

@@ -202,4 +202,15 @@ def test_a_projects_max_lifetime_is_shown_as_the_time_limit(compose, query):
 )
 def test_a_limit_that_would_refuse_is_named_before_the_click(compose, limits, query, said):
     Project.objects.update(**limits)
-    assert f"Over a limit: The project default {said}" in compose(query).text
+    page = compose(query)
+    assert f"Over a limit: The project default {said}" in page.text
+    assert "now, but this is over a limit of your project" in page.text
+    assert {attrs["class"] for _, attrs in page.all("button") if attrs.get("name", "").startswith("launch")} == {
+        "button"
+    }
+
+
+def test_a_viewer_is_told_why_the_wait_has_no_button(compose, hold, viewer):
+    hold(4)
+    page = compose("gpus=4", viewer)
+    assert (page.buttons("launch_when_free"), "Viewers may search but not launch." in page.text) == ([], True)

@@ -99,3 +99,10 @@ def test_a_templates_button_has_its_price(cloud, client_as, member):
     request = {"resources": {"gpus": 4}, "machine": {"cloud": "aws"}, "scheduling": {"max_run_duration": "2h"}}
     MachineTemplate.objects.create(name="burst", request=request)
     assert "$4.00/h, $8.00 for 2 h</span></button>" in client_as(member).get("/").text
+
+
+def test_the_list_starts_no_paid_machine_without_its_price(cloud, member, client_as):
+    [machine] = launch(member, Ask({"filters": {"sources": ["account"]}}))
+    Machine.objects.filter(pk=machine.id).update(state="stopped")
+    page = client_as(member).get("/machines/").text
+    assert ("/start/" in page, "See the price to start" in page) == (False, True)

@@ -145,3 +145,12 @@ def test_why_not_leaves_out_sources_that_were_not_chosen_unless_asked_by_name(co
     missed = [miss.view.node.name for miss in compose(query).response.context["misses"]]
     assert missed == ["a100", "t4", "plain"]
     assert "is on other, not lab" in compose(f"{query}&why=other-3").text
+
+
+def test_the_summary_of_errors_says_each_once_and_names_its_field_once(compose):
+    def summary(query):
+        return compose(query).text.partition("cannot be searched yet")[2].partition("Why not")[0].strip()
+
+    assert summary("gpus=two").startswith("GPUs: Enter a number")
+    assert summary("max_run_duration=500d").count("Time limit") == 1
+    assert summary("provisioning_model=SPOT&automatic_restart=true").count("conflicts with") == 1

@@ -1,0 +1,15 @@
+"""Counts over all the nodes that match a request."""
+
+from scheduler_core.model.request import Request
+from scheduler_core.placement.decision import Decision
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import Scope
+from scheduler_core.placement.table import Table
+
+
+def matching(fleet: Fleet, request: Request, scope: Scope) -> Table:
+    return Table(fleet, Decision(fleet, request, scope).rows)
+
+
+def count_simulated(nodes: Table) -> int:
+    return int(nodes.by_source(lambda source: source.simulated).sum())

@@ -1,0 +1,111 @@
+"""The nodes that fit, as the composer lists them: a row for each, and one for a launch of several machines."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dashboard.composer.forms import ComposerForm
+from dashboard.composer.paying import choice_of
+from dashboard.machines.launch import MAX_COUNT
+from dashboard.search.shown_node import ShownNode
+from dashboard.search.terms import Terms, terms_of
+from scheduler_core.model.offers import product_of
+from scheduler_core.model.regions import region_around
+from scheduler_core.model.source import Traits
+from scheduler_core.placement.fleet import Fleet
+from scheduler_core.placement.schedule import Match, Scope, capacity_for, plan
+
+RANKED_ROWS = 8
+_ZONES_IN_A_REGION = 8  # at most, on any cloud
+POLICIES = {"headroom": "Keep room", "cheapest": "Cheapest", "spread": "Spread out", "first_fit": "First fit"}
+
+
+class RankedRow(NamedTuple):
+    match: Match
+    terms: Terms | None  # None where this launch may not go
+    zones: int  # of its region, that sell this offer at this price
+
+    @property
+    def choice(self) -> str:
+        return choice_of(self.match)
+
+    @property
+    def markets(self) -> list[tuple[str, str]]:
+        return ShownNode(self.match.view).markets()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Several machines in one launch."""
+
+    wanted: int
+    room: int  # up to the most that one launch takes
+    placements: list[Match]  # empty unless all fit
+    terms: Terms | None
+
+    @property
+    def room_is_exact(self) -> bool:
+        return self.room < MAX_COUNT
+
+    @property
+    def highest_price(self) -> str:
+        """Of one machine, if the launch costs money and every price is known."""
+        if not self.terms or not self.terms.purchases or self.terms.usd_per_hour is None:
+            return ""
+        return str(max(placement.usd_per_hour or 0 for placement in self.placements))
+
+    @property
+    def nodes(self) -> int:
+        return len({placement.node_id for placement in self.placements})
+
+    @property
+    def simulated(self) -> int:
+        return sum(placement.source.simulated for placement in self.placements)
+
+
+def matches_needed(fleet: Fleet) -> int:
+    """To fill the rows, when the zones of a region share one."""
+    return RANKED_ROWS * (_ZONES_IN_A_REGION if fleet.having["offer"] else 1)
+
+
+def ranking_of(form: ComposerForm, matches: list[Match]) -> dict[str, Any]:
+    request, limits, until = form.resolved.request, form.limits, form.ends_at
+    alike: dict[Hashable, list[Match]] = {}
+    for match in matches:
+        alike.setdefault(_row_key(match), []).append(match)
+    rows = [
+        RankedRow(first, terms_of(request, [first], limits, until) if first.launchable else None, len(others) + 1)
+        for first, *others in list(alike.values())[:RANKED_ROWS]
+    ]
+    by_ending = {(it.endings, bool(it.purchases), it.refusal): it for row in rows if (it := row.terms)}
+    return {
+        "rows": rows,
+        "shown_count": sum(row.zones for row in rows),
+        "shared_terms": by_ending.popitem()[1] if len(by_ending) == 1 else None,  # so that it is said once
+        "policies": POLICIES,
+        "policy": request.policy or "headroom",
+        "policy_is_locked": "policy" in form.resolved.locked,
+    }
+
+
+def _row_key(match: Match) -> Hashable:
+    """One row stands for all the zones of a region that sell an offer at one price."""
+    node = match.entry.node
+    if not (product := product_of(node)):
+        return match.node_id
+    return match.source.name, product, len(node.gpus), region_around(node.region or ""), match.usd_per_hour
+
+
+def batch_of(fleet: Fleet, form: ComposerForm, scope: Scope) -> Batch:
+    request, wanted = form.resolved.request, form.machines
+    chosen = plan(fleet, request, wanted, scope)
+    room = min(capacity_for(fleet, request, scope), MAX_COUNT)
+    if chosen is None:
+        return Batch(wanted, room, [], None)
+    return Batch(wanted, room, chosen.placements, terms_of(request, chosen.placements, form.limits, form.ends_at))
+
+
+def bare_runtimes(matches: list[Match]) -> dict[str, Traits]:
+    """By source, those of the launches on offer that isolate nothing."""
+    sources = (match.source for match in matches if match.launchable)
+    return {source.name: source.traits for source in sources if not source.traits.isolated}

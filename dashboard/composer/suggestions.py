@@ -1,0 +1,40 @@
+"""Changes to the form that would find a node."""
+
+from dataclasses import dataclass, replace
+
+from django.http import QueryDict
+
+from dashboard.composer.fair_share import with_fair_share
+from dashboard.composer.forms import ComposerForm
+from dashboard.composer.matching import count_simulated, matching
+from dashboard.search.answers import Alternative
+from dashboard.search.fleet_copy import current_fleet
+from scheduler_core.placement.schedule import Scope, count_matches
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    text: str
+    count: int
+    simulated: int  # of `count`
+    edits: str  # of the form's fields, as a query string
+
+
+def suggestions_of(form: ComposerForm, others: list[Alternative], scope: Scope) -> list[Suggestion]:
+    changes = [(other.text, form.draft.edits_for(other.request)) for other in others]
+    if form.scope.node_id:
+        changes.append(("Use any node", QueryDict("node=")))
+    return [found for text, edits in changes if (found := _checked(form, text, edits, scope.hosts_only))]
+
+
+def _checked(form: ComposerForm, text: str, edits: QueryDict, hosts_only: bool) -> Suggestion | None:
+    """Counted as the form will be once it is applied, when the fair share has followed."""
+    draft = form.draft.edited(edits)
+    applied = ComposerForm(with_fair_share(draft, draft.following))
+    if not applied.is_valid():
+        return None
+    request, scope = applied.resolved.request, replace(applied.scope, hosts_only=hosts_only)
+    with current_fleet() as fleet:
+        count = count_matches(fleet, request, scope)
+        simulated = count_simulated(matching(fleet, request, scope))
+    return Suggestion(text, count, simulated, edits.urlencode()) if count else None
