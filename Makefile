@@ -3,17 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-# Where `make rigs` puts Kubernetes and Nova. Tests that need them are skipped until it has.
+# Where `make rigs` puts Kubernetes, Nova and axe. Tests that need them are skipped until it has.
 RIGS ?= .rigs
 export K8S_BIN ?= $(abspath $(wildcard $(RIGS)/kubernetes/bin))
 export NOVA_PYTHON ?= $(abspath $(wildcard $(RIGS)/nova/bin/python))
+export AXE_SCRIPT ?= $(abspath $(wildcard $(RIGS)/axe/node_modules/axe-core/axe.min.js))
 
 .PHONY: help run test lint bench rigs chaos
 
 help:
 	@echo "make run [PORT=8000] [ARGS=--demo]   Start Nodeyard and print a sign-in link"
-	@echo "make test [ARGS='-k nodes']          Run the tests"
-	@echo "make rigs                            Install the real Kubernetes and Nova for the tests (1 GB; needs micromamba)"
+	@echo "make test [ARGS='-k nodes']          Run the tests on up to 8 cores; add -n0 to ARGS for one process"
+	@echo "make rigs                            Install Kubernetes, Nova and axe for the tests (1 GB; needs micromamba and npm)"
 	@echo "make lint                            Check style, types, imports and migrations"
 	@echo "make chaos [ARGS='--seed 2']         Launch and delete 1,000 machines while workers, Redis and PostgreSQL fail"
 	@echo "make bench [TRACE=folder]            Measure speed, and packing on the openb trace in that folder"
@@ -21,14 +22,16 @@ help:
 run: $(READY)
 	@exec $(BIN)/nodeyard serve $(if $(PORT),--port $(PORT)) $(ARGS)
 
+# Without cached byte code, each worker and each of the tests' child processes would compile everything again.
 test: $(READY)
-	$(BIN)/pytest -ra $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(ARGS)
 
 rigs:
 	test -x $(RIGS)/kubernetes/bin/etcd || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/kubernetes \
 		--channel conda-forge kubernetes-server=1.34.3 etcd=3.4.16
 	$(PYTHON) -m venv $(RIGS)/nova
 	$(RIGS)/nova/bin/pip install --quiet --disable-pip-version-check --requirement tests/rigs/nova-requirements.txt
+	npm install --prefix $(RIGS)/axe --no-save --no-audit --no-fund axe-core@4.14.1
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -48,6 +51,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.server
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets
+	$(BIN)/python -m tests.benchmarks.weight
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Nodeyard and its dependencies into .venv. The first time takes a minute or two."

@@ -1,3 +1,4 @@
+import gc
 import json as jsonlib
 
 import pytest
@@ -11,13 +12,27 @@ from hypothesis import HealthCheck, settings
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.tokens import make_token
 from dashboard.base.bulk import insert_many
+from dashboard.base.static_files import StaticFilesMiddleware
 
-pytest_plugins = ["tests.fixtures"]
+pytest_plugins = ["tests.fixtures", "tests.distribution"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "database: given by itself to every test that uses the database")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay to the end, so no collection needs to look at them again
+
+
+def pytest_itemcollected(item):
+    if {"db", "transactional_db"} & set(item.fixturenames) or item.get_closest_marker("django_db"):
+        item.add_marker("database")
 
 
 class ApiClient:
@@ -41,6 +56,21 @@ class ApiClient:
 
     def delete(self, path, **options):
         return self.request("DELETE", path, **options)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _static_files_are_listed_once():
+    """Every test client loads the middleware anew, and listing the files takes longer than most requests."""
+    files, list_files = {}, StaticFilesMiddleware.add_files_from_finders
+
+    def list_once(middleware):
+        middleware.files = files
+        if not files:
+            list_files(middleware)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(StaticFilesMiddleware, "add_files_from_finders", list_once)
+        yield
 
 
 @pytest.fixture

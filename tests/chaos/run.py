@@ -17,9 +17,10 @@ from tests.chaos.faults import FAULTS, Cluster
 from tests.chaos.kind import ask
 from tests.chaos.users import Users
 from tests.rigs.daemon import Daemon
-from tests.rigs.installation import ROOT, api_client, until
+from tests.rigs.installation import ROOT, api_client
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
+from tests.rigs.waiting import until
 
 LAUNCHES_PER_FAULT = 50
 SETTLE_SECONDS = 180  # a census, which removes a late create, comes once a minute
@@ -36,8 +37,8 @@ def chaos(folder, launches, seed, workers=3, limit_seconds=1800):
     """The machines or nodes that break each promise, and figures on the run."""
     began = time.monotonic()
     with (
-        Postgres() as postgres,
         Redis() as redis,
+        Postgres() as postgres,
         Provider(seed) as provider,
         Cluster(folder, postgres, redis, random.Random(seed)) as cluster,
     ):

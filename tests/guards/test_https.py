@@ -21,7 +21,8 @@ from dashboard.accounts.tokens import make_token
 from dashboard.body_limit import with_body_limit
 from dashboard.https import HSTS_SECONDS, https_settings
 from tests.programs import need
-from tests.rigs.daemon import Daemon, free_port
+from tests.rigs.daemon import Daemon
+from tests.rigs.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 NAME = "nodeyard.example.org"  # only ever a header: every connection goes to loopback

@@ -3,12 +3,9 @@
 import signal
 import socket
 import subprocess
-import time
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+from tests.rigs.ports import free_port
+from tests.rigs.waiting import until
 
 
 class Daemon:
@@ -26,11 +23,8 @@ class Daemon:
     def start(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(self.command, **quiet | self.options)
-        deadline = time.monotonic() + 60
-        while not self.is_ready():
-            assert self.process.poll() is None, f"{self.command[0]} ended"
-            assert time.monotonic() < deadline, f"{self.command[0]} did not start"
-            time.sleep(0.05)
+        until(lambda: self.process.poll() is not None or self.is_ready(), f"{self.command[0]} starts")
+        assert self.process.poll() is None, f"{self.command[0]} ended"
 
     def stop(self, how=None):
         self.process.send_signal(how or self.stop_signal)

@@ -26,7 +26,8 @@ from tests.scheduler_core.providers.contract import Rig, Wire, reach
 
 @cache
 def _key_pair():
-    key, pem = rsa.generate_private_key(65537, 2048), serialization.Encoding.PEM
+    """Short, since every test loads it and that checks its primes."""
+    key, pem = rsa.generate_private_key(65537, 1024), serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return private.decode(), key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
 

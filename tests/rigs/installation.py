@@ -4,24 +4,16 @@ import contextlib
 import os
 import subprocess
 import sys
-import time
 from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
 
-from tests.rigs.daemon import free_port
+from tests.rigs.ports import free_port
+from tests.rigs.waiting import until
 
 ROOT = Path(__file__).parents[2]
 NODEYARD = [sys.executable, "-c", "from dashboard.cli import main; main()"]
-
-
-def until(condition, what, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"not within {seconds} s: {what}"
-        time.sleep(0.2)
-    return value
 
 
 def health(port):

@@ -8,12 +8,10 @@ import functools
 import json
 import os
 import shutil
-import socket
 import ssl
 import subprocess
 import tempfile
 import threading
-import time
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +25,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from scheduler_core.providers.kubernetes.rights import TO_LAUNCH, TO_READ
 from tests.programs import missing
+from tests.rigs.ports import free_port
+from tests.rigs.waiting import until
 
 NAMESPACE = "machines"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
@@ -46,25 +46,9 @@ def token_of(user):
     return f"{user}-s3cret-token"
 
 
-def until(find, seconds=45):
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
-    return found
-
-
 def _program(name):
     path = os.pathsep.join([os.environ.get("K8S_BIN", ""), os.environ["PATH"]])
     return shutil.which(name, path=path) or missing(f"{name}, in K8S_BIN or on PATH")
-
-
-def _free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
 
 
 class _Logs(BaseHTTPRequestHandler):
@@ -101,7 +85,7 @@ class Cluster:
             self._grant(user, "ClusterRole", everywhere, "")
             self._grant(user, "Role", here, f"/namespaces/{NAMESPACE}")
         for namespace in ("default", NAMESPACE):
-            until(lambda at=namespace: self.items(f"/api/v1/namespaces/{at}/serviceaccounts"), 120)
+            until(lambda at=namespace: self.items(f"/api/v1/namespaces/{at}/serviceaccounts"))
 
     def _start(self, name, *options):
         with (self.folder / f"{name}.log").open("w") as log:
@@ -109,7 +93,7 @@ class Cluster:
             self._started.append(subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log))
 
     def _start_api_server(self):
-        port, etcd_port, peer_port = _free_ports(3)
+        port, etcd_port, peer_port = free_port(), free_port(), free_port()
         self.url, etcd = f"https://127.0.0.1:{port}", f"http://127.0.0.1:{etcd_port}"
         pem = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         (self.folder / "sa.key").write_bytes(ec.generate_private_key(ec.SECP256R1()).private_bytes(*pem))
@@ -128,7 +112,7 @@ class Cluster:
             "--watch-cache=false"  # with an old etcd a cached watch can fail
         )
         self._start("kube-apiserver", *options.split())
-        until(self._is_ready, 180)
+        until(self._is_ready, "the API server is ready")
 
     def _is_ready(self):
         assert all(it.poll() is None for it in self._started), (self.folder / "kube-apiserver.log").read_text()[-2000:]
@@ -136,12 +120,9 @@ class Cluster:
             verify = ssl.create_default_context(cafile=self.folder / "apiserver.crt")
             headers = {"Authorization": f"Bearer {token_of('admin')}"}
             self.http = httpx.Client(base_url=self.url, verify=verify, headers=headers, trust_env=False, timeout=60)
-            if self.http.get("/readyz").is_success:
-                return True
+            return self.http.get("/readyz").is_success
         except (OSError, httpx.TransportError):
-            pass
-        time.sleep(0.3)
-        return False
+            return False
 
     def _end(self):
         for process in reversed(self._started):

@@ -6,13 +6,14 @@ import threading
 import uuid
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 from scheduler_core.model.request import Request
 from scheduler_core.model.scheduling import derive_scheduling
-from scheduler_core.providers.aws import KIND
+from scheduler_core.providers.aws import KIND, api
 from scheduler_core.providers.protocol import Order, Site
 from scheduler_core.providers.tags import MACHINE_TAG
 from tests.rigs.moto_server import moto_client, moto_port
@@ -89,7 +90,7 @@ class Ec2Rig(Rig):
             "regions": ["us-east-1"],
             "instance_types": ["t3.small"],
             "endpoint_url": url,
-            "access_key_id": f"key-{self.installation}",
+            "access_key_id": "the-sources-key",
             "secret_access_key": "not-a-real-secret",
         }
 
@@ -165,13 +166,19 @@ class Ec2Rig(Rig):
         pass
 
 
+@cache
+def _relay():
+    """One address for all tests, so that the provider keeps its clients, which are slow to make."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Relay)
+    threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
+    return server
+
+
 @contextmanager
 def ec2_rig():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as server:
-        server.rig = Ec2Rig(f"http://127.0.0.1:{server.server_port}")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server.rig
-        finally:
-            server.shutdown()
-            server.rig.terminate_all()
+    api._account_of.cache_clear()
+    _relay().rig = rig = Ec2Rig(f"http://127.0.0.1:{_relay().server_port}")
+    try:
+        yield rig
+    finally:
+        rig.terminate_all()

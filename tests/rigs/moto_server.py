@@ -3,11 +3,8 @@
 import atexit
 import json
 import os
-import socket
-import subprocess
 import sys
 import tempfile
-import time
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +12,7 @@ import boto3
 from botocore.config import Config
 
 from scheduler_core.providers.aws.config import CANONICAL, DEEP_LEARNING
+from tests.rigs.daemon import Daemon
 
 UBUNTU, GPU_IMAGE, LOOK_ALIKE, OLD_UBUNTU, ARM_UBUNTU, AMAZON_LINUX = (f"ami-{n:017d}" for n in range(1, 7))
 _NOBLE = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04"
@@ -49,21 +47,12 @@ def moto_port():
     atexit.register(folder.cleanup)
     images = Path(folder.name, "images.json")
     images.write_text(json.dumps([_describe_image(image_id, *facts) for image_id, facts in _IMAGES.items()]))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)],
-        env={"PATH": os.environ["PATH"], "HOME": folder.name, "MOTO_AMIS_PATH": str(images)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    atexit.register(lambda: (server.kill(), server.wait()))
-    while server.poll() is None:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return port
-        time.sleep(0.1)
-    raise AssertionError("moto did not start")
+    server = Daemon()
+    server.command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(server.port)]
+    server.options["env"] = {"PATH": os.environ["PATH"], "HOME": folder.name, "MOTO_AMIS_PATH": str(images)}
+    server.start()
+    atexit.register(server.crash)
+    return server.port
 
 
 @cache

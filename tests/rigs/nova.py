@@ -21,6 +21,7 @@ from scheduler_core.providers.openstack import KIND, OpenStackConfig
 from scheduler_core.providers.protocol import Order, Site
 from tests.programs import missing
 from tests.rigs import nova_front
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.contract import Rig, Wire, reach
 
 IMAGE_ID, IMAGE = "7d1e6a52-3c0b-4f7e-9a44-0b6f1f3c2d10", "Ubuntu 24.04"
@@ -61,14 +62,6 @@ def _start():
         assert time.monotonic() < deadline, "Nova did not start"
         time.sleep(0.2)
     return f"http://127.0.0.1:{port_file.read_text().strip()}"
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "Nova did not get there"
-        time.sleep(0.25)
-    return found
 
 
 class Nova(Rig):

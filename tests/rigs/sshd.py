@@ -6,7 +6,6 @@ A host has a home folder of its own, and on its PATH only coreutils and what a t
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,6 +16,7 @@ import pytest
 
 from tests.programs import need
 from tests.rigs.podman import unprivileged_user
+from tests.rigs.ports import free_port, machine_ports
 
 COREUTILS = "cat df du id ln mkdir mv nohup nproc readlink rm sleep stat sync tail timeout tr true uname wc yes"
 
@@ -24,11 +24,6 @@ COREUTILS = "cat df du id ln mkdir mv nohup nproc readlink rm sleep stat sync ta
 def new_key(path, kind="ed25519", passphrase=""):
     subprocess.run([need("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-f", path], check=True)
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Sshd:
@@ -105,7 +100,8 @@ class Lab:
     def settings(self, *hosts, **more):
         """Machines listen on loopback only."""
         access = {"login": unprivileged_user().pw_name, "private_key": self.key.read_text()}
-        return {"hosts": [host.name for host in hosts], "listen_address": "127.0.0.1", **access, **more}
+        place = {"hosts": [host.name for host in hosts], "listen_address": "127.0.0.1"}
+        return place | access | machine_ports() | more
 
 
 @contextlib.contextmanager

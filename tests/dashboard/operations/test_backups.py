@@ -1,13 +1,28 @@
 """Whole installations, through the installed command."""
 
-import os
-import subprocess
+import json
 import sys
 
 import pytest
 
+from tests.rigs.installation import Installation
 from tests.rigs.postgres import Postgres
 
+# Starting takes far longer than any of these commands, so those of one installation share a process.
+IN_TURN = """
+import contextlib, io, json, sys
+from dashboard.cli import main
+answers = []
+for sys.argv[1:] in json.loads(sys.argv[1]):
+    with contextlib.redirect_stdout(io.StringIO()) as said, contextlib.redirect_stderr(said):
+        try:
+            main()
+        except SystemExit:
+            answers.append("Refused: " + said.getvalue())
+        else:
+            answers.append(said.getvalue())
+print(json.dumps(answers))
+"""
 FILL = """
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import Project
@@ -36,60 +51,58 @@ rows = {
 print({label: (len(texts), hashlib.md5(str(texts).encode()).hexdigest()) for label, texts in rows.items()})
 print(Source.objects.get(name="cloud").settings.secret_access_key.get_secret_value())
 """
+FILLING, DIGESTING = (("shell", "--no-imports", "-c", code) for code in (FILL, DIGEST))
 
 
-class Installation:
-    def __init__(self, folder, database_url="", key="k" * 50):
-        kept = {name: value for name, value in os.environ.items() if not name.startswith("NODEYARD_")}
-        own = {"NODEYARD_DATA_DIR": str(folder), "NODEYARD_DATABASE_URL": database_url, "NODEYARD_SECRET_KEY": key}
-        self.environment = kept | own
+def installation(folder, database_url="", key="k" * 50):
+    return Installation(folder, [sys.executable, "-c", IN_TURN], DATABASE_URL=database_url, SECRET_KEY=key)
 
-    def attempt(self, *words):
-        command = [sys.executable, "-c", "from dashboard.cli import main; main()", *map(str, words)]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=300)
 
-    def run(self, *words):
-        done = self.attempt(*words)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+def attempt(nodeyard, *commands):
+    """What each command said."""
+    return json.loads(nodeyard.run(json.dumps(commands, default=str)).stdout)
 
-    def digest(self):
-        return self.run("shell", "--no-imports", "-c", DIGEST)
+
+def run(nodeyard, *commands):
+    answers = attempt(nodeyard, *commands)
+    assert not [answer for answer in answers if answer.startswith("Refused")]
+    return answers
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("original")
-    installation = Installation(folder / "data")
-    installation.run("token", "admin", "--role", "admin")
-    installation.run("shell", "--no-imports", "-c", FILL)
-    installation.run("backup", folder / "backup")
-    installation.backup, installation.contents = folder / "backup", installation.digest()
-    assert installation.contents.endswith("s3cret\n")
-    return installation
+    nodeyard = installation(tmp_path_factory.mktemp("original"))
+    nodeyard.backup = nodeyard.folder / "backup"
+    first_admin = ("token", "admin", "--role", "admin")
+    *_, nodeyard.contents = run(nodeyard, first_admin, FILLING, ("backup", nodeyard.backup), DIGESTING)
+    assert nodeyard.contents.endswith("s3cret\n")
+    return nodeyard
 
 
 def test_a_restored_backup_is_the_same_installation(original, tmp_path):
-    restored = Installation(tmp_path)
-    assert "The source local belongs to the computer" in restored.run("restore", original.backup)
-    assert (restored.digest(), original.backup.stat().st_mode & 0o077) == (original.contents, 0)
+    said, contents = run(installation(tmp_path), ("restore", original.backup), DIGESTING)
+    assert "The source local belongs to the computer" in said
+    assert (contents, original.backup.stat().st_mode & 0o077) == (original.contents, 0)
 
 
-def test_nothing_is_overwritten_and_a_wrong_file_or_key_is_named(original, tmp_path):
-    assert "in use" in original.attempt("restore", original.backup).stderr
-    assert "exists already" in original.attempt("backup", original.backup).stderr
+def test_nothing_is_overwritten(original):
+    restoring, backing_up = attempt(original, ("restore", original.backup), ("backup", original.backup))
+    assert "in use" in restoring
+    assert "exists already" in backing_up
+
+
+def test_a_wrong_file_or_key_is_named(original, tmp_path):
     (tmp_path / "cut").write_bytes(original.backup.read_bytes()[:100_000])
-    other = Installation(tmp_path / "data", key="another")
-    assert "damaged" in other.attempt("restore", tmp_path / "cut").stderr
-    assert "another secret key" in other.attempt("restore", original.backup).stderr
+    other = installation(tmp_path, key="another")
+    cut, whole = attempt(other, ("restore", tmp_path / "cut"), ("restore", original.backup))
+    assert "damaged" in cut
+    assert "another secret key" in whole
 
 
 def test_it_moves_to_postgresql_and_is_backed_up_and_restored_there(original, tmp_path):
-    with Postgres() as server:
-        moved = Installation(tmp_path, server.url())
-        moved.run("restore", original.backup)
-        moved.run("backup", tmp_path / "dump")
-        again = Installation(tmp_path, server.new_database("again"))
-        again.run("restore", tmp_path / "dump")
-        assert again.digest() == original.contents
-        assert again.run("token", "newcomer")  # so new rows find their ids free
+    with Postgres() as postgres:
+        run(installation(tmp_path, postgres.url()), ("restore", original.backup), ("backup", tmp_path / "dump"))
+        again = installation(tmp_path, postgres.new_database("again"))
+        _, contents, token = run(again, ("restore", tmp_path / "dump"), DIGESTING, ("token", "newcomer"))
+    assert contents == original.contents
+    assert token  # so new rows find their ids free

@@ -1,11 +1,6 @@
 """An Azure source through our HTTP API, on the stand-in."""
 
-import os
-import subprocess
-import sys
-
 import pytest
-from django.db import connection
 from django.utils import timezone
 
 from dashboard.inventory.models import Source
@@ -13,20 +8,9 @@ from dashboard.inventory.sync import sync_source
 from dashboard.machines.models import Machine
 from tests.rigs.azure import SECRET, azure_rig  # noqa: F401
 from tests.rigs.azure_cloud import LOCATIONS, Rejected
+from tests.rigs.worker import start_worker
 
 VM = "virtualMachines"
-WORKER = """
-import sys, django
-from dashboard import settings
-settings.DATABASES["default"]["NAME"] = sys.argv[1]
-django.setup()
-from django.utils import timezone
-from dashboard.machines.models import Machine
-from dashboard.machines.reconcile import reconcile
-for _ in range(20):
-    Machine.objects.update(due_at=timezone.now())
-    reconcile(Machine.objects.get().id)
-"""
 
 
 @pytest.fixture
@@ -198,12 +182,10 @@ def test_a_vm_that_vanishes_takes_its_other_parts_with_it(rig, launch, until, sc
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_worker_killed_between_create_and_its_record_leaves_exactly_one_vm(rig, launch, until, settings):
+def test_a_worker_killed_between_create_and_its_record_leaves_exactly_one_vm(rig, launch, until):
     path = launch()
-    command = [sys.executable, "-c", WORKER, connection.settings_dict["NAME"]]
-    environment = {"DJANGO_SETTINGS_MODULE": "dashboard.settings", "NODEYARD_DATA_DIR": str(settings.DATA_DIR)}
     rig.after_call = lambda verb, called: worker.kill() if verb == "PUT" and VM in called else rig.tick()
-    with subprocess.Popen(command, env=os.environ | environment) as worker:
+    with start_worker() as worker:
         assert (worker.wait(120), len(rig.vms)) == (-9, 1)
     rig.after_call = lambda verb, called: None
     Machine.objects.update(lease_until=timezone.now(), due_at=timezone.now())  # as once its lease has run out

@@ -1,27 +1,17 @@
 """A Google Cloud source through our HTTP API, on the stand-in."""
 
 import json
-import os
 import signal
-import subprocess
-import sys
 
 import pytest
-from django.db import connection
 from django.utils import timezone
 
 from dashboard.machines.models import Machine
 from tests.rigs.gce import gce_rig, key_file  # noqa: F401
 from tests.rigs.gce_source import google_source  # noqa: F401
+from tests.rigs.worker import start_worker
 
 SMALL = {"instance_type": "n2-standard-2"}
-ONE_ROUND = """
-import sys, django.conf
-django.conf.settings.DATABASES["default"]["NAME"] = sys.argv[1]
-django.setup()
-from dashboard.machines.reconcile import reconcile
-reconcile(sys.argv[2])
-"""
 
 
 @pytest.fixture
@@ -137,12 +127,10 @@ def test_a_machine_is_deleting_until_google_confirms_and_its_source_stays_on_its
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_worker_killed_between_create_and_its_record_leaves_exactly_one_instance(api, google, rig, settings):
+def test_a_worker_killed_between_create_and_its_record_leaves_exactly_one_instance(api, google, rig):
     path = google.launch(machine=SMALL)
-    command = [sys.executable, "-c", ONE_ROUND, connection.settings_dict["NAME"], path.rpartition("/")[2]]
-    ours = {"DJANGO_SETTINGS_MODULE": "dashboard.settings", "NODEYARD_DATA_DIR": str(settings.DATA_DIR)}
     rig.after["instances.insert"] = lambda: worker.kill()
-    worker = subprocess.Popen(command, env=os.environ | ours)
+    worker = start_worker()
     assert (worker.wait(120), Machine.objects.get().handle) == (-signal.SIGKILL, {})
     Machine.objects.update(lease_until=timezone.now(), due_at=timezone.now())  # its lease has run out
     machine = google.until(path, "running")

@@ -4,7 +4,8 @@ import pytest
 
 from dashboard.inventory.models import Source
 from dashboard.inventory.sync import sync_source
-from tests.rigs.kubernetes import CLAIMS, JOBS, PODS, SERVICES, cluster, token_of, until  # noqa: F401
+from tests.rigs.kubernetes import CLAIMS, JOBS, PODS, SERVICES, cluster, token_of  # noqa: F401
+from tests.rigs.waiting import until
 
 GPU = "nvidia.com/gpu"
 

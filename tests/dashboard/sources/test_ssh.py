@@ -8,8 +8,8 @@ from dashboard.inventory.models import Source
 from dashboard.inventory.sync import sync_source
 from tests.rigs.podman import IMAGE, podman
 from tests.rigs.sshd import lab, new_key, patience
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
-from tests.scheduler_core.providers.local.bench import until
 
 __all__ = ["lab", "patience", "podman"]
 
@@ -46,7 +46,7 @@ def test_a_dead_host_goes_down_alone_and_a_strangers_card_is_not_free(api, lab):
 def test_a_launch_leaves_a_host_that_has_just_died_and_its_new_host_cannot_be_dropped(api, lab, podman, step):
     dying, alive = lab.host(podman=podman), lab.host(podman=podman)
     add_source(api, lab.settings(dying, alive, default_image=IMAGE, jump_host="gate.example"))
-    until(lambda: [node["launchable"] for node in synced_nodes(api).values()] == [True, True], seconds=180)
+    until(lambda: [node["launchable"] for node in synced_nodes(api).values()] == [True, True])
     dying.stop()
     request = {"policy": "first_fit", "machine": {"ssh_private": new_key(lab.folder / "own").read_text()}}
     (machine,) = api.post("/machines", json=request).json()["items"]
@@ -56,7 +56,7 @@ def test_a_launch_leaves_a_host_that_has_just_died_and_its_new_host_cannot_be_dr
         step()
         return seen if (seen := api.get(f"/machines/{machine['id']}").json())["state"] == state else None
 
-    running = until(lambda: once("running"), seconds=120)
+    running = until(lambda: once("running"))
     assert (running["node"]["name"], "-J gate.example" in running["ssh_command"]) == (alive.name, True)
     assert api.patch("/sources/lab", json={"config": {"hosts": [dying.name]}}).status_code == 409
     api.delete(f"/machines/{machine['id']}")

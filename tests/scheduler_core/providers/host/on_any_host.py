@@ -9,7 +9,7 @@ import pytest
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import Refused
-from tests.rigs.sshd import free_port
+from tests.rigs.ports import free_port
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
 from tests.scheduler_core.providers.local.bench import reach
 

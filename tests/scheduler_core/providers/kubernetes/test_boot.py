@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import socket
 import subprocess
 import tarfile
 import uuid
@@ -19,8 +18,9 @@ from scheduler_core.providers.kubernetes.manifests import HOST_KEY_NOTE, Manifes
 from scheduler_core.providers.kubernetes.script_log import read_script_log
 from scheduler_core.providers.protocol import Order
 from tests.programs import need
-from tests.rigs.kubernetes import until
 from tests.rigs.podman import IMAGE, rootless_podman
+from tests.rigs.ports import free_port
+from tests.rigs.waiting import until
 
 SCRIPT = '\ufeff#!/bin/sh\r\necho "ran with $FROM_IMAGE" | tee -a runs\r\nexit 3\r\n'
 
@@ -61,8 +61,7 @@ class Pod:
         (folder / "known_hosts").write_text(f"pod {secret['metadata']['annotations'][HOST_KEY_NOTE]}\n")
         [container], mode = spec["containers"], spec["volumes"][0]["secret"]["defaultMode"]
         at = container["volumeMounts"][0]["mountPath"]
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         podman(
             *("create", f"--name={self.name}", f"--publish=127.0.0.1:{self.port}:22"),
             f"--user={container['securityContext']['runAsUser']}",

@@ -8,7 +8,8 @@ import pytest
 from scheduler_core.model.request import Request, Scheduling
 from scheduler_core.providers.kubernetes.rights import TO_LAUNCH
 from scheduler_core.providers.protocol import Denied, Refused
-from tests.rigs.kubernetes import CLAIMS, JOBS, NAMESPACE, PODS, SECRETS, SERVICES, until
+from tests.rigs.kubernetes import CLAIMS, JOBS, NAMESPACE, PODS, SECRETS, SERVICES
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.contract import reach
 
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}

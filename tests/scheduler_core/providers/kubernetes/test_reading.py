@@ -5,7 +5,7 @@ import httpx2
 import pytest
 
 from scheduler_core.providers.protocol import ProviderError
-from tests.rigs.kubernetes import until
+from tests.rigs.waiting import until
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Drives the provider as the reconciler does, and its machines with OpenSSH's clients."""
 
 import subprocess
-import time
 import uuid
 from dataclasses import replace
 
@@ -9,14 +8,7 @@ from scheduler_core.providers.local import LocalProvider
 from scheduler_core.providers.protocol import Order
 from tests.programs import need
 from tests.rigs.sshd import new_key
-
-
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
-    return value
+from tests.rigs.waiting import until
 
 
 def reach(call, order, presence):

@@ -7,6 +7,7 @@ import pytest
 from scheduler_core.providers.local import LocalConfig
 from scheduler_core.providers.protocol import Site
 from tests.rigs.podman import IMAGE, data_folder, podman
+from tests.rigs.ports import machine_ports
 from tests.scheduler_core.providers.local.bench import Bench
 
 __all__ = ["data_folder", "podman"]
@@ -21,7 +22,8 @@ def open_bench(request, runtime, folder):
         patch.setenv("https_proxy", "http://user:the-servers-secret@127.0.0.1:9")
         if runtime == "podman":
             patch.setenv("PATH", str(request.getfixturevalue("podman").bin), prepend=os.pathsep)
-        bench = Bench(Site(INSTALLATION, folder / "data", runtime), folder, LocalConfig(default_image=IMAGE))
+        config = LocalConfig(default_image=IMAGE, **machine_ports())
+        bench = Bench(Site(INSTALLATION, folder / "data", runtime), folder, config)
         try:
             yield bench
         finally:

@@ -10,8 +10,9 @@ import pytest
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import ProviderError, Refused
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
-from tests.scheduler_core.providers.local.bench import reach, until
+from tests.scheduler_core.providers.local.bench import reach
 
 
 def test_auto_passes_over_a_docker_that_does_not_work_and_the_trial_leaves_nothing(containers, program, podman):

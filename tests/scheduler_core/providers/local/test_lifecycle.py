@@ -16,7 +16,8 @@ import pytest
 
 from scheduler_core.providers.local import LocalProvider
 from scheduler_core.providers.protocol import ProviderError
-from tests.scheduler_core.providers.local.bench import reach, until
+from tests.rigs.waiting import until
+from tests.scheduler_core.providers.local.bench import reach
 
 CREATE_THEN_WAIT = """
 import pickle, sys, time

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.scheduler_core.providers.local.bench import reach, until
+from tests.rigs.waiting import until
+from tests.scheduler_core.providers.local.bench import reach
 
 READ_NOTICE = 'cat "$NODEYARD_NOTICE" 2> /dev/null || echo none'
 SAVES_SLOWLY = "trap 'sleep 1; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done"

@@ -5,8 +5,9 @@ import pytest
 
 from scheduler_core.providers.local import LocalConfig
 from scheduler_core.providers.protocol import Refused
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import ROCM_REPORT, card, nvidia_report, printing, process
-from tests.scheduler_core.providers.local.bench import reach, until
+from tests.scheduler_core.providers.local.bench import reach
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.rigs.ports import free_port
 from tests.rigs.sshd import new_key
-from tests.scheduler_core.providers.local.bench import until
+from tests.rigs.waiting import until
 
 PAYLOAD = random.Random(0).randbytes(3_000_000)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def test_a_command_keeps_its_streams_and_its_exit_code(machine):

@@ -9,8 +9,9 @@ import yaml
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SshAddress
 from scheduler_core.providers.protocol import Denied, ProviderError, Refused
-from tests.rigs.nova import IMAGE_ID, KEY, answer, clouds_yaml, is_create, until
+from tests.rigs.nova import IMAGE_ID, KEY, answer, clouds_yaml, is_create
 from tests.rigs.nova_front import OTHER_PROJECT
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.contract import reach
 
 HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHostKey"

@@ -97,8 +97,9 @@ def test_paths_and_logins_that_reach_outside_the_file_are_refused(line, advice):
     ids=range(5),
 )
 def test_a_broken_file_is_told_its_fault_and_never_quoted(text, advice):
-    assert advice in refusal(text)
-    assert "0123" not in refusal(text)
+    said = refusal(text)
+    assert advice in said
+    assert "0123" not in said
 
 
 @pytest.mark.parametrize(

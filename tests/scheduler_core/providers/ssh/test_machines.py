@@ -11,9 +11,10 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import ProviderError, Refused
 from tests.programs import need
 from tests.rigs.sshd import new_key
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
 from tests.scheduler_core.providers.host.on_any_host import configure
-from tests.scheduler_core.providers.local.bench import reach, until
+from tests.scheduler_core.providers.local.bench import reach
 from tests.scheduler_core.providers.local.test_lifecycle import processes_with
 
 
@@ -55,11 +56,12 @@ def test_we_and_the_user_both_go_through_a_jump_host_to_a_host_that_forwards_not
 
 
 def test_racing_creates_give_one_machine_each_and_no_port_twice(containers, podman):
-    configure(containers, first_port=31001, last_port=31002)
+    first = containers.config.first_port
+    configure(containers, last_port=first + 1)
     orders = [containers.order(startup_script="echo once") for _ in range(2)]
     with ThreadPoolExecutor(4) as pool:
         machines = list(pool.map(containers.launch, orders * 2))
-    assert {machine.address.port for machine in machines} == {31001, 31002}
+    assert {machine.address.port for machine in machines} == {first, first + 1}
     assert [machine.after_script().log for machine in machines] == ["once\n"] * 4
 
 
