@@ -16,7 +16,7 @@ from dashboard.inventory.stored_settings import secret_names
 from scheduler_core.model.node import GroupPolicy
 from scheduler_core.providers.protocol import Finding
 
-router = Router(tags=["sources and server groups"])
+router = Router(tags=["Sources and server groups"])
 
 Interval = Annotated[int, Field(ge=sources.MIN_SYNC_SECONDS, le=sources.MAX_SYNC_SECONDS)]
 

@@ -1,19 +1,34 @@
-import uuid
 from pathlib import Path
 
 from django import forms
 from django.utils.text import slugify
 
 from dashboard.base.refusals import Refusal
-from dashboard.inventory.importing import source_to_replace
+from dashboard.inventory.importing import can_replace, source_to_replace
+from dashboard.inventory.models import Source
+from dashboard.inventory.sources import NAME_PATTERN, check_name, free_name
+
+
+class NameField(forms.CharField):
+    """A source's name. The browser checks it too, since a page that comes back has lost its file."""
+
+    widget = forms.TextInput({"pattern": NAME_PATTERN, "title": "Letters, digits, hyphens and underscores only."})
+
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        try:
+            if value:
+                check_name(value)
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from None
 
 
 class ImportForm(forms.Form):
     """Takes a file for the preview, and then the key of the kept `upload` for the import."""
 
-    file = forms.FileField(required=False, widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.json"}))
+    file = forms.FileField(required=False, widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.json,.gz"}))
     upload = forms.UUIDField(required=False, widget=forms.HiddenInput)
-    source = forms.CharField(
+    source = NameField(
         label="Source name",
         required=False,
         help_text="Empty takes the file’s name. The name of an imported source replaces that source’s nodes.",
@@ -31,14 +46,21 @@ class ImportForm(forms.Form):
 
     def clean(self) -> None:
         file, name = self.cleaned_data.get("file"), self.cleaned_data.get("source")
-        if not file and not isinstance(self.cleaned_data.get("upload"), uuid.UUID):
+        if not file and not self.cleaned_data.get("upload"):
             if "file" not in self.errors:
                 self.add_error("file", "Choose a file.")
             return
-        self.cleaned_data["source"] = name or (file and slugify(Path(file.name).stem)[:63]) or ""
+        if "source" in self.errors:
+            return
+        prices = self.cleaned_data["prices"]
+        name = self.cleaned_data["source"] = name or _name_for(file.name if file else "", prices)
         try:
-            self.replaces = source_to_replace(
-                self.cleaned_data["source"], simulate=self.cleaned_data["simulate"], prices=self.cleaned_data["prices"]
-            )
+            self.replaces = source_to_replace(name, simulate=self.cleaned_data["simulate"], prices=prices)
         except Refusal as refusal:
             self.add_error("source", str(refusal))
+
+
+def _name_for(file_name: str, prices: bool) -> str:
+    """Never that of a source which the file could not replace."""
+    wish = slugify(Path(file_name.removesuffix(".gz")).stem)[:60] or "imported"
+    return free_name(wish, (source for source in Source.objects.all() if not can_replace(source, prices=prices)))

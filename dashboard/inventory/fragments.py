@@ -5,9 +5,10 @@ from django.utils import timezone
 
 from dashboard.accounts.models import User
 from dashboard.background.computers import this_computer
+from dashboard.inventory.configuring import with_titles
 from dashboard.inventory.models import Source
 from dashboard.inventory.readings import vanished_count
-from dashboard.inventory.sources import DEMO_NAME
+from dashboard.inventory.sources import DEMO_NAME, added_presets
 from dashboard.live.registry import fragment
 from scheduler_core.model.durations import duration_text
 from scheduler_core.providers.registry import KINDS
@@ -19,6 +20,8 @@ def source_cards(user: User, params: QueryDict) -> dict[str, Any]:
     cards = [
         {
             "source": source,
+            "error": with_titles(source, source.error),
+            "warnings": [with_titles(source, warning) for warning in source.warnings],
             "stale": source.is_stale(now),
             "interval": duration_text(source.interval_seconds),
             "vanished": vanished_count(source) if user.is_admin and source.reads_itself and source.can_launch else 0,
@@ -30,13 +33,12 @@ def source_cards(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("source-kinds", "inventory/choose.html#kinds", topics=["sources"])
 def source_kinds(user: User, params: QueryDict) -> dict[str, Any]:
-    present = dict(Source.objects.values_list("name", "kind"))
     kinds = {name: kind for name, kind in KINDS.items() if kind.reader and not kind.only_one}
     return {
         "own": {name: kind for name, kind in kinds.items() if kind.launcher and not kind.paid},
         "paid": {name: kind for name, kind in kinds.items() if kind.paid},
         "public": {name: kind for name, kind in kinds.items() if not kind.launcher},
-        "present": present,
+        "added": added_presets(),
         "has_local": Source.objects.filter(computer=this_computer()).exists(),
-        "has_demo": DEMO_NAME in present,
+        "has_demo": Source.objects.filter(name=DEMO_NAME).exists(),
     }

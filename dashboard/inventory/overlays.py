@@ -40,9 +40,9 @@ class Overlay:
             node = replace(node, usd_per_hour=self.notes.usd_per_hour)
         if self.tenancy:
             built_in = {
-                "compute.googleapis.com/node-group-name": self.tenancy.group,
-                "compute.googleapis.com/node-name": node.name,
-                "compute.googleapis.com/project": self.tenancy.project,
+                core.NODE_GROUP_KEY: self.tenancy.group,
+                core.NODE_NAME_KEY: node.name,
+                core.PROJECT_KEY: self.tenancy.project,
             }
             node = replace(node, tenancy=self.tenancy, labels={**node.labels, **self.labels, **built_in})
         return node

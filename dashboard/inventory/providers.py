@@ -1,6 +1,7 @@
 """Builds a source's provider from its row, and keeps its secrets out of whatever goes wrong there."""
 
 import logging
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -74,13 +75,17 @@ def without_secrets(source: Source, text: str) -> str:
     return text.replace("\0", "").encode(errors="replace").decode()
 
 
+def fit_to_show(source: Source, message: str) -> str:
+    return re.sub(r"\[Errno -?\d+\] ", "", without_secrets(source, message))[:MAX_MESSAGE_CHARS]
+
+
 @contextmanager
 def calling(source: Source) -> Iterator[None]:
     """Around every use of a provider. Whatever goes wrong inside leaves as a ProviderError that is fit to show."""
     try:
         yield
     except ProviderError as error:
-        error.args = (without_secrets(source, str(error))[:MAX_MESSAGE_CHARS],)
+        error.args = (fit_to_show(source, str(error)),)
         raise error from None
     except Conflict as error:
         raise ProviderError(str(error)) from None

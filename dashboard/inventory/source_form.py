@@ -12,6 +12,8 @@ from dashboard.accounts.models import Project
 from dashboard.base.encryption import decrypt, encrypt
 from dashboard.base.refusals import Conflict, Refusal
 from dashboard.base.typed_numbers import NumberField
+from dashboard.inventory.configuring import BadSettings, with_titles
+from dashboard.inventory.forms import NameField
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import MAX_SYNC_SECONDS, MIN_SYNC_SECONDS
 from dashboard.inventory.stored_settings import secret_names
@@ -52,7 +54,7 @@ class IntervalField(forms.CharField):
 class SourceForm(forms.Form):
     """For a saved source, or an unsaved one that has only its kind."""
 
-    name = forms.CharField(help_text="How requests and pages call this source, such as lab-2.")
+    name = NameField(help_text="How requests and pages call this source, such as lab-2.")
     allow_launch = forms.BooleanField(
         label="Allow launches here", required=False, help_text="Until then it is only read and searched."
     )
@@ -130,8 +132,10 @@ class SourceForm(forms.Form):
 
     def show(self, refusal: Refusal) -> None:
         path = refusal.extra.get("fields", [""])[0]
-        name = path.removeprefix("config.")
-        self.add_error(name if name in self.fields else None, str(refusal).removeprefix(f"{path}: "))
+        faults = refusal.faults if isinstance(refusal, BadSettings) else [(path, str(refusal))]
+        for name, text in faults:
+            at = name or text.partition(" ")[0]  # a fault of the whole may open with the setting that is to blame
+            self.add_error(at if at in self.fields else None, with_titles(self.source, text))
 
     def main_fields(self) -> list[BoundField]:
         return self._bound(["name", *self._setting_names(rare=False), "allow_launch", "projects"])

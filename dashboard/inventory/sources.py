@@ -1,8 +1,9 @@
 """Adding, changing and deleting sources. The page, the API and the command line all come here."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, count
 from typing import Any
 
 from django.db.models import ProtectedError
@@ -24,6 +25,7 @@ from scheduler_core.providers.protocol import ACCOUNT_PIN, HOST_KEY_PIN
 from scheduler_core.providers.registry import KINDS
 
 DEMO_NAME = "demo"
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_\-]{0,62}"  # browsers check it too
 MIN_SYNC_SECONDS, MAX_SYNC_SECONDS = 5, 7 * 24 * 3600
 
 
@@ -34,11 +36,16 @@ def source_named(name: str) -> Source:
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
+    if not re.fullmatch(NAME_PATTERN, name):
         raise Invalid(
             f"A source's name is 1 to 63 letters, digits, hyphens or underscores, such as lab-2. “{name[:80]}” is not.",
             fields=["name"],
         )
+
+
+def free_name(wish: str, taken: Iterable[Source]) -> str:
+    names = {source.name.lower() for source in taken}
+    return next(name for name in chain([wish], (f"{wish}-{number}" for number in count(2))) if name not in names)
 
 
 def kind_named(kind: str) -> Kind:
@@ -74,6 +81,27 @@ def add_source(
         source.projects.set(_projects(projects))
         publish("sources")
     return source
+
+
+def added_presets() -> set[str]:
+    """By what a source reads, since another may have a preset's name."""
+    return {
+        preset.name
+        for source in Source.objects.all()
+        for preset in source.provider.presets
+        if source.reads_itself and preset.config.items() <= dict(source.readable_settings or {}).items()
+    }
+
+
+def add_preset(name: str) -> None:
+    """The second of two presses adds nothing."""
+    presets = {preset.name: (kind, preset) for kind in KINDS for preset in KINDS[kind].presets}
+    if name not in presets:
+        raise NotFound("There is no such source to add.")
+    kind, preset = presets[name]
+    with writing():
+        if name not in added_presets():
+            add_source(free_name(name, Source.objects.all()), kind, preset.config)
 
 
 def change_source(

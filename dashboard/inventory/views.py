@@ -1,5 +1,3 @@
-from itertools import chain, count
-
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -9,10 +7,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.inventory import orphans, readings, sources
-from dashboard.inventory.configuring import configure, try_connection
+from dashboard.inventory.configuring import configure, try_connection, with_titles
 from dashboard.inventory.models import Source
 from dashboard.inventory.source_form import SourceForm
-from scheduler_core.providers.protocol import HOST_KEY_PIN
+from scheduler_core.providers.protocol import HOST_KEY_PIN, Finding
 from scheduler_core.providers.registry import KINDS, THIS_COMPUTER
 
 
@@ -37,12 +35,7 @@ def add_local(request: UserRequest) -> HttpResponse:
 @require_POST
 def add_preset(request: UserRequest) -> HttpResponse:
     require_admin(request.user)
-    presets = {preset.name: (name, preset) for name, kind in KINDS.items() for preset in kind.presets}
-    if request.POST.get("preset") not in presets:
-        raise NotFound("There is no such source to add.")
-    kind, preset = presets[request.POST["preset"]]
-    if not Source.objects.filter(name=preset.name, kind=kind).exists():  # the second of two presses
-        sources.add_source(preset.name, kind, preset.config)
+    sources.add_preset(request.POST.get("preset", ""))
     return redirect("inventory:list")
 
 
@@ -52,7 +45,8 @@ def add(request: UserRequest, kind: str) -> HttpResponse:
     require_admin(request.user)
     if kind not in KINDS or KINDS[kind].reader is None:
         raise NotFound("There is no such kind of source.")
-    return _source_page(request, Source(name=_free_name(kind), kind=kind, allow_launch=KINDS[kind].open_at_first))
+    name = sources.free_name(kind, Source.objects.all())
+    return _source_page(request, Source(name=name, kind=kind, allow_launch=KINDS[kind].open_at_first))
 
 
 @require_http_methods(["GET", "POST"])
@@ -62,11 +56,6 @@ def source_settings(request: UserRequest, name: str) -> HttpResponse:
     return _source_page(request, sources.source_named(name))
 
 
-def _free_name(kind: str) -> str:
-    taken = {name.lower() for name in Source.objects.values_list("name", flat=True)}
-    return next(name for name in chain([kind], (f"{kind}-{number}" for number in count(2))) if name not in taken)
-
-
 def _source_page(request: UserRequest, source: Source) -> HttpResponse:
     form, findings = SourceForm(source, request.POST if request.method == "POST" else None), []
     if form.is_valid():
@@ -74,7 +63,10 @@ def _source_page(request: UserRequest, source: Source) -> HttpResponse:
             if "test" not in request.POST:
                 return _save(request, source, form)
             configure(source, form.config())
-            findings = try_connection(source)
+            findings = [
+                Finding(one.tone, with_titles(source, one.text), with_titles(source, one.fix))
+                for one in try_connection(source)
+            ]
         except (Invalid, Conflict) as refusal:
             form.show(refusal)
     pins = source.pins.filter(name__startswith=HOST_KEY_PIN).order_by("name") if source.pk else []
@@ -88,7 +80,8 @@ def _save(request: UserRequest, source: Source, form: SourceForm) -> HttpRespons
         sources.change_source(source, config=form.config(), **form.options())
         messages.success(request, f"The settings of {source.name} are saved. They apply to new machines.")
     else:
-        sources.add_source(form.cleaned_data["name"], source.kind, form.config(), **form.options())
+        source = sources.add_source(form.cleaned_data["name"], source.kind, form.config(), **form.options())
+        messages.success(request, f"The source {source.name} is added, at the end of this list.")
     return redirect("inventory:list")
 
 

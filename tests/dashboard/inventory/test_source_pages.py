@@ -6,6 +6,8 @@ from django.core.management import call_command
 
 from dashboard.accounts.models import Project
 from dashboard.inventory.models import Source
+from dashboard.inventory.sources import add_source
+from scheduler_core.providers.protocol import ProviderError
 from scheduler_core.providers.registry import KINDS
 
 FORM = {"name": "lab", "hosts": "a\r\n\r\n b, c ", "key": "the-secret-key", "speed": "fast", "reserve": "0,5"}
@@ -102,3 +104,26 @@ def test_a_price_table_is_imported_replaced_and_kept_apart_from_node_files(visit
     assert (offer["kind"], offer["usd_per_hour"], Source.objects.get().status) == ("offer", 0.01, "ok")
     with table.open("rb") as file:
         assert "cannot replace it" in visitor.post("/sources/import/", {"file": file, "source": "deal"}).text
+
+
+def test_a_price_table_named_as_a_preset_does_not_stand_in_its_way(visitor):
+    add_source("prices", "prices", {"origin": "table"})
+    assert 'value="prices" disabled' not in visitor.get("/sources/add/").text
+    visitor.post("/sources/add-preset/", {"preset": "prices"})
+    assert Source.objects.get(name="prices-2").reads_itself
+    assert 'value="prices" disabled' in visitor.get("/sources/add/").text
+
+
+def test_every_fault_is_shown_at_once_and_settings_go_by_their_titles(visitor):
+    def errors(**typed):
+        return visitor.post("/sources/add/ssh/", {"name": "lab"} | typed).context["form"].errors
+
+    assert errors(default_cpus="-1").keys() == {"hosts", "private_key", "default_cpus"}
+    assert errors(name="Our lab", test="1").keys() == {"name"}
+    assert errors(hosts="lab@192.0.2.7", private_key="~/.ssh/id")["private_key"][0].startswith("“Private key” is not")
+
+
+def test_a_source_that_cannot_be_read_says_why_in_the_pages_words(connect, lab, visitor):
+    lab.error = ProviderError("It is not reached: [Errno 111] Connection refused.")
+    connect()
+    assert "It is not reached: Connection refused." in visitor.get("/sources/").text

@@ -173,6 +173,27 @@ def test_a_bad_upload_names_row_column_and_value(client_as, admin):
     assert not Source.objects.exists()
 
 
+@pytest.mark.parametrize(
+    ("file_name", "source"), [("服务器.csv", "imported"), ("here.csv", "here-2"), ("a.csv.gz", "a")]
+)
+def test_an_upload_without_a_name_gets_one_that_it_can_have(sync, client_as, admin, file_name, source):
+    preview = client_as(admin).post("/sources/import/", {"file": SimpleUploadedFile(file_name, b"name,cpus\na,4\n")})
+    assert preview.context["given"]["source"] == source
+
+
+@pytest.mark.parametrize(
+    ("text", "tick", "words"),
+    [
+        ("provider,instance_type,cpus,usd_per_hour\naws,t3.small,2,0.02", "", "lists cloud prices. Import it with "),
+        ("name,cpus\na,4", "on", "lists nodes. Import it without "),
+        ("name,cpus,gpu_model\na,4,H100", "", "so they have no GPUs: a."),
+    ],
+)
+def test_a_file_that_is_not_what_it_was_taken_for_says_so(client_as, admin, text, tick, words):
+    file = SimpleUploadedFile("lab.csv", text.encode())
+    assert words in client_as(admin).post("/sources/import/", {"file": file, "prices": tick}).text
+
+
 def test_the_command_does_not_replace_a_source_of_another_kind(sync, tmp_path):
     (tmp_path / "nodes.csv").write_text("name,cpus\na,4\n")
     with pytest.raises(CommandError, match="not an imported file"):
