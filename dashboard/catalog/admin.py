@@ -8,9 +8,10 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from dashboard.base.transactions import writing
+from dashboard.catalog.admin_numbers import TYPED_NUMBERS, figure
 from dashboard.catalog.models import CLOUD_TYPE_FIELDS, MachineTemplate, Region, Size
 from dashboard.catalog.named_things import require_named_things
-from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS
+from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS, with_labels
 from dashboard.catalog.resolving import find_template
 from dashboard.catalog.template_form import TemplateForm
 from dashboard.catalog.tenancy import admin as tenancy_admin  # noqa: F401  (registers its pages)
@@ -25,17 +26,13 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
     list_display = ["name", "asks_for", "fits", "locks", "description"]
     search_fields = ["name", "description"]
     actions = ["duplicate"]
-    save_as = True
-
-    class Media:
-        css = {"all": ["catalog/template-admin.css"]}
 
     @admin.display(description="Asks for")
     def asks_for(self, template: MachineTemplate) -> str:
         try:
             return summary(template.resolved().request)
         except InvalidInput as error:  # a size that it names has changed since it was saved
-            return f"Cannot be used: {error}"
+            return f"Cannot be used: {with_labels(str(error))}"
 
     @admin.display(description="Fits now")
     def fits(self, template: MachineTemplate) -> str:
@@ -56,7 +53,7 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
                 require_named_things(template.resolved().request)
                 template.save(force_insert=True)
             except InvalidInput as error:
-                self.message_user(request, f"{original} was not copied: {error}", "error")
+                self.message_user(request, f"{original} was not copied: {with_labels(str(error))}", "error")
             else:
                 self.log_addition(request, template, f"Copied from {original}.")
                 self.message_user(request, f"Copied {original} to {template.name}.", "success")
@@ -78,7 +75,9 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
 
 @admin.register(Size)
 class SizeAdmin(admin.ModelAdmin[Size]):
-    list_display = ["name", "cpus", "memory_gib", "gpus", "gpu_model", "aws_type", "gcp_type", "azure_type"]
+    list_display = ["name", figure(Size, "cpus"), figure(Size, "memory_gib"), "gpus", "gpu_model"]
+    list_display += CLOUD_TYPE_FIELDS.values()
+    formfield_overrides = TYPED_NUMBERS
     fieldsets = [
         (None, {"fields": ["name"]}),
         ("On your own nodes", {"fields": ["cpus", "memory_gib", "gpus", "gpu_model"]}),

@@ -140,17 +140,17 @@ class Ticks(Control):
 
 
 def number(path: str, label: str, help_text: str, unit: str = "") -> Typed:
-    control = Typed(path, label, help_text, read=read_number, unit=unit)
+    control = Typed(path, label, help_text, read=typed_text.read_gib if unit == "GiB" else read_number, unit=unit)
     control.widget.attrs["inputmode"] = "decimal"
     return control
 
 
 def duration(path: str, label: str, help_text: str) -> Typed:
-    return Typed(path, label, help_text, write=duration_text)
+    return Typed(path, label, help_text, read=typed_text.read_duration, write=duration_text)
 
 
-def names(path: str, label: str, help_text: str) -> Typed:
-    return Typed(path, label, help_text, read=typed_text.read_list, write=typed_text.show_list)
+def models(path: str, label: str, help_text: str) -> Typed:
+    return Typed(path, label, help_text, read=typed_text.read_models, write=typed_text.show_models)
 
 
 def ids(path: str, label: str, help_text: str, *, wide: bool = True) -> Typed:

@@ -17,7 +17,7 @@ def _require_sources(names: list[str]) -> None:
     known = list(Source.objects.values_list("name", flat=True))
     for name in names:
         if not any(same_text(one, name) for one in known):
-            problem = f'there is no source named "{name}".{did_you_mean(name, known)}'
+            problem = f"there is no source named “{name}”.{did_you_mean(name, known)}"
             raise InvalidInput(f"filters.sources: {problem}", "filters.sources")
 
 
@@ -25,4 +25,4 @@ def _require_group(group_id: str) -> None:
     known = {str(pk): name for pk, name in ServerGroup.objects.values_list("id", "name")}
     if group_id.lower() not in known:
         advice = did_you_mean(group_id, (f"{pk} ({name})" for pk, name in known.items()))
-        raise InvalidInput(f'hints.group: there is no server group with the id "{group_id}".{advice}', "hints.group")
+        raise InvalidInput(f"hints.group: there is no server group with the id “{group_id}”.{advice}", "hints.group")

@@ -12,7 +12,7 @@ from dashboard.catalog.controls import (
     Typed,
     duration,
     ids,
-    names,
+    models,
     number,
     pairs,
 )
@@ -39,7 +39,7 @@ _POLICIES = {
 _TEMPLATE = Pick("template", "Template", "Fields that you leave empty come from it.", {"": "None"}, wide=True)
 _RESOURCES: list[Control] = [
     number("resources.gpus", "GPUs", "Whole, or a share such as 0.5."),
-    names("resources.gpu_models", "GPU model", "Any of these, such as A100, H100."),
+    models("resources.gpu_models", "GPU model", "Any of these, such as A100, H100."),
     number("resources.gpu_memory_gib", "GPU memory", "At least this on each card.", "GiB"),
     number("resources.cpus", "CPUs", "Held for the machine."),
     number("resources.memory_gib", "Memory", "Held for the machine.", "GiB"),

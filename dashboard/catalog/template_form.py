@@ -22,6 +22,7 @@ class TemplateForm(RequestForm, forms.ModelForm[MachineTemplate]):
     class Meta:
         model = MachineTemplate
         fields = ["name", "description"]
+        help_texts = {"name": "Without spaces, such as train-2.", "description": "Shown on its card."}
 
     def __init__(self, *args: Any, instance: MachineTemplate | None = None, **kwargs: Any) -> None:
         if instance:

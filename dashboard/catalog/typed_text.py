@@ -7,7 +7,10 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from dashboard.base.typed_numbers import read_number
+
 _QUOTED = r'"(?:[^"]|"")*+"'
+_OR = r"(?i: or |\||/(?= *[a-z]))"  # but not in a slice of a card, such as A10 1/6
 _ITEM = re.compile(rf'(?:{_QUOTED}|[^,;\n"])+')
 _PAIR = re.compile(rf'({_QUOTED}|[^="]+) *=(.*)', re.DOTALL)
 _RULE = re.compile(rf'({_QUOTED}|[^\s"=!]+)(?: *(!=|==?)| +(not[ _-]?in|in)\b)(.*)', re.IGNORECASE)
@@ -19,6 +22,28 @@ def read_list(text: str) -> list[str]:
 
 def show_list(items: Iterable[Any]) -> str:
     return ", ".join(_quoted(str(item), ',;"') for item in items)
+
+
+def read_models(text: str) -> list[str]:
+    """Also `H100 or A100` and `H100/A100`."""
+    return read_list(re.sub(rf"({_QUOTED})|{_OR}", lambda found: found[1] or ",", text))
+
+
+def show_models(models: Iterable[str]) -> str:
+    return ", ".join(_in_quotes(model) if re.search(_OR, model) else show_list([model]) for model in models)
+
+
+def read_gib(text: str) -> float:
+    if size := re.fullmatch(r"(.*)([mt])(?:i?b)?", text.strip().lower()):
+        return read_number(size[1]) * {"m": 1 / 1024, "t": 1024}[size[2]]
+    return read_number(text)
+
+
+def read_duration(text: str) -> str:
+    """A bare number is seconds, but nobody means so few."""
+    if re.fullmatch(r"[12]?\d", count := text.strip()):
+        raise ValidationError(f"Add a unit, such as {count} min or {count} h.")
+    return text
 
 
 def read_ids(text: str) -> list[str]:
@@ -85,7 +110,11 @@ def _items(text: str) -> list[str]:
 
 
 def _quoted(text: str, special: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if re.search(f"[{special}]", text) else text
+    return _in_quotes(text) if re.search(f"[{special}]", text) else text
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _unquoted(text: str) -> str:

@@ -13,7 +13,7 @@ def test_an_admin_sets_a_lab_server_aside_for_a_team(page_as, admin, load):
     page.goto("/admin/catalog/nodetemplate/add/")
     page.locator("#id_name").fill("vision")
     with page.expect_popup() as opened:
-        page.get_by_title("Add another node type").click()
+        page.get_by_role("link", name="Add a node type").click()
     popup = opened.value
     popup.get_by_role("button", name="Add another choice of GPUs").click()
     typed = {"name": "lab-gpu", "cpus": "32", "memory_gib": "120", "gpu_sets-0-model": "a100", "gpu_sets-0-count": "2"}

@@ -8,8 +8,10 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
+from django.utils.http import urlencode
 
+from dashboard.catalog.admin_numbers import TYPED_NUMBERS, figure
 from dashboard.catalog.tenancy import node_groups, node_templates
 from dashboard.catalog.tenancy.admin_actions import ActionAdmin, Row
 from dashboard.catalog.tenancy.forms import LEAST_FIELDS, NodeGroupForm, NodeTemplateForm, NodeTypeChoice
@@ -26,15 +28,20 @@ from dashboard.catalog.tenancy.models import (
     Status,
 )
 from scheduler_core.model.field_types import MAX_MAP_ENTRIES
+from scheduler_core.model.node import NODE_GROUP_KEY
+
+_OF_A_SAVED_GROUP = ["node_links", "how_to_launch"]
 
 
-class GpusInline(admin.TabularInline[NodeTypeGpus, NodeType]):
+class GpusInline(admin.StackedInline[NodeTypeGpus, NodeType]):
     model, extra = NodeTypeGpus, 0
+    formfield_overrides = TYPED_NUMBERS
 
 
 @admin.register(NodeType)
 class NodeTypeAdmin(ActionAdmin[NodeType]):
-    list_display = ["name", "cpus", "memory_gib", "gpus", "ssd_counts", "max_machines", "allows_overcommit"]
+    list_display = ["name", "cpus", figure(NodeType, "memory_gib"), "gpus", "ssd_counts", "max_machines", "overcommit"]
+    formfield_overrides = TYPED_NUMBERS
     search_fields = ["name"]
     inlines = [GpusInline]
     change_form_template = "admin/catalog/in_use_form.html"
@@ -45,6 +52,10 @@ class NodeTypeAdmin(ActionAdmin[NodeType]):
     @admin.display(description="GPUs")
     def gpus(self, node_type: NodeType) -> str:
         return " or ".join([*map(str, node_type.gpu_sets.all()), *["none"] * node_type.gpus_optional])
+
+    @admin.display(description="CPU overcommit", ordering="allows_overcommit")
+    def overcommit(self, node_type: NodeType) -> str:
+        return "Allowed" if node_type.allows_overcommit else "No"
 
     def has_change_permission(self, request: HttpRequest, obj: NodeType | None = None) -> bool:
         return not _groups_of_type(obj) and super().has_change_permission(request, obj)
@@ -94,7 +105,7 @@ def _to_copy(request: HttpRequest) -> NodeTemplate | None:
     return NodeTemplate.objects.filter(pk=pk).first() if re.fullmatch(r"[0-9]{1,18}", pk) else None
 
 
-class PartInline(admin.TabularInline[Any, NodeTemplate]):
+class PartInline(admin.StackedInline[Any, NodeTemplate]):
     max_num = 1
     fields: ClassVar[Any]
 
@@ -111,6 +122,9 @@ class PartInline(admin.TabularInline[Any, NodeTemplate]):
 class LabelInline(PartInline):
     model, fields, max_num = NodeTemplateLabel, ["key", "value"], MAX_MAP_ENTRIES
 
+    def get_extra(self, request: HttpRequest, obj: NodeTemplate | None = None, **kwargs: Any) -> int:
+        return super().get_extra(request) or int(obj is None)  # nearly every template has a label
+
 
 class AcceleratorInline(PartInline):
     model, fields = NodeTemplateAccelerator, ["accelerator_type", "accelerator_count"]
@@ -126,7 +140,7 @@ class NodeTemplateAdmin(MirroredAdmin[NodeTemplate]):
     list_display = ["name", "node_type", "region", "cpu_overcommit_type", "standing", "native_place", "used_by"]
     search_fields = ["name", "description"]
     inlines = [LabelInline, AcceleratorInline, DiskInline]
-    formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 2, "class": "vLargeTextField"})}}
+    formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 2})}}
     fieldsets = [
         (None, {"fields": ["name", "description", "region", "project"]}),
         ("Hardware", {"fields": ["node_type", *LEAST_FIELDS.values()]}),
@@ -204,16 +218,22 @@ class NodeGroupAdmin(MirroredAdmin[NodeGroup]):
         links = ((reverse("search:node", args=[node.pk]), node.name) for node in group.nodes())
         return format_html_join(", ", '<a href="{}">{}</a>', links) or "None"
 
+    @admin.display(description="To launch here")
+    def how_to_launch(self, group: NodeGroup) -> str:
+        rule = f"{NODE_GROUP_KEY} in {group.native_name or group.name}"
+        address = f"/compose/?{urlencode({'node_affinities': rule})}"
+        return format_html('Give a label rule that its nodes meet. <a href="{}"><u>Compose with one</u></a>', address)
+
     def get_fields(self, request: HttpRequest, obj: NodeGroup | None = None) -> Any:
-        own = ["size" if obj.makes_nodes else "nodes", "node_links"] if obj else ["size", "nodes", "zone"]
+        own = ["size" if obj.makes_nodes else "nodes", *_OF_A_SAVED_GROUP] if obj else ["nodes", "size", "zone"]
         there = ["standing", "native_place"] if obj and obj.is_billed else []
         # The box appears only with the warning, so it cannot be ticked unwarned.
         refusal = getattr(request, "refusal", None)
-        warned = "accept_billing" in (*request.POST, *(refusal.extra.get("fields", ()) if refusal else ()))
+        warned = bool(refusal and "accept_billing" in refusal.extra.get("fields", ()))
         return ["name", "node_template", "source", *own, *there, *["accept_billing"] * warned]
 
     def get_readonly_fields(self, request: HttpRequest, obj: NodeGroup | None = None) -> list[str]:
-        return ["name", "node_template", "source", "node_links", "standing", "native_place"] if obj else []
+        return ["name", "node_template", "source", *_OF_A_SAVED_GROUP, "standing", "native_place"] if obj else []
 
     def save_model(self, request: HttpRequest, obj: NodeGroup, form: Any, change: bool) -> None:
         nodes = {name: form.cleaned_data.get(name) for name in ("size", "nodes", "accept_billing")}

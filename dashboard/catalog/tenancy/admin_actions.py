@@ -21,9 +21,6 @@ class ActionAdmin(admin.ModelAdmin[Row]):
     form = RefusableForm
     actions = None  # deleting a selection would go past the actions
 
-    class Media:
-        css = {"all": ["catalog/tenancy-admin.css"]}
-
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if request.method == "POST":
             try:

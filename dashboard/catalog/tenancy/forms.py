@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.utils.text import capfirst
 from pydantic import ValidationError
 
 from dashboard.base.refusals import Invalid, Refusal
@@ -14,6 +15,8 @@ from scheduler_core.model import node_template as core
 
 LEAST_FIELDS = {name: f"least_{name}" for name in core.Flexibility.model_fields}
 _INLINE_TITLES = {"node_affinity_labels": "Labels", "accelerators": "Accelerators", "disks": "Disks"}
+# Any other first word of a refusal may be a name, whose letter case counts.
+_OPENING_WORDS = ("the ", "there ", "no ")
 
 
 class RefusableForm(forms.ModelForm[Any]):
@@ -25,7 +28,8 @@ class RefusableForm(forms.ModelForm[Any]):
         if self.refusal:
             path = next(iter(self.refusal.extra.get("fields", [])), "")
             message = str(self.refusal).removeprefix(f"{path}: ").removesuffix(HOW_TO_ACCEPT)
-            self.add_error(path if path in self.fields else None, message[0].upper() + message[1:])
+            sentence = capfirst(message) if message.startswith(_OPENING_WORDS) else message
+            self.add_error(path if path in self.fields else None, sentence)
         return super().clean()
 
 
@@ -65,36 +69,50 @@ class NodeTemplateForm(RefusableForm):
             raise Invalid(f"{_INLINE_TITLES.get(field, 'This')} {words}.", fields=[field]) from None
 
 
+class ConsentBox(forms.CheckboxInput):
+    """Never drawn ticked."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> bool:
+        return False
+
+
 class NodeGroupForm(RefusableForm):
     size = forms.IntegerField(
         label="Nodes to make",
         required=False,
         min_value=0,
         max_value=MAX_SIZE,
-        help_text=f"0 to {MAX_SIZE} simulated nodes on a simulated source, or billed ones on a cloud.",
+        help_text=f"Instead of adopting: 0 to {MAX_SIZE} new nodes on a simulated source, or billed ones on a cloud.",
     )
     zone = forms.CharField(
         required=False, max_length=63, help_text="On a cloud. Empty for the first zone that has the node type."
     )
-    accept_billing = forms.BooleanField(label="Make these nodes, and pay for them", required=False)
+    accept_billing = forms.BooleanField(label="Make these nodes, and pay for them", required=False, widget=ConsentBox)
     nodes = forms.CharField(
         label="Nodes to adopt",
         required=False,
-        widget=forms.Textarea({"rows": 4, "class": "vLargeTextField"}),
-        help_text="Names from the Nodes page, parted by commas or lines. Each must meet the template.",
+        widget=forms.Textarea({"rows": 4}),
+        help_text="The source’s own nodes to set aside, by name, parted by commas or lines.",
     )
 
     class Meta:
         model = NodeGroup
         fields = ["name", "node_template", "source"]
+        help_texts = {"node_template": "What its nodes must have, and the labels that they get."}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        # A tick sends back the order that it was drawn for, and is consent to no other.
+        self._order = " ".join(str(self.data.get(name, "")) for name in ("source", "node_template", "size"))
+        self.fields["accept_billing"].widget.attrs["value"] = self._order
         if self.instance.pk:
             names = list(self.instance.nodes().values_list("name", flat=True))
             self.initial.update(size=self.instance.billed_nodes or len(names), nodes=typed_text.show_list(names))
             self.fields["size"].required = self.instance.makes_nodes
             del self.fields["nodes" if self.instance.makes_nodes else "size"]
+
+    def clean_accept_billing(self) -> bool:
+        return self.data.get("accept_billing") == self._order
 
     def clean_zone(self) -> str:
         return str(self.cleaned_data["zone"]).lower()

@@ -171,7 +171,8 @@ def _check_adoptable(group: NodeGroup, node_ids: list[int]) -> None:
         if len(told) > _MOST_NODES_TOLD:
             told[_MOST_NODES_TOLD:] = [f"And {len(told) - _MOST_NODES_TOLD} more."]
         opening = f"Not every node meets the template {template.name}, whose node type is {node_type.name}."
-        raise Invalid(" ".join([opening, *told]), fields=["nodes"])
+        advice = "For other servers, add a node type that describes them and choose it in the template."
+        raise Invalid(" ".join([opening, *told, advice]), fields=["nodes"])
 
 
 def _take(state: FleetState, group: NodeGroup, node_ids: Collection[int]) -> None:

@@ -1,5 +1,7 @@
 import pytest
+from django.contrib.admin import site
 
+from dashboard.accounts.models import User
 from dashboard.catalog.models import MachineTemplate, Size
 from tests.fixtures import host
 
@@ -69,8 +71,10 @@ def test_a_template_that_a_changed_size_breaks_is_still_listed_and_opens(client)
     size = Size.objects.create(name="own", cpus=2, memory_gib=4)
     request = {"resources": {"cpus": 2}, "machine": {"instance_type": "own"}}
     template = MachineTemplate.objects.create(name="a", request=request)
-    client.post(f"/admin/catalog/size/{size.pk}/change/", {"name": "own", "cpus": 3, "memory_gib": 4, "gpus": 0})
-    assert "Cannot be used: machine.instance_type means 3" in client.get(LIST).text
+    client.post(
+        f"/admin/catalog/size/{size.pk}/change/", {"name": "own", "cpus": "3,0", "memory_gib": "4 GB", "gpus": 0}
+    )
+    assert "Cannot be used: “Instance type” means 3" in client.get(LIST).text
     assert client.get(f"{LIST}{template.pk}/change/").status_code == 200
 
 
@@ -89,5 +93,19 @@ def test_a_source_that_does_not_exist_is_refused_at_its_field(client, load):
 def test_a_template_whose_source_is_gone_is_not_copied_and_keeps_the_case_of_its_name(client):
     template = MachineTemplate.objects.create(name="train", request={"filters": {"sources": ["gone"]}})
     reply = client.post(LIST, {"action": "duplicate", "_selected_action": [template.pk]}, follow=True)
-    assert "train was not copied: filters.sources" in reply.text
+    assert "train was not copied: “Sources”" in reply.text
     assert MachineTemplate.objects.count() == 1
+
+
+def test_every_admin_page_is_a_page_of_the_dashboard(client, admin):
+    MachineTemplate.objects.create(name="train")
+    User.objects.create(username="ci")
+    paths = ["/admin/", "/admin/catalog/", "/admin/password_change/", f"/admin/accounts/user/{admin.pk}/password/"]
+    for model in site._registry:
+        home = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+        paths += [home, f"{home}add/"]
+        if row := model.objects.order_by("pk").last():
+            paths += [f"{home}{row.pk}/{page}/" for page in ("change", "history", "delete")]
+    for path in paths:
+        page = client.get(path).text
+        assert (path, 'class="side-bar"' in page, "admin/css/forms" in page) == (path, True, False)

@@ -110,7 +110,7 @@ def test_clearing_a_templates_fields_survives_the_form():
     assert resolve_request(through_the_form(cleared)).document() == {"template": "base", "resources": {"cpus": 2}}
 
 
-awkward = st.text(' ,;"=!()\\aé\u00a0in', min_size=1, max_size=8).map(str.strip).filter(bool)
+awkward = st.text(' ,;"=!()/|\\aé\u00a0in', min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
 @settings(max_examples=80)
@@ -134,6 +134,9 @@ def rule(operator, *values):
     [
         ("memory_gib", " 1,5 ", 1.5),
         ("memory_gib", "32 GiB", 32),
+        ("disk_gib", "1,5 TB", 1536),
+        ("memory_gib", "512MiB", 0.5),
+        ("gpu_models", 'h100 OR a100/L4, A10 1/6, "a/b"', ["h100", "a100", "L4", "A10 1/6", "a/b"]),
         ("gpus", "0,125", 0.125),
         ("max_usd_per_hour", "$2.50/h", 2.5),
         ("gpu_models", "A100;  H100,", ["A100", "H100"]),
@@ -170,6 +173,7 @@ def test_values_are_read_as_people_type_them(name, typed, value):
         ("queries", "[" * 100_000, "nested too deeply"),
         ("queries", '[">", "$free_gpu", 1]', "$free_gpus"),
         ("machine_name", "a\0b", "control characters"),
+        ("max_run_duration", "8", "such as 8 min or 8 h"),
         ("create_timeout", "soon", "1h30m"),
         ("template", "nope", "no template named nope"),
         ("ssh_private", "words", "BEGIN"),

@@ -41,7 +41,7 @@ def test_a_copy_of_a_template_in_use_has_every_field(client, api, load):
     page = client.get(f"{TEMPLATES}{pk}/change/").text
     assert ("cannot change while the node group g uses it" in page, 'name="_save"' in page) == (True, False)
     assert client.post(f"{TEMPLATES}{pk}/change/").status_code == 403
-    assert "protected related objects" in client.post(f"{TEMPLATES}{pk}/delete/", {"post": "yes"}).text
+    assert "cannot be deleted while in use" in client.post(f"{TEMPLATES}{pk}/delete/", {"post": "yes"}).text
     assert send(client, f"{TEMPLATES}add/?copy={pk}").status_code == 302
     first, copy = (template.document() for template in NodeTemplate.objects.all())
     assert copy == first | {"name": "gpus-copy"}
@@ -91,6 +91,7 @@ def test_a_group_adopts_nodes_by_name_and_is_kept_while_it_has_machines(client, 
     assert "Fill in either" in send(client, f"{GROUPS}add/", **new).text
     send(client, f"{GROUPS}add/", **new, nodes=' A\r\n\r\n"B,2"')
     group = NodeGroup.objects.get()
+    assert ">a is already in the node group g." in send(client, f"{GROUPS}add/", **new | {"name": "h"}, nodes="a").text
     send(client, f"{GROUPS}{group.pk}/change/")
     assert [node.name for node in group.nodes()] == ["a", "B,2"]
     send(client, f"{GROUPS}{group.pk}/change/", nodes="a")
@@ -104,6 +105,7 @@ def test_a_group_of_made_nodes_is_resized_and_deleted(client, team, load, nodes)
     lab = load("lab", host("a"))
     send(client, f"{GROUPS}add/", name="g", node_template=team["id"], source=lab.pk, size=1)
     address = f"{GROUPS}{NodeGroup.objects.get().pk}/"
+    assert "node-group-name+in+g" in client.get(f"{address}change/").text
     send(client, f"{address}change/", size=3)
     assert len(nodes()) == 4
     client.post(f"{address}delete/", {"post": "yes"})

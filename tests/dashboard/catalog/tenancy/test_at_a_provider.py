@@ -1,5 +1,6 @@
 """Node templates and node groups that Google Cloud holds, on the stand-in."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -200,14 +201,17 @@ def test_a_machine_with_an_affinity_runs_on_the_chosen_node_and_counts_once(api,
     assert api.delete("/node-groups/vision").status_code == 409
 
 
-def test_the_admin_warns_first_and_makes_the_group_at_the_second_save(add, client_as, admin):
+def test_the_admin_warns_first_and_a_tick_pays_only_for_the_size_that_was_warned_about(add, client_as, admin):
     client = client_as(admin)
     form = {"name": "vision", "node_template": NodeTemplate.objects.get().pk, "source": Source.objects.get().pk}
     form |= {"size": 2, "zone": "US-West1-B"}
     assert 'name="accept_billing"' not in client.get(f"{GROUPS}add/").text
     page = client.post(f"{GROUPS}add/", form).text
     assert ("bills for 2 ×" in page, 'name="accept_billing"' in page, NodeGroup.objects.count()) == (True, True, 0)
-    assert "2 billed" in client.post(f"{GROUPS}add/", form | {"accept_billing": "on"}, follow=True).text
+    ticked = form | {"accept_billing": re.search(r'name="accept_billing" value="([^"]+)"', page)[1]}
+    page = client.post(f"{GROUPS}add/", ticked | {"size": 20}).text
+    assert ("bills for 20 ×" in page, " checked" in page, NodeGroup.objects.count()) == (True, False, 0)
+    assert "2 billed" in client.post(f"{GROUPS}add/", ticked, follow=True).text
     group = NodeGroup.objects.get()
     assert group.native_area == "us-west1-b"
     assert "also deletes vision at Google Cloud" in client.get(f"{GROUPS}{group.pk}/delete/").text
