@@ -13,7 +13,7 @@ from scheduler_core.model.request import Request
 from scheduler_core.placement.browse import NodeFilter, matching_ids
 from scheduler_core.placement.explain import reasons
 
-router = Router(tags=["nodes"])
+router = Router(tags=["Nodes"])
 
 # Described as a Request but handed over as it came: only resolving can tell a null from a field left out.
 GivenRequest = SkipValidation[Request]

@@ -7,12 +7,12 @@ from asgiref.sync import sync_to_async
 
 from dashboard.search.fleet_copy import current_fleet
 from dashboard.search.shown_node import ShownNode
-from scheduler_core.formats.node_export import NODE_COLUMNS, csv_lines, node_row
+from scheduler_core.formats.node_export import NODE_COLUMNS, READING_COLUMNS, csv_lines, node_row
 from scheduler_core.placement.usage import NodeView
 
 BATCH_ROWS = 500
 FREE_PARTS = ("gpus", "cpus", "memory_gib", "disk_gib")
-HEADER = (*NODE_COLUMNS, "source", "simulated", *(f"free_{part}" for part in FREE_PARTS), "read_at", "stale")
+HEADER = (*NODE_COLUMNS, *READING_COLUMNS)
 
 
 async def csv_chunks(node_ids: Sequence[int]) -> AsyncIterator[str]:

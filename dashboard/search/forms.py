@@ -12,7 +12,7 @@ from django.utils.http import urlencode
 
 from dashboard.base.templatetags.display import number
 from dashboard.base.typed_numbers import read_number
-from dashboard.catalog.typed_text import show_list
+from dashboard.catalog.typed_text import show_models
 from scheduler_core.placement.browse import NO_GPU, UNKNOWN_PLACE, NodeFilter
 
 MOST_WORDS, MOST_LETTERS, MOST_TICKS = 20, 200, 100
@@ -28,6 +28,7 @@ class Range(NamedTuple):
     title: str
     unit: str
     compose_field: str  # which takes the lower bound
+    comes_first: bool = False  # above the facets, which may fill several screens
 
 
 class Sort(NamedTuple):
@@ -44,8 +45,8 @@ FACETS = {
 }
 AVAILABILITY_WORDS = {"free_gpu": "Has a free GPU", "busy": "Fully busy", "blocked": "Blocked", "offline": "Offline"}
 RANGES = {
-    "free_gpus": Range("Free GPUs", "", "gpus"),
-    "gpu_memory_gib": Range("GPU memory", "GiB", "gpu_memory_gib"),
+    "free_gpus": Range("Free GPUs", "", "gpus", comes_first=True),
+    "gpu_memory_gib": Range("GPU memory", "GiB", "gpu_memory_gib", comes_first=True),
     "free_cpus": Range("Free CPUs", "", "cpus"),
     "free_memory_gib": Range("Free memory", "GiB", "memory_gib"),
     "free_disk_gib": Range("Free disk", "GiB", "disk_gib"),
@@ -196,7 +197,7 @@ class NodesForm(_Fields):  # type: ignore[misc]
             if len(values := chosen.get(place, ())) == 1 and values[0] != UNKNOWN_PLACE:
                 fields[place] = values[0]
         rest = {"sources": chosen.get("source"), "max_usd_per_hour": chosen.get("max_usd_per_hour")}
-        return _query_string(fields | rest | {"gpu_models": show_list(models) or None})
+        return _query_string(fields | rest | {"gpu_models": show_models(models) or None})
 
 
 def _query_string(fields: dict[str, Any]) -> str:

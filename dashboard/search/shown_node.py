@@ -107,7 +107,7 @@ class ShownNode:
             Resource(
                 title,
                 unit,
-                getattr(self.view.total, part),
+                getattr(self.view.total, part) if self.node.cpus or self.is_measured else None,  # else never read
                 *(getattr(it, part) if self.is_measured else None for it in usage),
             )
             for title, unit, part in parts

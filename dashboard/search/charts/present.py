@@ -87,7 +87,8 @@ def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
         rows.append(
             Row(model.label, _free_of(gpus.obtainable, gpus.total), model.simulated, values, ("gpu", model.label))
         )
-    note = _left_out(models, MOST_MODELS, "model")
+    note = "Obtainable cards can be had now. Blocked ones are idle but out of reach, as on a draining node."
+    note = f"{note} {_left_out(models, MOST_MODELS, 'model')}"
     return Chart("GPUs by model", "counts", GPU_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
 
 

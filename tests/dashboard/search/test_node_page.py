@@ -42,7 +42,12 @@ def test_an_offline_node_has_unknown_usage(load, node_page):
 
 def test_a_figure_that_is_not_reported_is_not_zero(load, node_page):
     load("lab", host("alder", disk_gib=None))
-    assert "Disk free unknown Its source does not report this." in words(node_page())
+    assert "Disk free unknown Not reported." in words(node_page())
+
+
+def test_a_node_that_was_never_read_has_no_size(load, node_page):
+    load("lab", host("alder", cpus=0, status="down"))
+    assert "CPUs free unknown Not reported." in words(node_page())
 
 
 def test_a_grid_node_shows_its_farm(load, node_page):

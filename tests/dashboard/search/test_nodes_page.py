@@ -40,7 +40,7 @@ def lab(load):
 
 
 def names(page):
-    return re.findall(r'<a class="name" href="/nodes/\d+/">([^<]*)', page)
+    return re.findall(r'class="name" href="/nodes/\d+/">([^<]*)', page)
 
 
 def words(markup):
