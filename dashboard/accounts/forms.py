@@ -12,7 +12,10 @@ NAME_LENGTH = 100
 
 
 class SignInForm(AuthenticationForm):
-    error_messages = AuthenticationForm.error_messages | {"invalid_login": "That username and password do not match."}
+    # One sentence for both causes, so that a stranger learns nothing of who exists.
+    error_messages = AuthenticationForm.error_messages | {
+        "invalid_login": "That username and password do not match, or the user is disabled."
+    }
 
     def clean_username(self) -> str:
         typed: str = self.cleaned_data["username"]
@@ -27,6 +30,8 @@ def password_form(user: User, ask_for_old: bool, data: Any = None) -> "SetPasswo
     form.fields["new_password2"].help_text = ""
     for field in form.fields.values():
         field.widget.attrs.pop("autofocus", None)
+    if "new_password2" in form.errors:  # both come back empty, so the user starts again at the first
+        form.errors.setdefault("new_password1", form.errors.pop("new_password2"))
     return form
 
 

@@ -183,3 +183,9 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.username} {self.action} {self.subject}".strip()
+
+    @property
+    def untold_fields(self) -> list[str]:
+        """The changed fields that `detail` does not name with their values."""
+        told = {change.partition(": ")[0] for change in self.detail.split("; ")}
+        return [name for name in self.fields if name not in told]

@@ -16,6 +16,7 @@ from dashboard.accounts.digests import new_secret
 from dashboard.accounts.models import User
 from dashboard.accounts.rate_limits import Rate
 
+CAME_BY_LINK = "came_by_link"  # in the session
 BROWSER_COOKIE = "nodeyard_browser"
 BROWSER_KNOWN_FOR = timedelta(days=365)
 WINDOW_SECONDS = 300

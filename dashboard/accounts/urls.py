@@ -2,7 +2,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from dashboard.accounts import views
+from dashboard.accounts import profile, views
 
 app_name = "accounts"
 urlpatterns = [
@@ -10,12 +10,12 @@ urlpatterns = [
     path("logout/", login_not_required(LogoutView.as_view()), name="logout"),
     path("link/<secret>", views.follow_link, name="link"),
     path("welcome/<secret>", views.welcome, name="welcome"),
-    path("profile/", views.profile, name="profile"),
-    path("profile/password/", views.set_password, name="set_password"),
-    path("profile/disconnect/", views.disconnect, name="disconnect"),
-    path("profile/email/", views.set_email, name="set_email"),
-    path("profile/keys/", views.add_key, name="add_key"),
-    path("profile/keys/<int:key_id>/remove/", views.remove_key, name="remove_key"),
-    path("profile/tokens/", views.add_token, name="add_token"),
-    path("profile/tokens/<int:token_id>/revoke/", views.revoke_token, name="revoke_token"),
+    path("profile/", profile.profile, name="profile"),
+    path("profile/password/", profile.set_password, name="set_password"),
+    path("profile/disconnect/", profile.disconnect, name="disconnect"),
+    path("profile/email/", profile.set_email, name="set_email"),
+    path("profile/keys/", profile.add_key, name="add_key"),
+    path("profile/keys/<int:key_id>/remove/", profile.remove_key, name="remove_key"),
+    path("profile/tokens/", profile.add_token, name="add_token"),
+    path("profile/tokens/<int:token_id>/revoke/", profile.revoke_token, name="revoke_token"),
 ]

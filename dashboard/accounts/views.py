@@ -1,31 +1,25 @@
-"""Signing in, and the profile page."""
+"""The pages for signing in."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
-from django.conf import settings
-from django.contrib import auth, messages
+from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView, redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_safe
+from django.views.decorators.http import require_GET
 from django_htmx.http import HttpResponseClientRefresh
 
 from dashboard.accounts import sign_in_links
-from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.accounts.access import require_admin
 from dashboard.accounts.audit import record
-from dashboard.accounts.forms import EmailForm, SignInForm, SshKeyForm, TokenForm, password_form
-from dashboard.accounts.models import Identity, User
+from dashboard.accounts.forms import SignInForm
+from dashboard.accounts.models import User
 from dashboard.accounts.settings import oidc_provider
-from dashboard.accounts.signing_in import DEAD_LINKS, PASSWORDS_FOR_ONE_USER, count_password_try, network_of, sign_in
-from dashboard.accounts.tokens import make_token
+from dashboard.accounts.signing_in import CAME_BY_LINK, DEAD_LINKS, count_password_try, network_of, sign_in
 from dashboard.base.refusals import TooFast, with_status_of
-
-CAME_BY_LINK = "came_by_link"
 
 
 class SignInView(LoginView):
@@ -101,110 +95,3 @@ def admin_login(request: HttpRequest) -> HttpResponse:
     if isinstance(request.user, User):
         require_admin(request.user)
     return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
-
-
-def _asks_for_old_password(request: UserRequest) -> bool:
-    # A link is how someone who forgot their password gets back in.
-    return request.user.has_usable_password() and not request.session.get(CAME_BY_LINK)
-
-
-@never_cache
-def _profile_page(request: UserRequest, **shown: Any) -> HttpResponse:
-    user = request.user
-    context = {
-        "password_form": password_form(user, _asks_for_old_password(request)),
-        "email_form": EmailForm(initial={"email": user.email}),
-        "sends_mail": bool(settings.EMAIL_HOST),
-        "provider": (provider := oidc_provider()),
-        "identity": provider and Identity.objects.filter(user=user, issuer=provider.issuer).first(),
-        "key_form": SshKeyForm(user),
-        "token_form": TokenForm(),
-        "keys": user.ssh_keys.order_by("pk"),
-        "tokens": user.api_tokens.order_by("pk"),
-    }
-    return render(request, "accounts/profile.html", context | shown)
-
-
-def _done(request: UserRequest, message: str) -> HttpResponse:
-    messages.success(request, message)
-    return redirect("accounts:profile")
-
-
-def _profile_action(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """A form's address stays in the address bar after an error, so opening it leads back to the profile."""
-
-    @wraps(view)
-    def action(request: UserRequest, **path_values: Any) -> HttpResponse:
-        return view(request, **path_values) if request.method == "POST" else redirect("accounts:profile")
-
-    return action
-
-
-@require_safe
-def profile(request: UserRequest) -> HttpResponse:
-    return _profile_page(request)
-
-
-@_profile_action
-def set_password(request: UserRequest) -> HttpResponse:
-    if asks_for_old := _asks_for_old_password(request):
-        PASSWORDS_FOR_ONE_USER.count("change", request.session.session_key or "")
-    form = password_form(request.user, asks_for_old, request.POST)
-    if not form.is_valid():
-        return _profile_page(request, password_form=form)
-    # The password alone: hashing is slow, and an admin may have disabled or demoted the user meanwhile.
-    form.save(commit=False).save(update_fields=["password"])
-    auth.update_session_auth_hash(request, request.user)
-    request.session.pop(CAME_BY_LINK, None)
-    request.user.sign_in_links.all().delete()
-    return _done(request, "Password saved. Your other browsers are signed out.")
-
-
-@_profile_action
-def disconnect(request: UserRequest) -> HttpResponse:
-    Identity.objects.filter(user=request.user).delete()
-    return _done(request, "Disconnected. You now sign in with a password or a link.")
-
-
-@_profile_action
-def set_email(request: UserRequest) -> HttpResponse:
-    form = EmailForm(request.POST)
-    if not form.is_valid():
-        return _profile_page(request, email_form=form)
-    request.user.email = form.cleaned_data["email"]
-    request.user.save(update_fields=["email"])
-    return _done(request, "Address saved." if request.user.email else "Address removed. You get no e-mail.")
-
-
-@_profile_action
-def add_key(request: UserRequest) -> HttpResponse:
-    form = SshKeyForm(request.user, request.POST)
-    if not form.is_valid():
-        return _profile_page(request, key_form=form)
-    form.cleaned_data["public_key"].save()
-    return _done(request, "Key saved. It logs in to your machines, but for those already launched on a cloud.")
-
-
-@_profile_action
-def remove_key(request: UserRequest, key_id: int) -> HttpResponse:
-    for key in request.user.ssh_keys.filter(pk=key_id):
-        key.delete()
-        record("removed SSH key", key.name)
-    return _done(request, "Key removed. Only machines already launched on a cloud still accept it.")
-
-
-@_profile_action
-def add_token(request: UserRequest) -> HttpResponse:
-    form = TokenForm(request.POST)
-    if not form.is_valid():
-        return _profile_page(request, token_form=form)
-    # No redirect: carrying the token to another request would mean storing it.
-    return _profile_page(request, new_token=make_token(request.user, form.cleaned_data["name"]))
-
-
-@_profile_action
-def revoke_token(request: UserRequest, token_id: int) -> HttpResponse:
-    for token in request.user.api_tokens.filter(pk=token_id):
-        token.delete()
-        record("revoked API token", token.name)
-    return _done(request, "Token revoked.")

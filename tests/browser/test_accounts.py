@@ -7,9 +7,12 @@ def test_a_new_user_follows_a_link_sets_a_password_and_signs_in_with_it(page_as,
     page = page_as(None)
     page.request.get(make_link(member), max_redirects=0)
     page.goto("/accounts/profile/")
-    page.get_by_label("New password", exact=True).fill("correct horse")
-    page.get_by_label("New password again").fill("correct horse")
-    page.get_by_role("button", name="Set password").click()
+    for again in ("wrong horse", "correct horse"):
+        page.get_by_label("New password", exact=True).fill("correct horse")
+        page.get_by_label("New password again").fill(again)
+        page.get_by_role("button", name="Set password").click()
+        if again == "wrong horse":
+            expect(page.get_by_label("New password", exact=True)).to_be_focused()
     expect(page.get_by_text("Password saved")).to_be_visible()
     page.locator(".user-menu summary").click()
     page.get_by_role("button", name="Sign out").click()

@@ -1,10 +1,9 @@
-from collections import Counter
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Exists, Max, OuterRef
+from django.db.models import Count, Exists, Max, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -101,10 +100,10 @@ def _page(request: UserRequest, **shown: Any) -> HttpResponse:
     )
     ordered = users.order_by("-is_active", "username").prefetch_related("projects")
     page = Paginator(ordered, PAGE_ROWS).get_page(request.GET.get("page"))
-    machines = Counter(Machine.objects.alive().order_by().values_list("launch__owner", flat=True))
+    machines = dict(Machine.objects.alive().order_by().values_list("launch__owner").annotate(Count("pk")))
     context = {
         "page": page,
-        "rows": [(user, machines[user.pk]) for user in page],
+        "rows": [(user, machines.get(user.pk, 0)) for user in page],
         "form": InvitationForm(),
         "list_url": _list_url(request),
         "roles": Role.choices,

@@ -49,8 +49,10 @@ class ProjectForm(forms.Form):
                 self.initial["max_lifetime_seconds"] = duration_text(project.max_lifetime_seconds)
 
     def clean_max_lifetime_seconds(self) -> float | None:
+        if (text := self.cleaned_data["max_lifetime_seconds"]).replace(".", "").isdecimal():  # it would be seconds
+            raise forms.ValidationError(f"Add a unit, such as {text[:9]} h or {text[:9]} d.")
         try:
-            return lifetime_seconds(text) if (text := self.cleaned_data["max_lifetime_seconds"]) else None
+            return lifetime_seconds(text) if text else None
         except InvalidInput as error:
             raise forms.ValidationError(str(error)) from error
 

@@ -218,3 +218,9 @@ def test_old_entries_are_pruned(db):
         AuditEntry.objects.create(at=timezone.now() - timedelta(days=days), action=str(days))
     trail.prune()
     assert AuditEntry.objects.get().action == "399"
+
+
+def test_the_page_names_each_changed_field_once(client_as, admin):
+    AuditEntry.objects.create(fields=["allow_launch", "config.hosts"], detail="allow_launch: false → true", via="api")
+    page = client_as(admin).get("/audit/").text
+    assert (page.count("allow_launch"), page.count("config.hosts")) == (1, 1)

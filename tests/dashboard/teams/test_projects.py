@@ -131,3 +131,8 @@ def test_an_admin_is_told_who_can_go_around_a_gpu_limit(client_as, admin, member
 def test_a_budget_is_read_as_people_write_it(client_as, admin, typed, usd):
     client_as(admin).post("/projects/default/settings/", {"monthly_budget_usd": typed})
     assert Project.default().monthly_budget_usd == usd
+
+
+def test_a_lifetime_without_a_unit_is_not_taken_for_seconds(client_as, admin):
+    assert "such as 8 h" in client_as(admin).post("/projects/default/settings/", {"max_lifetime_seconds": "8"}).text
+    assert Project.default().max_lifetime_seconds is None
