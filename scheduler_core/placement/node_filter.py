@@ -114,7 +114,8 @@ def stock_availability(fleet: Fleet) -> Ints:
 
 def _has_word(table: Table, word: str) -> Mask:
     def gpu_text(kind: Kind) -> str:
-        return f"{kind.gpu.model} {gpu_label(kind.gpu)} {gpu_vendor(kind.gpu)}".casefold()
+        label = gpu_label(kind.gpu)  # without its spaces too, as in 80GB or rtx4090
+        return f"{kind.gpu.model} {label} {label.replace(' ', '')} {gpu_vendor(kind.gpu)}".casefold()
 
     slots = table.fleet.slots
     kinds = np.array([word in text for text in slots.kinds.table("text", gpu_text, object)], bool)

@@ -30,3 +30,15 @@ def test_columns_that_are_not_read_are_named(saved):
 def test_our_own_export_has_no_column_to_warn_of(saved):
     header = [*NODE_COLUMNS, *READING_COLUMNS]
     assert read_node_file(saved(f"{','.join(header)}\na,4{',' * (len(header) - 2)}")).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("printed", "command"),
+    [
+        ("NAME    STATUS   ROLES    AGE   VERSION\ngpu-1   Ready    <none>   9d    v1.34.1", "kubectl get nodes,pods"),
+        ("\ufeff\napiVersion: v1\nitems: []", "kubectl get nodes,pods"),
+        ("PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\ngpu* up infinite 2 idle g[1-2]", "scontrol show nodes"),
+    ],
+)
+def test_other_output_of_a_known_tool_is_told_the_right_command(refusal, printed, command):
+    assert command in refusal(printed)

@@ -1,6 +1,7 @@
 import pytest
 
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.node import Gpu, Node
 from scheduler_core.placement.browse import FacetValue, NodeFilter, browse, facets
 from scheduler_core.placement.schedule import plan
 from scheduler_core.placement.totals import GpuCounts, Meter, allocation, capacity_by_source, choices, totals
@@ -34,6 +35,11 @@ def test_names_sort_naturally_with_offers_and_unknown_values_last_either_way(fle
 def test_every_word_must_occur_somewhere_in_any_case(fleet):
     assert names(fleet, q=" ZÜRICH  h100 vision ") == ["n10"]
     assert names(fleet, q="zürich t4") == []
+
+
+def test_a_cards_label_is_found_without_its_spaces():
+    fleet = fleet_of(Node("n", 4, gpus=(Gpu("GeForce RTX 4090", memory_gib=24),)))
+    assert names(fleet, q="24GB rtx4090") == ["n"]
 
 
 @pytest.mark.parametrize(("sort", "q"), [("colour", ""), ("name", " ".join(map(str, range(21))))])
