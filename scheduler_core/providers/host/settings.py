@@ -25,7 +25,9 @@ def _host_folders(lines: tuple[str, ...]) -> tuple[str, ...]:
     return lines
 
 
-GpuImage = Annotated[ImageName, Field(description="For containers that name no image and have an NVIDIA GPU.")]
+GpuImage = Annotated[
+    ImageName, Field(description="For containers that name no image and have an NVIDIA GPU.", json_schema_extra=RARE)
+]
 ListenAddress = Annotated[str, AfterValidator(_address), Field(title="Listen address")]
 Port = Annotated[int, Field(ge=1024, le=65535, json_schema_extra=RARE)]
 
@@ -41,24 +43,35 @@ class HostConfig(SourceConfig):
         default=DEFAULT_IMAGE,
         title="Default image",
         description="For containers that name no image and have no NVIDIA GPU. It needs no ssh server.",
+        json_schema_extra=RARE,
     )
     default_cpus: float = Field(
-        default=1, gt=0, title="Default CPUs", description="Held by a machine whose request leaves CPUs out."
+        default=1,
+        gt=0,
+        title="Default CPUs",
+        description="Held by a machine whose request leaves CPUs out.",
+        json_schema_extra=RARE,
     )
     default_memory_gib: float = Field(
-        default=1, gt=0, title="Default memory (GiB)", description="Held by a machine whose request leaves memory out."
+        default=1,
+        gt=0,
+        title="Default memory (GiB)",
+        description="Held by a machine whose request leaves memory out.",
+        json_schema_extra=RARE,
     )
     reserved_cpus: float = Field(
         default=1,
         ge=0,
         title="Reserved CPUs",
         description="Kept back for the computer itself. At least 1 CPU is always left for machines.",
+        json_schema_extra=RARE,
     )
     reserved_memory_gib: float = Field(
         default=2,
         ge=0,
         title="Reserved memory (GiB)",
         description="Kept back for the computer itself. At least 1 GiB is always left for machines.",
+        json_schema_extra=RARE,
     )
     jump_host: JumpHost = ""
     # Below the range that the system hands to outgoing connections, which could take a stopped machine's port.

@@ -3,9 +3,9 @@
 Replies are read as plain JSON at fixed microversions, so an upgrade of the cloud or the SDK changes no field.
 """
 
+import math
 import re
 import ssl
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
@@ -20,7 +20,7 @@ from keystoneauth1.session import Session
 from openstack.config.loader import OpenStackConfig as SdkConfig
 from openstack.exceptions import ConfigException
 
-from scheduler_core.providers.allowance import too_slow
+from scheduler_core.providers.allowance import Allowance, too_slow
 from scheduler_core.providers.openstack.config import OpenStackConfig
 from scheduler_core.providers.protocol import ACCOUNT_PIN, Busy, Json, ProviderError, Site
 from scheduler_core.providers.web import (
@@ -81,10 +81,10 @@ def _session(config: OpenStackConfig) -> Session:
 class Cloud:
     """With `seconds`, all calls together end by then and none is repeated. Without, a busy service is waited for."""
 
-    def __init__(self, config: OpenStackConfig, site: Site, seconds: float | None = None) -> None:
+    def __init__(self, config: OpenStackConfig, site: Site, seconds: float = math.inf) -> None:
         self.config, self.site, self.entry = config, site, config.entry
         self.region = self.entry.region  # or else known after the login
-        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._allowance = Allowance("The cloud", seconds)
 
     @cached_property
     def login(self) -> tuple[str, list[str]]:
@@ -169,18 +169,14 @@ class Cloud:
         return self._tried(lambda: self._guarded(service, send))
 
     def _tried(self, call: Callable[[], T]) -> T:
-        return call() if self._deadline else patiently(call)
+        return call() if self._allowance.is_limited else patiently(call)
 
     def _access(self) -> Any:
         session = _session(self.config)
         return session.auth.get_access(session) if isinstance(session.auth, BaseIdentityPlugin) else None
 
     def _seconds_left(self) -> float:
-        if self._deadline is None:
-            return PAGE_SECONDS
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise Busy("The cloud did not answer in time.")
-        return min(left, CALL_SECONDS)
+        return self._allowance.seconds_left(CALL_SECONDS if self._allowance.is_limited else PAGE_SECONDS)
 
     def _root(self, service: str) -> str:
         address = self.entry.auth.get("auth_url") if service == "identity" else self.entry.endpoints.get(service)

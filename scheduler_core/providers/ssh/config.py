@@ -44,6 +44,7 @@ class SshConfig(HostConfig, _Access):
         title="Host in ssh lines",
         description="What people connect to, if not a host's name above. {host} stands for that name, as in "
         "{host}.lab.example.org.",
+        json_schema_extra=RARE,
     )
     listen_address: ListenAddress = Field(
         default="0.0.0.0",

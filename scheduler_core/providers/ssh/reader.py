@@ -73,12 +73,13 @@ class SshReader:
         forget_trials(computer)  # someone may just have mended or broken something
         seen = self._see(computer)
         reading, name, obstacle = seen.reading, computer.host.name, seen.reading.node.obstacle
+        text = f"{name} lets {computer.host.login} log in. It {obstacle}."
         if obstacle == STILL_TRYING:
-            return seen, [Finding("warn", f"{name} {obstacle}.", "Test the connection again in half a minute.")]
+            return seen, [Finding("warn", text, "Test the connection again in half a minute.")]
         if computer.misfit:
-            return seen, [Finding("warn", f"{name} {obstacle}.", "It is listed, but launch on other hosts.")]
+            return seen, [Finding("warn", text, "It is listed, but launch on other hosts.")]
         if obstacle:
-            return seen, [Finding("warn", " ".join([f"{name} {obstacle}.", *reading.choice.problems]), ENGINE_FIX)]
+            return seen, [Finding("warn", " ".join([text, *reading.choice.problems]), ENGINE_FIX)]
         findings = list(reading.findings(computer, self._config))
         if reading.choice.runtime == "podman" and not shell(computer.run, NEEDS_LINGER).code:
             fix = f"On that host, run “sudo loginctl enable-linger {computer.host.login}”."

@@ -2,8 +2,7 @@ from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printi
 from tests.scheduler_core.providers.host.on_any_host import configure
 
 
-def test_a_check_names_the_runtime_the_blocked_cards_and_a_missing_mount(containers, program, monkeypatch):
-    monkeypatch.setattr("scheduler_core.providers.local.provider.CHECK_SECONDS", 120)
+def test_a_check_names_the_runtime_the_blocked_cards_and_a_missing_mount(containers, program):
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"))))
     configure(containers, mounts=["/no/such:/sets:ro"])
     findings = containers.provider.check()

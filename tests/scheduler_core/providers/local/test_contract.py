@@ -11,13 +11,6 @@ from tests.scheduler_core.providers.host.containers_rig import ContainersRig
 from tests.scheduler_core.providers.host.on_any_host import OnAnyHost
 
 
-@pytest.fixture(autouse=True)
-def _patience(monkeypatch):
-    """So that a busy computer does not turn a trial or a copy into a timeout."""
-    for limit in ("READ_SECONDS", "COMMAND_SECONDS"):
-        monkeypatch.setattr(f"scheduler_core.providers.local.provider.{limit}", 120)
-
-
 class TestContract(LauncherContract):
     @pytest.fixture
     def rig(self, containers, podman, monkeypatch):

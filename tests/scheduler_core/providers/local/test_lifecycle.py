@@ -93,7 +93,8 @@ def test_a_machine_outlives_the_servers_whole_process_group(bench):
     assert bench.launch(order).run("echo alive") == "alive\n"
 
 
-def test_delete_leaves_no_process_port_or_file(bench):
+def test_delete_leaves_no_process_port_or_file(bench, monkeypatch):
+    monkeypatch.setattr("scheduler_core.providers.local.processes.GRACE_SECONDS", 0.1)
     word = uuid.uuid4().hex
     machine = bench.launch()
     stubborn = f"sh -c 'trap \"\" TERM; while :; do sleep 1; done; : {word}'"

@@ -48,7 +48,8 @@ def test_a_busy_card_names_its_user_and_program(plain, program):
     [("echo 'no driver'; exit 9", "no driver"), ("echo 'no libc' >&2; exit 127", "no libc"), ("sleep 600", "in time")],
 )
 def test_a_gpu_tool_that_fails_or_hangs_is_an_error(plain, program, monkeypatch, script, cause):
-    monkeypatch.setattr(provider, "READ_SECONDS", 2)
+    if cause == "in time":
+        monkeypatch.setattr(provider, "READ_SECONDS", 2)
     program("nvidia-smi", script)
     with pytest.raises(ProviderError, match=f"nvidia-smi .*{cause}"):
         plain.provider.read()

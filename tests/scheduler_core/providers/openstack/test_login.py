@@ -103,7 +103,7 @@ def test_a_launchers_calls_share_one_time_limit(rig, monkeypatch):
     launcher = rig.launcher()
     launcher.observe(rig.order())
     later = time.monotonic() + PATIENCE_SECONDS
-    monkeypatch.setattr(cloud, "time", type("Clock", (), {"monotonic": lambda: later}))
+    monkeypatch.setattr(time, "monotonic", lambda: later)
     with pytest.raises(Busy, match="in time"):
         launcher.observe(rig.order())
 

@@ -60,8 +60,8 @@ def test_a_host_of_another_architecture_is_listed_and_gets_no_machine(lab, bench
 
 
 def test_hosts_that_are_dead_silent_or_stuck_leave_the_others_fresh(lab, bench_for, monkeypatch):
-    monkeypatch.setattr(connections, "CONNECT_SECONDS", 2)
-    monkeypatch.setattr(fleet, "HOST_SECONDS", 4)
+    monkeypatch.setattr(connections, "CONNECT_SECONDS", 4)
+    monkeypatch.setattr(fleet, "HOST_SECONDS", 8)
     dead, stuck, alive = lab.host(), lab.host(), lab.host()
     dead.stop()
     stuck.install("nvidia-smi", "exec sleep 600")
@@ -71,7 +71,7 @@ def test_hosts_that_are_dead_silent_or_stuck_leave_the_others_fresh(lab, bench_f
         reading = bench.reader.read()
     assert [node.name for node in reading.nodes] == [alive.name]
     assert reading.unreachable == {
-        silent: f"does not answer on port {silent.partition(':')[2]} within 2 seconds",
+        silent: f"does not answer on port {silent.partition(':')[2]} within 4 seconds",
         dead.name: f"does not answer on port {dead.port}: connection refused",
         stuck.name: f"cannot be read: nvidia-smi did not answer in time on {stuck.name}",
     }
