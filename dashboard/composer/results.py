@@ -72,6 +72,7 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
         "batch": batch,
         "over_limit": _is_over_limit(ranking["rows"], batch),
         "holds_no_gpu": form.draft.describes_a_card and not request.resources.gpus,
+        "out_of_service": _blocking_requirement(result.funnel) == "status",
         "blocking": _blocking_field(result.funnel),
         "suggestions": suggestions_of(form, others, own) if lacks else [],
         "runtimes": bare_runtimes(batch.placements if batch else [row.match for row in ranking["rows"]]),
@@ -108,8 +109,12 @@ def _waiting(fleet: Fleet, form: ComposerForm, scope: Scope) -> dict[str, Any]:
     return {"never_fits": True, "burst": burst}
 
 
+def _blocking_requirement(funnel: list[FunnelStep]) -> str:
+    return next((step.requirement for step in funnel if not step.remaining), "")
+
+
 def _blocking_field(funnel: list[FunnelStep]) -> str:
-    path = next((step.requirement for step in funnel if not step.remaining), "")
+    path = _blocking_requirement(funnel)
     return FIELD_NAMES.get(path) or FIELD_NAMES.get(path.rpartition(".")[0], "")
 
 

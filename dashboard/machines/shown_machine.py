@@ -78,7 +78,7 @@ class ShownMachine:
 
     @cached_property
     def _host(self) -> Host:
-        return host_of(self.machine) if self.machine.source_id else Host(moves=True)
+        return host_of(self.machine)
 
     def blocks_drain(self) -> bool:
         is_on_draining_node = self.machine.state in ACTIVE and self._host.draining
@@ -96,7 +96,7 @@ class ShownMachine:
             ("Time limit", self.time_limit() or "None"),
             *([("At its end", self.fate().capitalize())] if ends else []),
             ("After a failure", "Restarts by itself" if rules.automatic_restart else "Stays stopped"),
-            ("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._host)]),
+            *([("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._host)])] if machine.source_id else []),
         ]
 
     def metadata(self) -> list[tuple[str, str]]:

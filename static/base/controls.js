@@ -1,4 +1,4 @@
-// Copy buttons, secrets that are shown once, the search key and menus.
+// Copy buttons, what has the focus on arrival, the search key and menus.
 // Listeners sit on the document, so they survive htmx's swaps.
 
 // <button data-copy="TEXT">, or a bare data-copy inside a .copy-line. Its last <span> is the label.
@@ -31,6 +31,9 @@ if (shownOnce) {
   history.replaceState(null, "", shownOnce.dataset.shownOnce);
   shownOnce.querySelector("[data-copy]").focus();
 }
+
+// A form that comes back with a fault may be far down the page.
+document.querySelector('[aria-invalid="true"]')?.focus();
 
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) if (!menu.contains(except)) menu.open = false;

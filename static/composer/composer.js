@@ -3,6 +3,7 @@
 const form = document.getElementById("composer");
 const asker = document.getElementById("asker");
 const outcome = document.getElementById("outcome");
+const results = document.getElementById("results");
 
 let search = location.search; // of the state that the form shows
 let newest = null; // the request that was sent last, until the form changes
@@ -94,7 +95,11 @@ document.getElementById("workspace").addEventListener("input", (event) => noteEd
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   if (document.activeElement.name === "query_name") return form.elements.save.click();
-  if (event.submitter?.name === "apply") apply(new URLSearchParams(event.submitter.value));
+  if (event.submitter?.name === "apply") {
+    apply(new URLSearchParams(event.submitter.value));
+    // The answer removes the button, and with it the focus. Only a policy's button comes back.
+    if (!event.submitter.id) results.focus({ preventScroll: true });
+  }
   ask();
 });
 
@@ -114,6 +119,7 @@ form.addEventListener("htmx:afterSwap", ({ target }) => {
     outcome.scrollIntoView({ block: "nearest" });
     if (outcome.querySelector(".is-ok")) form.elements.query_name.value = "";
     for (const menu of form.querySelectorAll(".menu")) menu.open = false;
+    results.focus({ preventScroll: true });
   }
   const carrier = document.getElementById("feedback");
   if (!carrier) return;

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connections
 
+from dashboard.accounts.models import Project, User
 from dashboard.background import runner
 from dashboard.overview.first_start import set_up_once
 from scheduler_core.providers.registry import KINDS
@@ -90,6 +91,8 @@ def faults_of(page, path):
 def test_no_page_has_a_serious_fault_or_is_wider_than_a_phone(page_as, site, step, axe_script):
     with ThreadPoolExecutor(1) as thread:  # Django's client cannot share one with Playwright's event loop
         world = thread.submit(World, step).result()
+        User.objects.filter(username="invited").update(username="w" * 150)
+        Project.objects.create(name="w" * 63, max_gpus=1).members.set(User.objects.all())
         clients = {person: world.browser(person) for person in ("nobody", "admin", "owner", "viewer")}
         visits = [*thread.submit(list, pages_of_routes(world, clients)).result(), *STATES]
         thread.submit(connections.close_all)

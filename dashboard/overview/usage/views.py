@@ -41,7 +41,8 @@ def usage(request: UserRequest) -> HttpResponse:
 
 
 def _hours_parts(total: Total) -> list[float]:
-    return [total.gpu_hours - (total.idle_gpu_hours or 0), total.idle_gpu_hours or 0]
+    idle = total.idle_gpu_hours or 0
+    return [round(total.gpu_hours - idle, 1), round(idle, 1)]  # as the table has them
 
 
 def _chart(

@@ -154,3 +154,10 @@ def test_the_summary_of_errors_says_each_once_and_names_its_field_once(compose):
     assert summary("gpus=two").startswith("GPUs: Enter a number")
     assert summary("max_run_duration=500d").count("Time limit") == 1
     assert summary("provisioning_model=SPOT&automatic_restart=true").count("conflicts with") == 1
+
+
+def test_with_no_node_in_service_the_page_leads_to_the_sources(compose, load, admin):
+    assert "in service" not in compose("gpus=99").text + compose("cloud=aws").text
+    load("lab", host("n0", status="down"))
+    assert "No such node is in service. Ask an admin" in compose().text
+    assert "No such node is in service. See the sources" in compose(user=admin).text

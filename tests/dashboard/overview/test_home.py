@@ -8,6 +8,7 @@ from dashboard.machines.models import Launch
 from dashboard.overview.demo import add_demo
 from dashboard.overview.first_start import set_up_once
 from dashboard.search.models import Snapshot
+from scheduler_core.model.node import Workload
 from tests.fixtures import host
 
 
@@ -97,3 +98,8 @@ def test_a_reason_keeps_the_letter_case_of_the_name_it_starts_with(client_as, me
     page = client_as(member).get(f"/nodes/{node.pk}/").text
     assert "vm reports no country" in page
     assert "filters.sources: there is no source" in page
+
+
+def test_the_headline_does_not_round_a_shared_card_up(client_as, viewer, load):
+    load("lab", host("a", gpus=2, workloads=(Workload("w", gpus=0.25),)))
+    assert 'free_gpu">1.75</a>' in client_as(viewer).get("/").text
