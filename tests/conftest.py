@@ -1,5 +1,4 @@
 import gc
-import json as jsonlib
 
 import pytest
 from django.apps import apps
@@ -12,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.tokens import make_token
 from dashboard.base.bulk import insert_many
-from dashboard.base.static_files import StaticFilesMiddleware
+from tests.clients import ApiClient, QuickHandler
 
 pytest_plugins = ["tests.fixtures", "tests.distribution"]
 
@@ -35,41 +34,10 @@ def pytest_itemcollected(item):
         item.add_marker("database")
 
 
-class ApiClient:
-    """Calls /api/v1 with a token. `json` is encoded; `content` is sent as it is."""
-
-    def __init__(self, token):
-        self.client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {token}"})
-
-    def request(self, method, path, json=None, params=None, content=""):
-        body = content if json is None else jsonlib.dumps(json, default=str)
-        return self.client.generic(method, f"/api/v1{path}", body, "application/json", query_params=params)
-
-    def get(self, path, **options):
-        return self.request("GET", path, **options)
-
-    def post(self, path, **options):
-        return self.request("POST", path, **options)
-
-    def patch(self, path, **options):
-        return self.request("PATCH", path, **options)
-
-    def delete(self, path, **options):
-        return self.request("DELETE", path, **options)
-
-
 @pytest.fixture(scope="session", autouse=True)
-def _static_files_are_listed_once():
-    """Every test client loads the middleware anew, and listing the files takes longer than most requests."""
-    files, list_files = {}, StaticFilesMiddleware.add_files_from_finders
-
-    def list_once(middleware):
-        middleware.files = files
-        if not files:
-            list_files(middleware)
-
+def _quick_clients():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(StaticFilesMiddleware, "add_files_from_finders", list_once)
+        patch.setattr("django.test.client.ClientHandler", QuickHandler)
         yield
 
 

@@ -31,6 +31,14 @@ def census():
         take_census(source.pk)
 
 
+def work_a_round():
+    admit_waiting()
+    waiting = Machine.objects.exclude(due_at=None)
+    waiting.update(due_at=timezone.now())
+    for machine_id in waiting.values_list("id", flat=True):
+        reconcile(machine_id)
+
+
 @pytest.fixture(autouse=True)
 def _fresh_fleet(monkeypatch):
     """Each test's database starts its revisions again, which the process's copy cannot know."""
@@ -51,15 +59,7 @@ def load(db):
 @pytest.fixture
 def step(db):
     """Does one round of background work on every machine that has any ahead, however far off."""
-
-    def step():
-        admit_waiting()
-        waiting = Machine.objects.exclude(due_at=None)
-        waiting.update(due_at=timezone.now())
-        for machine_id in waiting.values_list("id", flat=True):
-            reconcile(machine_id)
-
-    return step
+    return work_a_round
 
 
 @pytest.fixture

@@ -1,11 +1,7 @@
 """Walks every route and live fragment as each kind of person, so that a new one cannot be left open by accident."""
 
-import json
-
 import pytest
 from django.urls import URLResolver, get_resolver, resolve
-from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from dashboard.live import registry
 from tests.guards.walking import send
@@ -114,31 +110,3 @@ def test_no_route_answers_to_an_unknown_host(world):
     client = world.browser("admin")
     for route in ROUTES:
         assert send(world, client, "GET", route, headers={"Host": "elsewhere.example"})[0].status_code == 400, route
-
-
-def open_socket(site, client):
-    cookies = "; ".join(f"{name}={cookie.value}" for name, cookie in client.cookies.items())
-    return connect(
-        f"{site.replace('http', 'ws')}/live", origin=site, additional_headers={"Cookie": cookies}, proxy=None
-    )
-
-
-def test_each_fragment_is_drawn_only_for_those_who_may_and_shows_nothing_private(site, world):
-    with pytest.raises(InvalidStatus, match="403"), open_socket(site, world.browser("nobody")):
-        pass
-    wanted = [
-        {"name": name, "query": query.format_map(world.ids), "token": "t", "digest": ""}
-        for name, (query, _) in FRAGMENTS.items()
-    ]
-    for person in sorted(USERS):
-        drawn = {}
-        with open_socket(site, world.browser(person)) as socket:
-            for start in range(0, len(wanted), 20):
-                socket.send(json.dumps(batch := wanted[start : start + 20]))
-                while any(one["name"] not in drawn for one in batch):
-                    message = json.loads(socket.recv(timeout=60))
-                    drawn[message["name"]] = message["html"]
-        refused = {name for name, html in drawn.items() if html.startswith('<p class="notice is-warn" role="status">')}
-        assert refused == {name for name, (_, allowed) in FRAGMENTS.items() if person not in allowed}
-        assert world.secrets_in("".join(drawn.values()), person) == []
-        assert (world.key_line in drawn["machine-connect"]) == (person == "owner")

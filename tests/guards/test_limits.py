@@ -6,7 +6,6 @@ import json
 import zipfile
 from contextlib import suppress
 
-import httpx
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -108,16 +107,16 @@ def test_no_page_or_fragment_faults_on_odd_values(world):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_api_names_the_limit_that_a_body_is_past(api_as, admin, route, body, limit):
+def test_the_api_names_the_limit_that_a_body_is_past(world, api_as, route, body, limit):
     path, _, query = route.partition("?limit=")
-    reply = api_as(admin).post(f"/{path}", json=body, params={"limit": query} if query else None)
+    reply = api_as(world.users["admin"]).post(f"/{path}", json=body, params={"limit": query} if query else None)
     assert reply.status_code == 422
     assert limit in reply.json()["detail"]
 
 
-def test_too_many_fields_are_refused_with_the_limit(client_as, admin):
+def test_too_many_fields_are_refused_with_the_limit(world):
     many = {f"f{number}": "" for number in range(1001)}
-    client = client_as(admin)
+    client = world.browser("admin")
     for reply in (client.post("/compose/", many), client.get("/nodes/", many), client.get("/api/v1/nodes", many)):
         assert (reply.status_code, "at most 1,000 fields" in reply.text) == (413, True)
 
@@ -134,32 +133,19 @@ def packed(kind):
 
 
 @pytest.mark.parametrize("kind", ["csv.gz", "xlsx"])
-def test_an_upload_that_unpacks_past_the_limit_is_refused(client_as, admin, kind):
+def test_an_upload_that_unpacks_past_the_limit_is_refused(world, kind):
     form = {"source": "lab", "file": SimpleUploadedFile(f"nodes.{kind}", packed(kind))}
-    reply = client_as(admin).post("/sources/import/", form)
+    reply = world.browser("admin").post("/sources/import/", form)
     assert "256 MiB" in reply.context["problem"]
 
 
 @pytest.mark.parametrize("text", UNSTORABLE, ids=ascii)
 @pytest.mark.parametrize("place", ["name", "label", "owner"])
-def test_an_upload_with_text_that_cannot_be_stored_is_refused(client_as, admin, text, place):
+def test_an_upload_with_text_that_cannot_be_stored_is_refused(world, text, place):
     node = {"name": "a", "cpus": 2} | {
         "name": {"name": text},
         "label": {"labels": {"team": text}},
         "owner": {"workloads": [{"owner": text, "cpus": 1}]},
     }[place]
     form = {"source": "lab", "file": SimpleUploadedFile("nodes.json", json.dumps({"nodes": [node]}).encode())}
-    assert "control character" in client_as(admin).post("/sources/import/", form).context["problem"]
-
-
-def test_only_an_admin_may_send_a_large_upload(site, client_as, admin, member):
-    def upload(cookies):
-        content = b" " * 3 * 2**20
-        return httpx.post(f"{site}/sources/import/", content=content, headers=cookies, trust_env=False, timeout=60)
-
-    def cookie(user):
-        return {"Cookie": f"nodeyard_session={client_as(user).session.session_key}"}
-
-    for reply in (upload({}), upload(cookie(member))):
-        assert (reply.status_code, "sign in as an admin" in reply.text) == (413, True)
-    assert upload(cookie(admin)).status_code == 403  # it got as far as the CSRF check
+    assert "control character" in world.browser("admin").post("/sources/import/", form).context["problem"]

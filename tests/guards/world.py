@@ -34,8 +34,8 @@ from scheduler_core.providers.kind import Kind
 from scheduler_core.providers.protocol import HOST_KEY_PIN, Finding, ProviderError
 from scheduler_core.providers.registry import KINDS
 from scheduler_core.providers.simulated import SimulatedLauncher
-from tests.conftest import ApiClient
-from tests.fixtures import host
+from tests.clients import ApiClient
+from tests.fixtures import host, work_a_round
 
 # A formula, the end of an attribute in either quotes, an element, a template tag and a shell command.
 AWKWARD = "=1+1' x-mark=1 \" x-mark=1><x-mark>{{7|add:770}}$(id)é"
@@ -94,7 +94,8 @@ def awkward_host(suffix, **fields):
 
 
 class World:
-    def __init__(self, step):
+    def __init__(self):
+        fleet_copy.forget()
         self.users = {name: ensure_user(name, role) for name, role in ROLES.items()}
         # No form takes this name. Pages must not count on that.
         User.objects.filter(username="owner").update(username=AWKWARD)
@@ -104,7 +105,7 @@ class World:
         self.ids = {"user": self.owner.pk, "user_type": ContentType.objects.get_for_model(User).pk}
         self._add_sources()
         self._add_catalog()
-        self._add_machines(step)
+        self._add_machines()
         self._add_belongings()
         take_snapshots(timezone.now())
 
@@ -138,7 +139,7 @@ class World:
         for model in (MachineTemplate, NodeTemplate, NodeGroup, NodeType, Size, Region):
             self.ids[model._meta.model_name] = model.objects.order_by("pk").last().pk
 
-    def _add_machines(self, step):
+    def _add_machines(self):
         machine = {"name": AWKWARD, "machine_id": AWKWARD, "metadata": {AWKWARD: AWKWARD}}
         self.request = {
             "resources": {"gpus": 1},
@@ -149,7 +150,7 @@ class World:
         too_large = {"resources": {"gpus": 7, "gpu_models": [AWKWARD]}, "filters": {"sources": ["real"]}}
         [waiting] = launch(self.owner, Ask(self.request | too_large, wait=True, project="default"))
         for _ in range(3):
-            step()
+            work_a_round()
         self.machine = Machine.objects.get(pk=running.pk)
         assert (self.machine.state, self.machine.problem) == ("running", "")
         self.ids |= {"machine": running.pk, "waiting": waiting.pk}

@@ -6,18 +6,25 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import httpx
 import pytest
 
+from tests.rigs.waiting import until
+
+
+@pytest.fixture(scope="module")
+def data_folder(tmp_path_factory):
+    """Shared, since migrating it is most of a start."""
+    return tmp_path_factory.mktemp("serve") / "data"
+
 
 @pytest.fixture
-def nodeyard(tmp_path):
+def nodeyard(data_folder):
     started = []
 
     def start(*words):
-        environment = os.environ | {"NODEYARD_DATA_DIR": str(tmp_path / "data")}
+        environment = os.environ | {"NODEYARD_DATA_DIR": str(data_folder)}
         command = [sys.executable, "-c", "from dashboard.cli import main; main()", *words]
         started.append(
             subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
@@ -30,7 +37,7 @@ def nodeyard(tmp_path):
         process.communicate()
 
 
-def test_the_printed_link_signs_in_and_an_import_beside_the_server_is_seen(nodeyard, tmp_path):
+def test_the_printed_link_signs_in_and_an_import_beside_the_server_is_seen(nodeyard, data_folder, tmp_path):
     server = nodeyard("serve", "--port", "0")
     link = next(line.strip() for line in server.stdout if line.strip().startswith("http"))
     with httpx.Client(
@@ -40,10 +47,8 @@ def test_the_printed_link_signs_in_and_an_import_beside_the_server_is_seen(nodey
         (tmp_path / "nodes.csv").write_text("name,cpus\nimported-1,4\n")
         assert nodeyard("import", tmp_path / "nodes.csv", "--source", "lab").wait() == 0
         assert "imported-1" in browser.get("/nodes/").text
-        deadline = time.monotonic() + 60
-        while browser.get("/healthz").status_code != 200:
-            assert time.monotonic() < deadline
-    assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
+        until(lambda: browser.get("/healthz").is_success, "the background work runs")
+    assert data_folder.stat().st_mode & 0o777 == 0o700
     server.send_signal(signal.SIGINT)
     assert "Traceback" not in server.communicate(timeout=60)[1]
     assert server.returncode == 0

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import httpx
 from websockets.sync.client import connect
 
-from tests.rigs.daemon import free_port
-from tests.rigs.installation import Installation, api_client, health, until
+from tests.rigs.installation import Installation, api_client, health
+from tests.rigs.ports import free_port
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
+from tests.rigs.waiting import until
 
 
 def import_a_node(nodeyard, name):
@@ -44,8 +45,8 @@ def await_text(socket, *texts):
 
 def test_processes_that_start_together_share_one_installation_and_outlast_its_servers(tmp_path):
     with (
-        Postgres() as postgres,
         Redis() as redis,
+        Postgres() as postgres,
         Installation(tmp_path, DATABASE_URL=postgres.url(), REDIS_URL=redis.url, SECRET_KEY="k" * 50) as nodeyard,
     ):
         (one, _), (other, _) = nodeyard.serve(), nodeyard.serve(DATA_DIR=tmp_path / "second")
