@@ -20,7 +20,7 @@ from dashboard.machines.schemas import AgainIn, EventOut, ExtendIn, LaunchIn, Ma
 from dashboard.search.schemas import NodeOut, node_fields, result_out
 from scheduler_core.lifecycle.states import State
 
-router = Router(tags=["machines"])
+router = Router(tags=["Machines"])
 
 
 class MachineQuery(Window):
