@@ -17,8 +17,9 @@ from dashboard.accounts.rate_limits import counts
 from dashboard.api import api
 from scheduler_core.providers.registry import KINDS
 from tests.guards.world import undone
+from tests.rounds import rounds
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "5"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", rounds(6)))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 
 

@@ -1,5 +1,7 @@
 """The composer as a browser without JavaScript uses it."""
 
+from functools import cached_property
+
 from django.test.html import Element, parse_html
 from django.utils.html import strip_tags
 
@@ -21,8 +23,12 @@ class Page:
     def open(cls, client, query="", path="/compose/"):
         return cls(client, client.get(f"{path}?{query}", follow=True))
 
+    @cached_property
+    def _elements(self):
+        return list(elements(parse_html(self.html)))
+
     def all(self, tag):
-        return [(element, attrs) for element, attrs in elements(parse_html(self.html)) if element.name == tag]
+        return [(element, attrs) for element, attrs in self._elements if element.name == tag]
 
     @property
     def sent(self):

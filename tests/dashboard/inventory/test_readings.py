@@ -14,6 +14,7 @@ from scheduler_core.model.source import Inventory
 from scheduler_core.placement.browse import browse
 from scheduler_core.providers.demo import demo_inventory
 from tests.fixtures import host
+from tests.rounds import rounds
 
 GROUP_ID = "0b0e9d0c-5d0a-4a43-9a57-3c1f6f1f0a01"
 
@@ -142,7 +143,7 @@ def say(what, source, values):
                     overlays.set_condition(state, rows[0].pk, **{what: value > 1})
 
 
-@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@settings(max_examples=rounds(40), suppress_health_check=list(HealthCheck))
 @given(st.lists(CHANGES, min_size=6, max_size=14))
 def test_a_patched_copy_equals_one_freshly_loaded(load, api, small_batches, changes):
     def views():

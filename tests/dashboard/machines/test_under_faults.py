@@ -17,6 +17,7 @@ from dashboard.machines.models import Holding, Machine
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import ProviderError, Refused
 from tests.fixtures import census, host
+from tests.rounds import rounds
 
 CPUS, CARDS, STEPS = 8, 2, 70
 CHANGING = ("starting", "stopping", "deleting")
@@ -126,7 +127,7 @@ def node(name):
     return replace(host(name, cpus=CPUS), gpus=tuple(Gpu("T4", device_id=f"{name}-{index}") for index in range(CARDS)))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_SEEDS", rounds(6)))))
 def test_no_node_is_ever_over_capacity_and_every_machine_settles(real_nodes, load, api_as, admin, wait, seed):
     world = real_nodes(node("r0"), node("r1"))
     load("made-up", node("s0"), node("s1"))

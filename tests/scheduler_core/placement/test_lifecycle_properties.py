@@ -12,6 +12,7 @@ from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.replay import claim_for
 from scheduler_core.placement.schedule import Scope, capacity_for, count_matches, plan, schedule
 from scheduler_core.placement.suggest import suggest
+from tests.rounds import rounds
 from tests.scheduler_core.placement.busy import (
     NO_EVICTION,
     OUR_RACK,
@@ -34,7 +35,7 @@ from tests.scheduler_core.placement.fleets import (
 )
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(params=range(rounds(3)))
 def dice(request):
     return random.Random(request.param)
 

@@ -11,6 +11,7 @@ from scheduler_core.placement.browse import NO_GPU, SORTS, NodeFilter, browse, f
 from scheduler_core.placement.explain import dropped, near_misses, reasons, verdict
 from scheduler_core.placement.schedule import capacity_for, count_matches, plan, schedule
 from scheduler_core.placement.suggest import suggest
+from tests.rounds import rounds
 from tests.scheduler_core.placement import plain
 from tests.scheduler_core.placement.fleets import (
     GROUPS,
@@ -25,7 +26,7 @@ from tests.scheduler_core.placement.fleets import (
 )
 
 
-@pytest.fixture(params=range(4))
+@pytest.fixture(params=range(rounds(4)))
 def dice(request):
     return random.Random(request.param)
 
