@@ -12,6 +12,8 @@ from dashboard.background import outbox
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    # The engine gives BLAS nothing large to do, and NumPy would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     words = sys.argv[1:]
     if words in (["--version"], ["version"]):
         print(f"nodeyard {version('nodeyard')}")

@@ -32,10 +32,10 @@ def start(nodeyard, client, port, *options):
 
 
 def idle(server):
-    """Resident megabytes, and percent of a core."""
+    """Resident MiB, and percent of a core."""
     process = psutil.Process(server.pid)
     percent = process.cpu_percent(interval=IDLE_SECONDS)
-    return sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]) / 1e6, percent
+    return sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]) / 2**20, percent
 
 
 def print_pages(site, cookies):
@@ -57,7 +57,7 @@ def main():
         server, seconds = start(nodeyard, client, port, "--demo")
         print(f"First start, with the demo: {seconds:.1f} s")
         client.get(nodeyard.run("login", "admin").stdout.strip())
-        print("Idle after it: {:.0f} MB, {:.1f}% of a core".format(*idle(server)))
+        print("Idle after it: {:.0f} MiB, {:.1f}% of a core".format(*idle(server)))
         for _ in range(RESTARTS):
             server.terminate()
             server.wait()
@@ -65,7 +65,7 @@ def main():
             restart_seconds.append(seconds)
         print(f"Restart to the home page: {statistics.median(restart_seconds):.1f} s, worst {max(restart_seconds):.1f}")
         print_pages(f"http://127.0.0.1:{port}", client.cookies)
-        print("Idle after those pages: {:.0f} MB, {:.1f}% of a core".format(*idle(server)))
+        print("Idle after those pages: {:.0f} MiB, {:.1f}% of a core".format(*idle(server)))
 
 
 if __name__ == "__main__":
