@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from itertools import chain
 
 from scheduler_core.formats.cell_text import defuse, format_labels
@@ -53,7 +54,7 @@ def _one_or_each(values: Sequence[object]) -> object:
 
 
 def _cell(value: object) -> str:
-    return _plain(value) if isinstance(value, int | float) else defuse(_plain(value))
+    return _plain(value) if isinstance(value, int | float | date) else defuse(_plain(value))
 
 
 def _plain(value: object) -> str:

@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from datetime import date
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -23,6 +24,10 @@ def exported(nodes):
 
 def test_lines_start_with_a_byte_order_mark_and_leave_unknowns_empty():
     assert list(csv_lines(["a", "b", "c"], [[None, -1.5, 2.0]])) == ["\ufeffa,b,c\r\n", ",-1.5,2\r\n"]
+
+
+def test_a_date_stays_a_date():
+    assert list(csv_lines(["a", "b"], [[date(2030, 1, 31), "2030-01-31"]]))[1] == "2030-01-31,'2030-01-31\r\n"
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1"])
