@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 # A spreadsheet runs a cell that starts like a formula. One set to semicolons or tabs also starts a cell after those.
-# An apostrophe counts too, so that the escape can be undone.
+# An apostrophe counts too, so that the escape can be undone, and a leading #, which an import takes for a comment.
 _CELL_START = r"(^|[;\t\r\n])"
 _FORMULA_AHEAD = r"""(?=[ "]*[-=+@'\t\r])"""
 # It also turns 007, 1e5, 1-2, mar1 and true into numbers, dates and truth values. An IPv4 address is safe unless its
@@ -17,8 +17,8 @@ _MONTH = (
 _SAFE_ADDRESS = r"(?=.*\.\d\d?\b)\d{1,3}(?:\.\d{1,3}){3}$"
 _VALUE_PART = rf"[-+\d .,:/%$€£¥()]|(?<=[\d.])e|(?<=[\d ])[ap]m|{_MONTH}"
 _VALUE_AHEAD = rf"(?!{_SAFE_ADDRESS})(?=(?:true|false|(?=.*\d)(?:{_VALUE_PART})++)$)"
-_RISKY = re.compile(f"{_CELL_START}{_FORMULA_AHEAD}|^{_VALUE_AHEAD}", re.IGNORECASE)
-_DEFUSED = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}|^'{_VALUE_AHEAD}", re.IGNORECASE)
+_RISKY = re.compile(f"{_CELL_START}{_FORMULA_AHEAD}|^(?=#)|^{_VALUE_AHEAD}", re.IGNORECASE)
+_DEFUSED = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}|^'(?=#)|^'{_VALUE_AHEAD}", re.IGNORECASE)
 
 _PLAIN = r'[^=,;"\r\n]*+'
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'

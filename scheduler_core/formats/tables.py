@@ -17,6 +17,7 @@ MAX_COLUMNS = 1024
 MAX_ROWS_ABOVE_HEADER = 50
 _ROWS_IN_A_SPREADSHEET = 2**20
 _TOTALS = re.compile(r"(grand |sub[- ]?)?(totals?|sum|average)([ :(].*)?", re.IGNORECASE)
+_COMMENTED_OUT = re.compile(r"#[^\W\d]")  # "#3" is a name
 
 
 class _Header(NamedTuple):
@@ -75,6 +76,7 @@ class Table:
     def _read_rows(self) -> Iterator["Row"]:
         places = [int(column.key) for column in self._columns.values()]
         named_width = max(place for place, heading in enumerate(self._headings, 1) if heading)
+        first_field = next((name for name, column in self._columns.items() if column.key == 0), None)
         first_width = 0
         for number, cells in islice(enumerate(self._header.sheet.rows(), 1), self._header.number, None):
             if number > _ROWS_IN_A_SPREADSHEET or len(cells) > MAX_COLUMNS:
@@ -89,6 +91,8 @@ class Table:
             row = Row([undo_defusing(cell) if isinstance(cell, str) else cell for cell in kept], self, number)
             if _TOTALS.fullmatch(trim(str(row.raw("name")))):
                 raise row.fault("name", "looks like a row of totals. Remove the row")
+            if first_field and self._columns[first_field].field.required and _COMMENTED_OUT.match(str(cells[0])):
+                raise row.fault(first_field, 'may be commented out. Remove the "#", or put a space after it')
             yield row
 
     def _check_width(self, number: int, cells: Sequence[object], named_width: int, first_width: int) -> None:
@@ -123,7 +127,8 @@ class Row(Record):
 
 def _is_blank_or_comment(cells: Sequence[object]) -> bool:
     filled = (text for cell in cells if cell is not None and (text := trim(str(cell))))
-    return next(filled, "#").startswith("#") and next(filled, None) is None
+    first = next(filled, "#")
+    return first.startswith("# ") or (first.startswith("#") and next(filled, None) is None)
 
 
 def _find_header(sheets: list[Sheet], schema: Schema) -> _Header:

@@ -65,6 +65,11 @@ def test_text_that_reads_as_a_number_or_date_stays_text_and_imports_again(nodes_
     assert nodes_in(text) == nodes
 
 
+def test_a_name_that_starts_like_a_comment_imports_again(nodes_in):
+    nodes = [Node("# a", 4), Node("#b", 4)]
+    assert nodes_in(exported(nodes)) == nodes
+
+
 @pytest.mark.parametrize("text", ["gpu-1", "e5", "may", "marvin-1", "192.0.2.7", "16 | 24", "2025-01-01T00:00:00Z"])
 def test_other_text_is_written_as_it_is(text):
     assert list(csv_lines(["a"], [[text]]))[1] == f"{text}\r\n"
