@@ -23,7 +23,7 @@ _REQUEST_TABLE = Schema(
     DISK,
     GPUS,
     Field("gpu_milli", units=NO_UNITS),
-    Field("gpu_models", ["gpu_spec", "gpu_model"]),
+    Field("gpu_models", ["gpu_spec", "gpu_model", "gpu type", "gpu types", "gpu name"]),
     GPU_MEMORY,
 )
 

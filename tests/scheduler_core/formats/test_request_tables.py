@@ -25,6 +25,12 @@ def test_our_own_columns_are_read_as_people_save_them(saved):
     ]
 
 
+@pytest.mark.parametrize("heading", ["GPU type", "GPU types", "GPU name"])
+def test_gpus_are_read_under_other_headings(saved, heading):
+    text = f"name,Number of GPUs,{heading}\na,2,A100"
+    assert read_request_table(saved(text)) == [("a", Resources(gpus=2, gpu_models=["A100"]))]
+
+
 def test_commas_in_columns_of_thousandths_group_thousands(saved):
     assert read_request_table(saved(OPENB + 'a,"32,000","2,048",1,"1,000",,')) == [
         ("a", Resources(cpus=32, memory_gib=2, gpus=1))
