@@ -114,13 +114,16 @@ form.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.requestConfig.elt === asker && detail.xhr !== newest) detail.shouldSwap = false;
 });
 
-form.addEventListener("htmx:afterSwap", ({ target }) => {
-  if (target === outcome) {
-    outcome.scrollIntoView({ block: "nearest" });
-    if (outcome.querySelector(".is-ok")) form.elements.query_name.value = "";
-    for (const menu of form.querySelectorAll(".menu")) menu.open = false;
-    results.focus({ preventScroll: true });
-  }
+// What a button did arrives out of band, for which htmx sends no afterSwap.
+form.addEventListener("htmx:oobAfterSwap", ({ detail }) => {
+  if (detail.target !== outcome) return;
+  outcome.scrollIntoView({ block: "nearest" });
+  if (outcome.querySelector(".is-ok")) form.elements.query_name.value = "";
+  for (const menu of form.querySelectorAll(".menu")) menu.open = false;
+  results.focus({ preventScroll: true });
+});
+
+form.addEventListener("htmx:afterSwap", () => {
   const carrier = document.getElementById("feedback");
   if (!carrier) return;
   const feedback = JSON.parse(carrier.dataset.feedback);

@@ -140,6 +140,7 @@ def test_a_query_is_saved_loaded_and_deleted(compose):
     page.get_by_label("Name of the query").fill("big")
     page.keyboard.press("Enter")
     expect(page.locator("#outcome")).to_have_text("Saved as big.")
+    expect(page.get_by_label("Name of the query")).to_be_hidden()
     expect(page.locator("#results")).to_be_focused()
     page.goto("/compose/")
     page.get_by_text("Saved queries").click()
