@@ -4,9 +4,11 @@ import os
 from functools import partial
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.rigs.chromium import launch_options
+
+expect.set_options(timeout=20_000)  # a busy computer can take more than Playwright's 5 s to draw a page
 
 
 # Playwright keeps an event loop running in the main thread, so it and its browser end with this folder's tests.

@@ -88,9 +88,9 @@ def faults_of(page, path):
     return found.values()
 
 
-def test_no_page_has_a_serious_fault_or_is_wider_than_a_phone(page_as, site, step, axe_script):
+def test_no_page_has_a_serious_fault_or_is_wider_than_a_phone(page_as, site, axe_script):
     with ThreadPoolExecutor(1) as thread:  # Django's client cannot share one with Playwright's event loop
-        world = thread.submit(World, step).result()
+        world = thread.submit(World).result()
         User.objects.filter(username="invited").update(username="w" * 150)
         Project.objects.create(name="w" * 63, max_gpus=1).members.set(User.objects.all())
         clients = {person: world.browser(person) for person in ("nobody", "admin", "owner", "viewer")}
