@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from scheduler_core.formats.headings import Column, Schema
-from scheduler_core.formats.records import Record, quote
+from scheduler_core.formats.records import Record, quote, some
 from scheduler_core.model.errors import InvalidInput
 
 # A parsed value takes many times the room of its text, so the file's size alone does not bound memory.
@@ -43,21 +43,29 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class JsonRecord(Record):
-    __slots__ = ("_owner", "_path")
+    __slots__ = ("_owner", "_path", "_unread")
 
-    def __init__(self, value: object, schema: Schema, path: str = "", owner: object = None) -> None:
-        """`owner` is the name of the outermost named object, which is easier to find than an index."""
+    def __init__(self, value: object, schema: Schema, path: str = "", parent: "JsonRecord | None" = None) -> None:
         self._path = path
-        self._owner = owner
+        # The name of the outermost named object, which is easier to find than an index.
+        self._owner: object = parent._owner if parent else None
+        self._unread: dict[str, None] = parent._unread if parent else {}
         if not isinstance(value, dict):
             raise InvalidInput(f"{self.place()}: {quote(value)} is not an object.")
-        self._owner = owner or (value.get("name") if path else None)
+        self._owner = self._owner or (value.get("name") if path else None)
         if len(value) > MAX_KEYS:
             raise InvalidInput(f"{self.place()} has more than the limit of {MAX_KEYS} keys.")
         try:
             super().__init__(value, _columns(schema, tuple(value)))
         except ValueError as error:
             raise InvalidInput(f"{self.place()}: {error}.") from error
+        if len(self.columns) < len(value):
+            read = {column.key for column in self.columns.values()}
+            self._unread.update((key, None) for key in value if key not in read)
+
+    def unread_keys(self) -> list[str]:
+        """A warning, if there are any in the document so far: such a key is lost without another sign."""
+        return [f"These keys are not read: {some(list(map(quote, self._unread)))}."] if self._unread else []
 
     def place(self, heading: str = "") -> str:
         path = self._path_to(heading) or "The file"
@@ -75,7 +83,7 @@ class JsonRecord(Record):
 
     def records(self, field: str, schema: Schema, limit: int) -> Iterator["JsonRecord"]:
         for index, item in enumerate(self.items(field, limit)):
-            yield JsonRecord(item, schema, f"{self._path_to(field)}[{index}]", self._owner)
+            yield JsonRecord(item, schema, f"{self._path_to(field)}[{index}]", self)
 
     def _path_to(self, key: str) -> str:
         return f"{self._path}.{key}" if self._path and key else self._path or key

@@ -17,7 +17,7 @@ UNCOUNTED = 'These nodes describe a GPU but have no number in "gpus", so they ha
     ],
 )
 def test_a_gpu_without_a_count_is_warned_of(saved, content):
-    assert read_node_file(saved(content)).warnings == [UNCOUNTED]
+    assert list(read_node_file(saved(content)).warnings) == [UNCOUNTED]
 
 
 def test_columns_that_are_not_read_are_named(saved):
@@ -25,6 +25,12 @@ def test_columns_that_are_not_read_are_named(saved):
     assert read_node_file(saved("name,Owner,cpus,,No. of cards\na,lab,4,,2")).warnings == warnings
     prices = "provider,name,cpus,price,Owner,No. of cards\naws,t3.micro,2,0.01,lab,0"
     assert read_price_table(saved(prices)).warnings == warnings
+
+
+def test_keys_that_are_not_read_are_named_once(saved):
+    nodes = [{"name": name, "cpus": 4, "cards": 2, "workloads": [{"gpu_milli": 500}]} for name in "ab"]
+    inventory = read_node_file(saved(json.dumps({"nodes": nodes, "groups": []})))
+    assert inventory.warnings == ('These keys are not read: "groups", "cards", "gpu_milli".',)
 
 
 def test_our_own_export_has_no_column_to_warn_of(saved):
