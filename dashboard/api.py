@@ -12,6 +12,7 @@ from dashboard.accounts import api as accounts
 from dashboard.accounts.tokens import TokenAuth
 from dashboard.base.api_errors import QuickJsonRenderer, StrictJsonParser, add_error_handlers, unauthorized_reply
 from dashboard.catalog import api as catalog
+from dashboard.catalog.tenancy import api as tenancy
 from dashboard.composer.exchange import api as exchange
 from dashboard.inventory import api as inventory
 from dashboard.machines import api as machines
@@ -40,10 +41,11 @@ api = NinjaAPI(
     auth=token_auth,
     parser=StrictJsonParser(),
     renderer=QuickJsonRenderer(),
-    # By default the page would send the description's address to an online validator.
-    docs=Swagger(settings={"validatorUrl": None}),
+    # By default the page would send the description's address to an online validator, and put a link inside each
+    # route's button, where a screen reader does not reach it.
+    docs=Swagger(settings={"validatorUrl": None, "deepLinking": False}),
     docs_decorator=_for_users,
 )
 add_error_handlers(api)
-for app in (accounts, search, machines, catalog, exchange, inventory, projects, audit):
+for app in (accounts, search, machines, catalog, tenancy, exchange, inventory, projects, audit):
     api.add_router("", app.router)

@@ -15,11 +15,9 @@ from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.catalog.models import MachineTemplate
 from dashboard.catalog.named_things import require_named_things
 from dashboard.catalog.resolving import find_template
-from dashboard.catalog.tenancy import api as tenancy
 from scheduler_core.model.field_types import Several, Text
 
 router = Router(tags=["Templates"])
-router.add_router("", tenancy.router)
 
 
 class TemplateChange(Body):
