@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -28,12 +29,16 @@ _REQUEST_TABLE = Schema(
 )
 
 
-def read_request_table(path: Path) -> list[tuple[str, Resources]]:
-    """Each request's name and resources, in row order. Names may repeat."""
+class RequestTable(NamedTuple):
+    requests: list[tuple[str, Resources]]  # by name, in row order; names may repeat
+    warnings: list[str]
+
+
+def read_request_table(path: Path) -> RequestTable:
     table = Table(read_bytes(path), _REQUEST_TABLE, "requests", MAX_REQUESTS)
     if len(table.columns) == 1:
         raise InvalidInput('The table has no column of resources, such as "cpus", "memory_gib" or "gpus".')
-    return [(row.required_text("name"), _resources(row)) for row in table.rows]
+    return RequestTable([(row.required_text("name"), _resources(row)) for row in table.rows], table.unread_columns())
 
 
 def _resources(row: Record) -> Resources:

@@ -107,7 +107,7 @@ def main():
         if not (path := next(options.folder.glob(f"openb_pod_list_{trace}.csv*"), None)):
             print(f"{trace:28} skipped: no openb_pod_list_{trace}.csv in the folder")
             continue
-        problem = inventory, [resources for _, resources in read_request_table(path)]
+        problem = inventory, [resources for _, resources in read_request_table(path).requests]
         if "orders" in options.parts:
             report(trace, fill, *problem, "headroom", options.seeds, target=TARGETS.get(trace))
         if "renamed" in options.parts:

@@ -47,6 +47,16 @@ def test_simulate_reports_figures_and_placements_without_a_database(files, tmp_p
     assert "Placed 3 of 4 requests with headroom" in simulate(*files)
 
 
+def test_simulate_names_the_columns_that_it_does_not_read(files):
+    files[0].write_text("name,cpus,colour\na,16,red\n")
+    files[1].write_text("name,cpus,cards\nr1,4,2\n")
+    call_command("simulate", *map(str, files), stdout=StringIO(), stderr=(warned := StringIO()))
+    assert warned.getvalue().splitlines() == [
+        'nodes.csv: These columns are not read: "colour".',
+        'requests.csv: These columns are not read: "cards".',
+    ]
+
+
 def test_simulate_never_writes_over_a_file_that_it_reads(files):
     before = files[1].read_text()
     with pytest.raises(CommandError, match="would overwrite"):

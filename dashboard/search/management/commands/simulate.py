@@ -32,7 +32,10 @@ class Command(NodeyardCommand):
         parser.add_argument("--placements", type=Path, metavar="OUT", help="write where each request went, as CSV")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        inventory, requests = read_node_file(options["nodes"]), read_request_table(options["requests"])
+        inventory, wanted = read_node_file(options["nodes"]), read_request_table(options["requests"])
+        for name, warnings in (("nodes", inventory.warnings), ("requests", wanted.warnings)):
+            for warning in warnings:
+                self.stderr.write(f"{options[name].name}: {warning}")
         replay, out = Replay(inventory, options["policy"]), options["placements"]
         if out and out.exists() and any(out.samefile(options[name]) for name in ("nodes", "requests")):
             raise InvalidInput(f"--placements would overwrite {out}, which is being read. Choose another file.")
@@ -40,7 +43,7 @@ class Command(NodeyardCommand):
             # Opened first, so that a path that cannot be written fails before the work and not after it.
             file = stack.enter_context(out.open("w", newline="", encoding="utf-8")) if out else None
             began = time.perf_counter()
-            progress = tqdm(requests, unit=" requests", file=sys.stderr, disable=None, leave=False)
+            progress = tqdm(wanted.requests, unit=" requests", file=sys.stderr, disable=None, leave=False)
             placements = [(name, replay.offer(resources)) for name, resources in progress]
             seconds = time.perf_counter() - began
             if file:
