@@ -1,7 +1,7 @@
 """The request's form as the composer draws it: over a template, and with what a launch adds."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from dashboard.machines.launch import MAX_COUNT, with_deadline
 from dashboard.machines.limits_ahead import LimitsAhead
 from dashboard.machines.privileges import projects_open_to
 from dashboard.search.answers import scope_for
+from scheduler_core.model.field_types import MAX_RUN_DAYS
 from scheduler_core.model.resolve import Resolved
 from scheduler_core.placement.scope import Scope
 
@@ -110,6 +111,8 @@ class ComposerForm(RequestForm):
             raise forms.ValidationError(_BOTH_GIVEN)
         if until <= timezone.now():
             raise forms.ValidationError("That time has already passed. Choose a later one.")
+        if until > timezone.now() + timedelta(days=MAX_RUN_DAYS):
+            raise forms.ValidationError(f"That is more than {MAX_RUN_DAYS} days away. Choose an earlier time.")
         return until
 
     def resolve(self, document: dict[str, Any]) -> Resolved:

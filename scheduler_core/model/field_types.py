@@ -127,7 +127,8 @@ Gib = Annotated[float, Field(ge=0, le=MAX_GIB), NUMERIC]
 Gpus = Annotated[float, Field(ge=0, le=MAX_GPUS), NUMERIC, AfterValidator(_gpu_count)]
 Usd = Annotated[float, Field(ge=0, le=1_000_000), NUMERIC]
 Whole = Annotated[int, Field(ge=0, le=2**31 - 1), NUMERIC]
-TimeLimit = Annotated[float, BeforeValidator(_duration(30, 120 * DAY)), _DURATION_SCHEMA]
+MAX_RUN_DAYS = 120
+TimeLimit = Annotated[float, BeforeValidator(_duration(30, MAX_RUN_DAYS * DAY)), _DURATION_SCHEMA]
 Timeout = Annotated[float, BeforeValidator(_duration(1, DAY)), _DURATION_SCHEMA]
 
 _Item = TypeVar("_Item")

@@ -84,7 +84,7 @@ def test_until_replaces_a_templates_limit(compose):
     ("query", "said"),
     [
         ("until=2030-01-01T12:30&until_zone=Europe/Berlin", "already passed"),
-        ("until=2031-01-01T12:30", "120"),
+        ("until=2031-01-01T12:30", "more than 120 days away"),
         ("until=Friday", "Enter a date and a time"),
         (f"{UNTIL}&preemptible=true", "fixed limit of 24 hours"),
         (f"{UNTIL}&template=fixed", "locks the time limit"),
