@@ -8,6 +8,7 @@ from dashboard.composer.forms import ComposerForm
 from dashboard.composer.paying import choice_of
 from dashboard.machines.launch import MAX_COUNT
 from dashboard.search.shown_node import ShownNode
+from dashboard.search.template_fit import is_read_only
 from dashboard.search.terms import Terms, terms_of
 from scheduler_core.model.offers import product_of
 from scheduler_core.model.regions import region_around
@@ -28,6 +29,10 @@ class RankedRow(NamedTuple):
     @property
     def choice(self) -> str:
         return choice_of(self.match)
+
+    @property
+    def is_read_only(self) -> bool:
+        return is_read_only(self.match.source)
 
     @property
     def markets(self) -> list[tuple[str, str]]:
@@ -80,6 +85,7 @@ def ranking_of(form: ComposerForm, matches: list[Match]) -> dict[str, Any]:
     by_ending = {(it.endings, bool(it.purchases), it.refusal): it for row in rows if (it := row.terms)}
     return {
         "rows": rows,
+        "all_read_only": bool(rows) and all(row.is_read_only for row in rows),
         "shown_count": sum(row.zones for row in rows),
         "shared_terms": by_ending.popitem()[1] if len(by_ending) == 1 else None,  # so that it is said once
         "policies": POLICIES,

@@ -6,7 +6,8 @@ from datetime import datetime
 from dashboard.catalog.models import MachineTemplate
 from dashboard.search.terms import Limits, Terms, free_at, terms_of
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.request import Scheduling
+from scheduler_core.model.request import Request, Scheduling
+from scheduler_core.model.source import SourceInfo
 from scheduler_core.model.summary import summary
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet import Fleet
@@ -34,7 +35,7 @@ def template_fit(fleet: Fleet, template: MachineTemplate, scope: Scope, limits: 
         return TemplateFit(template, obstacle=str(error))
     if not result.count:
         when = free_at(forecast(fleet, request, 1, scope))
-        return TemplateFit(template, summary(request), obstacle=verdict(fleet, request, scope), free_at=when)
+        return TemplateFit(template, summary(request), obstacle=_obstacle(fleet, request, scope), free_at=when)
     simulated = frozenset(name for name, source in fleet.sources.items() if source.simulated)
     real_only = replace(scope, without_sources=scope.without_sources | simulated)
     real_count = count_matches(fleet, request, real_only) if simulated else result.count
@@ -42,3 +43,18 @@ def template_fit(fleet: Fleet, template: MachineTemplate, scope: Scope, limits: 
     size = summary(request.model_copy(update={"scheduling": Scheduling()}))  # the terms say the rest
     terms = terms_of(request, [best], limits)
     return TemplateFit(template, size, result.count, result.count - real_count, best, terms)
+
+
+def is_read_only(source: SourceInfo) -> bool:
+    """Whether an admin's tick is all that it lacks to take launches."""
+    return source.traits.launches and not source.allow_launch
+
+
+def _obstacle(fleet: Fleet, request: Request, scope: Scope) -> str:
+    if pinned := fleet.view(scope.node_id or 0):  # its page need not repeat its name for every template
+        return verdict(fleet, request, scope).removeprefix(f"{pinned.node.name}: ")
+    if read_only := frozenset(name for name, source in fleet.sources.items() if is_read_only(source)):
+        if_allowed = replace(scope, launch_only=False, only_sources=read_only, hosts_only=True)
+        if matches := schedule(fleet, request, if_allowed, limit=1).matches:
+            return f"the source {matches[0].source.name} has room, but is read-only until an admin allows launches"
+    return verdict(fleet, request, scope)

@@ -34,6 +34,15 @@ def test_a_row_that_takes_no_launch_says_why(compose, load):
     assert "No launch here: list can be searched, but takes no launches" in page.text
 
 
+def test_room_on_a_read_only_source_leads_an_admin_to_its_setting(compose, admin):
+    Source.objects.update(allow_launch=False)
+    as_member, as_admin = compose("gpus=1"), compose("gpus=1", admin)
+    assert "2 nodes fit now, but launches are not allowed there yet" in as_member.text
+    assert "the source lab is read-only until an admin allows launches" in as_member.text
+    assert "no line to join" not in as_member.text
+    assert 'href="/sources/lab/settings/#id_allow_launch"' in as_admin.response.text
+
+
 def test_a_plain_process_is_named_before_launch_and_closed_to_members(compose, admin, monkeypatch):
     info = Source.info
 

@@ -62,3 +62,23 @@ def test_a_template_fits_only_where_its_buttons_project_may_launch(text, member,
     Source.objects.get().projects.add(vision)
     names_the_node = request.node.callspec.params["text"] == "node"
     assert ("Stops after 1 day" in text(), "vision allows a machine to live" in text()) == (names_the_node,) * 2
+
+
+def test_a_template_with_room_only_on_a_read_only_source_says_so(text):
+    Source.objects.update(allow_launch=False)
+    assert "read-only until an admin allows launches" in text()
+    assert "other requirements" not in text().partition("pair")[2].partition("See options")[0]
+
+
+def test_a_read_only_source_without_room_is_not_what_a_card_blames(load, client_as, member):
+    load("lab", host("n0", gpus=2))
+    Source.objects.update(allow_launch=False)
+    MachineTemplate.objects.all().delete()
+    MachineTemplate.objects.create(name="four", request={"resources": {"gpus": 4}})
+    assert "has room" not in client_as(member).get("/templates/").text
+
+
+def test_a_nodes_page_does_not_repeat_its_name_in_each_reason(load, client_as, member):
+    load("lab", host("n0", gpus=2))
+    MachineTemplate.objects.create(name="four", request={"resources": {"gpus": 4}})
+    assert "No fit now: needs 4 GPUs, has only 2" in client_as(member).get(f"/nodes/{Node.objects.get().pk}/").text
