@@ -15,7 +15,6 @@ from dashboard.composer.ranking import Batch, RankedRow, bare_runtimes, batch_of
 from dashboard.composer.suggestions import suggestions_of
 from dashboard.composer.waiting import wait_for
 from dashboard.machines.places import requests_waiting
-from dashboard.search.answers import alternatives
 from dashboard.search.fleet_copy import current_fleet
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.request import Filters, MachineOptions, Request
@@ -62,7 +61,6 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
         # Offers must not hide why none of the team's own nodes fits, unless offers are what was asked for.
         own = replace(scope, hosts_only=bool(offers))
         lacks = not result.count or (offers == result.count and not _asks_for_offers(fleet, form))
-        others = alternatives(fleet, form.resolved, own) if lacks else []
         found |= _lack(fleet, request, own) if lacks else {}
         found |= {"simulated": count_simulated(fitting), "offers": offers, "hosts": result.count - offers}
     ranking = ranking_of(form, result.matches)
@@ -74,7 +72,7 @@ def results_of(form: ComposerForm) -> dict[str, Any]:
         "holds_no_gpu": form.draft.describes_a_card and not request.resources.gpus,
         "out_of_service": _blocking_requirement(result.funnel) == "status",
         "blocking": _blocking_field(result.funnel),
-        "suggestions": suggestions_of(form, others, own) if lacks else [],
+        "suggestions": suggestions_of(form, own) if lacks else [],
         "runtimes": bare_runtimes(batch.placements if batch else [row.match for row in ranking["rows"]]),
     }
 

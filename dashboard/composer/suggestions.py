@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from django.http import QueryDict
 
+from dashboard.composer.draft import GPUS
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.matching import count_simulated, matching
-from dashboard.search.answers import Alternative
+from dashboard.search.answers import alternatives
 from dashboard.search.fleet_copy import current_fleet
 from scheduler_core.placement.schedule import Scope, count_matches
 
@@ -20,11 +21,23 @@ class Suggestion:
     edits: str  # of the form's fields, as a query string
 
 
-def suggestions_of(form: ComposerForm, others: list[Alternative], scope: Scope) -> list[Suggestion]:
-    changes = [(other.text, form.draft.edits_for(other.request)) for other in others]
+def suggestions_of(form: ComposerForm, scope: Scope) -> list[Suggestion]:
+    asked = _without_share(form, scope)
+    with current_fleet() as fleet:
+        others = alternatives(fleet, asked.resolved, scope)
+    changes = [(other.text, asked.draft.edits_for(other.request)) for other in others]
     if form.scope.node_id:
         changes.append(("Use any node", QueryDict("node=")))
     return [found for text, edits in changes if (found := _checked(form, text, edits, scope.hosts_only))]
+
+
+def _without_share(form: ComposerForm, scope: Scope) -> ComposerForm:
+    """The fair share of many GPUs would rule out the suggestion of fewer. It stays only if it is what blocks."""
+    bare = ComposerForm(form.draft.without(set(form.draft.following) - {GPUS}))
+    if not bare.is_valid():
+        return form
+    with current_fleet() as fleet:
+        return form if count_matches(fleet, bare.resolved.request, scope) else bare
 
 
 def _checked(form: ComposerForm, text: str, edits: QueryDict, hosts_only: bool) -> Suggestion | None:

@@ -93,3 +93,12 @@ def test_a_request_that_must_wait_gets_the_share_of_the_nodes_it_waits_for(
     compose("gpus=2").submit(launch_when_free="")
     resources = Machine.objects.queued().get().launch.request.resources
     assert (resources.cpus, resources.memory_gib) == expected
+
+
+def test_the_share_of_many_gpus_does_not_hide_the_suggestion_of_fewer(compose, load, api_as, member):
+    load("lab", host("n", gpus=4, cpus=64))
+    api_as(member).post("/machines", json={"resources": {"gpus": 2, "cpus": 32}})
+    page = compose("gpus=4")
+    assert (page.value("cpus"), "2 GPUs instead of 4" in page.text) == ("64", True)
+    page = page.submit(apply="gpus=2")
+    assert (page.value("cpus"), "1 node fits now" in page.text) == ("32", True)
