@@ -1,6 +1,7 @@
 """The Nodes page's address as a form. A bad value gets a message and is left out; the rest still applies."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from math import ceil, isfinite
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from django.utils.http import urlencode
 
 from dashboard.base.templatetags.display import number
 from dashboard.base.typed_numbers import read_number
-from dashboard.catalog.typed_text import show_models
+from dashboard.catalog.typed_text import read_gib, show_models
 from scheduler_core.placement.browse import NO_GPU, UNKNOWN_PLACE, NodeFilter
 
 MOST_WORDS, MOST_LETTERS, MOST_TICKS = 20, 200, 100
@@ -82,10 +83,14 @@ class Ticked(forms.Field):
 
 
 class Bound(forms.CharField):
+    def __init__(self, unit: str) -> None:
+        super().__init__(required=False)
+        self._read: Callable[[str], float] = read_gib if unit == "GiB" else read_number
+
     def clean(self, value: Any) -> float | None:
         if not (text := super().clean(value)):
             return None
-        amount = read_number(text)
+        amount = self._read(text)
         if not isfinite(amount) or amount < 0:
             raise ValidationError("Enter 0 or more.")
         return amount
@@ -104,7 +109,7 @@ class Word(forms.ChoiceField):
 _FIELDS: dict[str, forms.Field] = {
     "q": forms.CharField(required=False),
     **{name: Ticked(required=False) for name in FACETS},
-    **{f"{end}_{name}": Bound(required=False) for name in RANGES for end in ("min", "max")},
+    **{f"{end}_{name}": Bound(it.unit) for name, it in RANGES.items() for end in ("min", "max")},
     "sort": Word(required=False, label="sort order", choices=SORT_CHOICES),
     "view": Word(required=False, label="view", choices=[("table", ""), ("charts", "")]),
     "period": Word(required=False, label="period", choices=[("day", ""), ("week", ""), ("month", "")]),
@@ -137,6 +142,8 @@ class NodesForm(_Fields):  # type: ignore[misc]
         q: str = self.cleaned_data["q"]
         if len(q) > MOST_LETTERS or len(q.split()) > MOST_WORDS:
             raise ValidationError(f"A search may have at most {MOST_WORDS} words and {MOST_LETTERS} characters.")
+        if re.search(r"\S\s+or\s+\S", q, re.IGNORECASE):  # as a word it would match Portland, and hide the rest
+            raise ValidationError("A search cannot say “or”. To see several GPU models, tick each in the filters.")
         return q
 
     def clean_availability(self) -> list[str]:

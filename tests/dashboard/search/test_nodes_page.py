@@ -180,3 +180,18 @@ def test_an_empty_table_says_why(load, get):
     assert "No nodes yet" in get()
     load("lab", host("a"))
     assert "No node matches" in get("q=absent")
+    assert "For an amount, such as 2 GPUs or 1 TB of memory, use the filters" in get("q=1TB")
+    assert "Remove a filter above" in get("min_free_gpus=1")
+
+
+def test_an_amount_of_memory_may_be_typed_in_terabytes(load, get):
+    load("lab", host("big", memory_gib=1024), host("small", memory_gib=1000))
+    assert names(get("min_free_memory_gib=1TB")) == ["big"]
+    assert "Enter a number" in get("min_free_cpus=1TB")
+
+
+def test_a_search_with_or_says_how_to_ask_and_hides_no_node(lab, get):
+    page = get("q=a100+or+l4")
+    assert "A search cannot say “or”" in page
+    assert sorted(names(page)) == ["alder", "birch", "cedar", "elm"]
+    assert names(get("q=or")) == ["elm"]
