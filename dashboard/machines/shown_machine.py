@@ -58,8 +58,11 @@ class ShownMachine:
         return fate(self.machine)
 
     def time_limit(self) -> str:
-        limit = self.machine.rules.run_limit
-        return duration_text(limit.total_seconds()) if limit else ""
+        """A limit made from an end date has odd seconds, which say nothing beside hours."""
+        if not (limit := self.machine.rules.run_limit):
+            return ""
+        seconds = limit.total_seconds()
+        return duration_text(round(seconds / 60) * 60 if limit > HOUR else seconds)
 
     @cached_property
     def usd_per_hour(self) -> float | None:
@@ -93,7 +96,7 @@ class ShownMachine:
         ends = machine.scheduling["preemptible"] or rules.run_limit
         return [
             ("Kind", kind),
-            ("Time limit", self.time_limit() or "None"),
+            ("Time limit at launch", self.time_limit() or "None"),
             *([("At its end", self.fate().capitalize())] if ends else []),
             ("After a failure", "Restarts by itself" if rules.automatic_restart else "Stays stopped"),
             *([("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._host)])] if machine.source_id else []),

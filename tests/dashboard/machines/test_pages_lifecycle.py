@@ -99,6 +99,12 @@ def test_a_refused_extension_names_the_cause_and_keeps_what_was_typed(world, cli
     assert all(f'value="{typed}"' in reply.text for typed in form.values())
 
 
+def test_an_extended_machine_tells_its_first_limit_from_its_time_left(world, client, start):
+    machine = start(scheduling={"max_run_duration": 2 * 3600 + 45})
+    client.post(address(machine, "extend/"), {"by": "1 d", "shown_end": row(machine).expires_at.isoformat()})
+    assert "Time limit at launch2 h 1 minAt its end" in words(client.get(address(machine)))
+
+
 def test_a_machine_that_cannot_be_extended_says_why(world, client, start):
     machine = start(scheduling={"preemptible": True})
     for action in ("", "extend/"):
