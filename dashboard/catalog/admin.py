@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from dashboard.base.transactions import writing
 from dashboard.catalog.admin_numbers import TYPED_NUMBERS, figure
 from dashboard.catalog.models import CLOUD_TYPE_FIELDS, MachineTemplate, Region, Size
+from dashboard.catalog.named_form import NamedForm
 from dashboard.catalog.named_things import require_named_things
 from dashboard.catalog.request_form import CONTROLS, FIELD_NAMES, SECRET_FIELDS, with_labels
 from dashboard.catalog.resolving import find_template
@@ -75,6 +76,7 @@ class MachineTemplateAdmin(admin.ModelAdmin[MachineTemplate]):
 
 @admin.register(Size)
 class SizeAdmin(admin.ModelAdmin[Size]):
+    form = NamedForm
     list_display = ["name", figure(Size, "cpus"), figure(Size, "memory_gib"), "gpus", "gpu_model"]
     list_display += CLOUD_TYPE_FIELDS.values()
     formfield_overrides = TYPED_NUMBERS
@@ -89,6 +91,7 @@ class SizeAdmin(admin.ModelAdmin[Size]):
 class RegionAdmin(admin.ModelAdmin[Region]):
     """Saving one changes the fleet, whose lock must be taken before the database's."""
 
+    form = NamedForm
     list_display = ["name", "native_names"]
     actions = None
 

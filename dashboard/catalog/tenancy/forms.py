@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from dashboard.base.refusals import Invalid, Refusal
 from dashboard.catalog import typed_text
+from dashboard.catalog.named_form import NamedForm
 from dashboard.catalog.tenancy.models import NodeGroup, NodeType
 from dashboard.catalog.tenancy.node_groups import MAX_ADOPTED, MAX_SIZE
 from dashboard.catalog.tenancy.provider_wishes import HOW_TO_ACCEPT
@@ -19,7 +20,7 @@ _INLINE_TITLES = {"node_affinity_labels": "Labels", "accelerators": "Accelerator
 _OPENING_WORDS = ("the ", "there ", "no ")
 
 
-class RefusableForm(forms.ModelForm[Any]):
+class RefusableForm(NamedForm):
     """Shows why its action turned these very values down."""
 
     refusal: Refusal | None = None

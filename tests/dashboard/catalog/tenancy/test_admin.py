@@ -110,3 +110,9 @@ def test_a_group_of_made_nodes_is_resized_and_deleted(client, team, load, nodes)
     assert len(nodes()) == 4
     client.post(f"{address}delete/", {"post": "yes"})
     assert (list(nodes()), NodeGroup.objects.count()) == (["a"], 0)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("nodetype", "c2-node-60-240"), ("size", "m"), ("region", "eu-west")])
+def test_a_name_that_is_taken_is_refused_in_plain_words(client, kind, name):
+    refused = send(client, f"/admin/catalog/{kind}/add/", name=name)
+    assert refused.context["adminform"].form.errors["name"] == ["That name is taken."]
