@@ -49,7 +49,7 @@ def test_one_click_gives_a_machine_that_the_pages_lines_log_in_to(first_start, p
     small.save()
     page = page_as(admin)
     page.goto("/")
-    page.get_by_role("button", name="Launch small").first.click(timeout=PATIENCE_MS)
+    page.get_by_role("button", name="Launch a machine: small").click(timeout=PATIENCE_MS)
     page.wait_for_url(re.compile("/machines/.+"))
     page.evaluate("window.notReloaded = true")
     expect(page.locator("#machine-state")).to_have_text("Running", timeout=PATIENCE_MS)

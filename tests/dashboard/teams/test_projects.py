@@ -136,3 +136,9 @@ def test_a_budget_is_read_as_people_write_it(client_as, admin, typed, usd):
 def test_a_lifetime_without_a_unit_is_not_taken_for_seconds(client_as, admin):
     assert "such as 8 h" in client_as(admin).post("/projects/default/settings/", {"max_lifetime_seconds": "8"}).text
     assert Project.default().max_lifetime_seconds is None
+
+
+def test_only_someone_who_may_launch_is_told_to_ask_for_a_project(client_as, member, viewer):
+    Project.objects.get().members.clear()
+    assert "until an admin adds you to one" in client_as(member).get("/projects/").text
+    assert "A viewer needs none" in client_as(viewer).get("/projects/").text
