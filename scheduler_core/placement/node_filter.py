@@ -114,8 +114,9 @@ def stock_availability(fleet: Fleet) -> Ints:
 
 def _has_word(table: Table, word: str) -> Mask:
     def gpu_text(kind: Kind) -> str:
-        label = gpu_label(kind.gpu)  # without its spaces too, as in 80GB or rtx4090
-        return f"{kind.gpu.model} {label} {label.replace(' ', '')} {gpu_vendor(kind.gpu)}".casefold()
+        label = gpu_label(kind.gpu)  # also as in 80GB, rtx4090 or a100-80gb
+        joined = (label.replace(" ", ""), label.replace(" GB", "GB").replace(" ", "-"))
+        return " ".join([kind.gpu.model, label, *joined, gpu_vendor(kind.gpu)]).casefold()
 
     slots = table.fleet.slots
     kinds = np.array([word in text for text in slots.kinds.table("text", gpu_text, object)], bool)
@@ -126,7 +127,7 @@ def _has_word(table: Table, word: str) -> Mask:
 
 
 def _has_words(q: str) -> Condition:
-    words = dict.fromkeys(q.casefold().split())
+    words = dict.fromkeys(word.rstrip(",") for word in q.casefold().split())
     if len(words) > _MOST_WORDS:
         raise InvalidInput(f"q: a search may have at most {_MOST_WORDS} words.", "q")
     return AllOf([Test(partial(_has_word, word=word)) for word in words])

@@ -39,7 +39,7 @@ def test_every_word_must_occur_somewhere_in_any_case(fleet):
 
 def test_a_cards_label_is_found_without_its_spaces():
     fleet = fleet_of(Node("n", 4, gpus=(Gpu("GeForce RTX 4090", memory_gib=24),)))
-    assert names(fleet, q="24GB rtx4090") == ["n"]
+    assert names(fleet, q="24GB, rtx4090") == names(fleet, q="rtx-4090-24gb") == ["n"]
 
 
 @pytest.mark.parametrize(("sort", "q"), [("colour", ""), ("name", " ".join(map(str, range(21))))])
