@@ -1,5 +1,6 @@
 """The one thing that this package asks of a computer: to run a command."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +9,8 @@ from scheduler_core.providers.protocol import ProviderError
 
 OUTPUT_LIMIT_BYTES = 8 * 2**20
 NOT_INSTALLED = 127  # the exit code that a shell gives for a program it cannot find
+_LONG_ID = re.compile(r"(?<![:/])\b([0-9a-f]{12})[0-9a-f]{52}\b")  # engines take its start; digests and paths stay
+_CLOSING_QUESTION = re.compile(r"(?<=\.) [^.]*\?$")  # as in "Is the docker daemon running?"
 
 
 class CommandTimeout(ProviderError):
@@ -46,7 +49,8 @@ def shell(run: Run, script: str, *arguments: str, stdin: bytes = b"") -> Result:
 def last_line(text: str) -> str:
     """Where a failing program says why. Docker follows that line with a pointer to its help."""
     lines = [line.strip() for line in text.splitlines() if line.strip() and "--help'" not in line]
-    return lines[-1][-500:].rstrip(".") if lines else ""
+    last = _CLOSING_QUESTION.sub("", lines[-1][-1000:]) if lines else ""
+    return _LONG_ID.sub(r"\1", last)[-500:].rstrip(".")
 
 
 def output_of(result: Result, program: str) -> str:
