@@ -78,10 +78,11 @@ def _smallest(template: NodeTemplate, wanted: Flexibility, types: Sequence[NodeT
         "overcommit": template.cpu_overcommit_type == "ENABLED",
     }
     also = " and ".join(name for name, given in others.items() if given)
+    amounts = {"CPUs": wanted.cpus, "GiB of memory": wanted.memory, "GiB of local SSD": wanted.local_ssd}
+    sizes = " and ".join(f"{least(amount):,.10g} {unit}" for unit, amount in amounts.items() if least(amount))
+    needs = filter(None, [sizes and f"at least {sizes}", also and f"the {also} asked for"])
     raise InvalidInput(
-        f"node_type_flexibility: no node type has at least {least(wanted.cpus):,.10g} CPUs, "
-        f"{least(wanted.memory):,.10g} GiB of memory and {least(wanted.local_ssd):,.10g} GiB of local SSD"
-        f"{also and f', with the {also} asked for'}.",
+        f"node_type_flexibility: no node type has {', with '.join(needs) or 'what is asked for'}.",
         "node_type_flexibility",
     )
 

@@ -80,7 +80,7 @@ def test_flexibility_takes_the_smallest_type_that_fits(least, others, chosen):
         ({"node_type": "big", "disks": [{"disk_count": 8}]}, "takes 16 or 24 local SSDs"),
         ({"node_type": "big", "disks": [{"disk_count": 16, "disk_size_gb": 500}]}, "must be 375"),
         ({"node_type": "small", "cpu_overcommit_type": "ENABLED"}, "does not allow overcommit"),
-        ({"node_type_flexibility": {"memory": 655360}}, "655,360 GiB of memory"),
+        ({"node_type_flexibility": {"memory": 655360}}, "no node type has at least 655,360 GiB of memory."),
     ],
 )
 def test_fields_that_do_not_go_together_are_explained(fields, words):
