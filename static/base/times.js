@@ -28,7 +28,7 @@ function countDown(time, elapsed) {
 }
 
 function clock(moment, withSeconds) {
-  const day = moment.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
+  const day = moment.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric", month: "short" };
   return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: withSeconds ? "2-digit" : undefined });
 }
 
