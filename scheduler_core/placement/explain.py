@@ -8,10 +8,11 @@ import numpy as np
 
 from scheduler_core.model.request import Request
 from scheduler_core.model.sizes import TYPE
+from scheduler_core.placement.cards import CardFilter
 from scheduler_core.placement.compile_hints import QUERY_PATH
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet import Fleet
-from scheduler_core.placement.ordering import first_rows
+from scheduler_core.placement.ordering import Key, first_rows
 from scheduler_core.placement.requirement import Amount, Requirement
 from scheduler_core.placement.scope import ANYWHERE, Scope
 from scheduler_core.placement.table import Table
@@ -145,7 +146,9 @@ def _only_kept_room_blocks(decision: Decision) -> bool:
 
 def _example(decision: Decision, requirement: Requirement, rows: Ints) -> str:
     fleet = decision.fleet
-    closest = [partial(_shortfall, decision, requirement)] if requirement.amount else []
+    closest: list[Key] = [partial(_shortfall, decision, requirement)] if requirement.amount else []
+    if requirement.alone:  # a node without GPUs shows nothing of why the others' GPUs will not do
+        closest.append(lambda rows: ~CardFilter().mask(Table(fleet, rows)))
     row = int(first_rows(rows, [*closest, lambda rows: fleet.number("id")[rows]], 1)[0])
     view = fleet.view_at(row)
     text = _reason(decision, requirement, row, view).text

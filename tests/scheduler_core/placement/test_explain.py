@@ -108,3 +108,9 @@ def test_a_whole_card_is_offered_where_cards_are_not_shared():
 
 def test_going_without_a_gpu_is_the_last_resort():
     assert [text for text, *_ in suggested(fleet_of(host("n")), gpus=1, gpu_models=["T4"])] == ["Do without a GPU"]
+
+
+def test_the_example_for_a_gpu_condition_is_a_node_with_gpus():
+    assert verdict(fleet_of(host("plain"), host("cards", 2, "A100")), ask(gpus=2, gpu_memory_gib=80)).endswith(
+        "for example, cards has 2 × A100, and no GPU known to have 80 GB"
+    )
