@@ -21,6 +21,7 @@ sys.path.append(sys.path.pop(0))
 import nova.tests.functional  # noqa: E402, F401  (it prepares the process, so it comes before the rest of Nova)
 
 # isort: split
+import fasteners  # noqa: E402
 import futurist._thread  # noqa: E402
 import sqlalchemy  # noqa: E402
 from nova import conf, context, exception, objects  # noqa: E402
@@ -115,6 +116,15 @@ def keep_database_connections():
     sqlalchemy.create_engine = pooled
 
 
+def let_readers_pass_waiting_writers():
+    """Or Nova's fixtures can deadlock.
+
+    A heartbeat holds their lock on the database and wants to read the cell, while a build reads the cell and wants the
+    database. If a request is waiting to write the cell just then, the heartbeat would queue behind it.
+    """
+    fasteners.ReaderWriterLock.has_pending_writers = False
+
+
 def end_with_input():
     os.read(0, 1)
     os._exit(0)
@@ -123,6 +133,7 @@ def end_with_input():
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     keep_database_connections()
+    let_readers_pass_waiting_writers()
     threading.Thread(target=end_with_input, daemon=True).start()
     unittest.TextTestRunner().run(Cloud())
     os._exit(1)
