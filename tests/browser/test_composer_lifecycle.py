@@ -30,7 +30,7 @@ def test_a_machine_is_launched_until_a_time_on_the_users_own_clock(page):
     until.fill("2020-01-01T18:00")
     expect(page.locator("#id_until_error")).to_have_text("That time has already passed. Choose a later one.")
     until.fill(f"{end:%Y-%m-%dT%H:%M}")
-    said = page.get_by_text(re.compile(rf"Stops\s+at {end.day} \w+, 18:00 and keeps its files"))
+    said = page.get_by_text(re.compile(rf"Stops\s+at {end:%a},? {end.day} \w+, 18:00 and keeps its files"))
     expect(said).to_be_visible()
     expect(page.locator("#id_until_error")).to_have_count(0)
     page.reload()

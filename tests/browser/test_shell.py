@@ -1,5 +1,6 @@
 """The navigation and the scripts that every page shares, on a page of the tests' own."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -82,7 +83,7 @@ def test_ages_tick_whatever_the_browsers_clock_says_and_times_are_local(page_as,
     page = page_as(member, timezone_id="Asia/Tokyo")
     page.clock.install(time=datetime(2001, 1, 1, tzinfo=UTC))
     page.goto("/nodes/trial")
-    expect(page.locator("#clock")).to_have_text("1 Mar, 21:00")
+    expect(page.locator("#clock")).to_have_text(re.compile("^Sun,? 1 Mar, 21:00$"))
     page.clock.fast_forward("03:00")
     expect(page.locator("#age")).to_have_text("5 min")
 
