@@ -152,7 +152,7 @@ def test_a_bad_value_is_named_with_its_row_and_column(refusal, column, value, pr
         ("name,cpus\na,4\n#b,4", 'Row 3, column "name": "#b" may be commented out'),
         (CLEAN.encode("cp1252"), 'Save it as "CSV UTF-8"'),
         (CLEAN.encode("utf-16"), 'Save it as "CSV UTF-8"'),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
     ],
     ids=lambda value: repr(value[:30]),
 )
