@@ -1,7 +1,7 @@
 """Sets what a provider lists under our tag against our records.
 
-What our records call closed is removed: a worker that froze during a create can finish it after the delete. What they
-do not know is an orphan, and is deleted only when an admin asks.
+What our records call closed is removed: a worker that froze during a create can finish it after the delete, or
+after the launch has moved on. What they do not know is an orphan, and is deleted only when an admin asks.
 """
 
 import logging
@@ -20,6 +20,7 @@ from dashboard.base.transactions import writing
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
+from dashboard.machines.leftovers import is_leftover, leftover_among
 from dashboard.machines.models import Machine
 from dashboard.machines.outcomes import LONGEST_WAIT_SECONDS
 from dashboard.notifications.sending import admin_ids, notify
@@ -86,17 +87,19 @@ def _come_back(source: Source, after: timedelta) -> None:
 def _clear_up(source: Source, listed: Mapping[str, Listed]) -> bool:
     """Says whether a delete is still under way."""
     # A record is committed before its create, so whatever is ours in the listing has its record by now.
-    records = Machine.objects.filter(pk__in=_uuids(listed)).defer("log")
+    records = Machine.objects.filter(pk__in=_uuids(listed)).select_related("source").defer("log")
     known = {str(machine.id): machine for machine in records if _explains_a_listing(machine)}
-    tried = {
-        key: _remove(source, machine.id, listed[key])
+    leftovers = {
+        key: leftover
         for key, machine in known.items()
-        if key in listed and _is_closed(source, machine, listed[key])
+        if key in listed and (leftover := leftover_among(source, machine, listed[key]))
     }
+    tried = {key: _remove(source, known[key].id, leftover) for key, leftover in leftovers.items()}
     # What cannot be removed may be billed, so admins see it among the orphans until it is gone.
     shown = set(source.orphans.values_list("machine_id", flat=True))
     stuck = {key for key, (gone, problem) in tried.items() if not gone and (problem or key in shown)}
-    orphans.replace_found(source, {key: found for key, found in listed.items() if key not in known or key in stuck})
+    unknown = {key: found for key, found in listed.items() if key not in known}
+    orphans.replace_found(source, unknown | {key: leftovers[key] for key in stuck})
     for orphan in source.orphans.filter(Q(deleting=True) | Q(machine_id__in=stuck), machine_id__in=listed):
         if (key := orphan.machine_id) not in known:
             tried[key] = _delete(source, key, listed[key])
@@ -114,15 +117,6 @@ def _explains_a_listing(machine: Machine) -> bool:
     return not was_lost and (machine.node_id is not None or bool(machine.refused_by))
 
 
-def _is_closed(source: Source, machine: Machine, found: Listed) -> bool:
-    """Two sources may see one account or host, so a live machine's being on another source proves nothing."""
-    if machine.has_ended or machine.simulated or machine.source_id is None:
-        return True
-    if found.node_name in ("", machine.node_name) or machine.source_id != source.pk:
-        return False
-    return source.nodes.filter(name=found.node_name, pk__in=machine.refused_by).exists()
-
-
 def _remove(source: Source, machine_id: UUID, found: Listed) -> tuple[bool, str]:
     """Deletes under its lease, so that it is not created here again until this is done."""
     row = Machine.objects.filter(pk=machine_id)
@@ -131,7 +125,8 @@ def _remove(source: Source, machine_id: UUID, found: Listed) -> tuple[bool, str]
     with leased(row) as lease:
         if lease is None:
             return False, ""
-        gone, problem = _delete(source, str(machine_id), found) if _is_closed(source, lease.row, found) else (True, "")
+        still_left = is_leftover(source, lease.row, found)
+        gone, problem = _delete(source, str(machine_id), found) if still_left else (True, "")
         if problem:
             logger.warning("What is left of the machine %s could not be removed: %s", machine_id, problem)
         lease.release(timezone.now())

@@ -1,7 +1,7 @@
 """The small protocol behind which every source kind sits."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -105,6 +105,17 @@ class Listed:
     region: str = ""
     handle: Mapping[str, str] = field(default_factory=dict)
     description: str = ""  # for an admin, such as "g4dn.xlarge i-0abc in us-east-1a, running"
+    delete_covers: str = ""  # the region or zone that a delete is confined to, if there is one
+    twins: tuple["Listed", ...] = ()  # what has the same id elsewhere, and takes a delete of its own
+
+
+def by_machine(found: Iterable[tuple[str, Listed]]) -> dict[str, Listed]:
+    """Keeps every copy of a machine, since the first that is listed may not be the one to remove."""
+    listed: dict[str, Listed] = {}
+    for machine_id, one in found:
+        first = listed.get(machine_id)
+        listed[machine_id] = replace(first, twins=(*first.twins, one)) if first else one
+    return listed
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,12 +83,14 @@ def listed_in(ec2: Ec2, installation_id: str) -> dict[str, Listed]:
     for request in ec2.describe("spot_instance_requests", "SpotInstanceRequests", ours):
         if request["State"] not in _SPENT:
             text = f"spot request {request['SpotInstanceRequestId']} in {ec2.region}, {request['State']}"
-            found[tags_on(request).get(MACHINE_TAG)] = Listed(region=ec2.region, description=text)
+            found[tags_on(request).get(MACHINE_TAG)] = Listed(
+                region=ec2.region, description=text, delete_covers=ec2.region
+            )
     for instance in filter(is_no_copy, find_instances(ec2, ours)):
         if presence_of(instance) != "absent":
             zone = instance["Placement"]["AvailabilityZone"]
             text = f"{instance['InstanceType']} {instance['InstanceId']} in {zone}, {instance['State']['Name']}"
-            found[tags_on(instance).get(MACHINE_TAG)] = Listed(region=zone, description=text)
+            found[tags_on(instance).get(MACHINE_TAG)] = Listed(region=zone, description=text, delete_covers=ec2.region)
     return {machine_id: listed for machine_id, listed in found.items() if machine_id}
 
 

@@ -23,7 +23,17 @@ from scheduler_core.providers.aws.instances import (
 )
 from scheduler_core.providers.aws.plan import Plan, can_stop, make_plan, run_parameters, user_data_of
 from scheduler_core.providers.aws.regions import region_of
-from scheduler_core.providers.protocol import Denied, Json, Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.protocol import (
+    Denied,
+    Json,
+    Launcher,
+    Listed,
+    Order,
+    ProviderError,
+    Refused,
+    Site,
+    by_machine,
+)
 from scheduler_core.providers.tags import LOGIN_TAG, tags_of
 from scheduler_core.providers.web import patiently
 
@@ -90,10 +100,7 @@ class AwsLauncher(Launcher):
         return Observation("absent", handle=attempt.handle)
 
     def list_machines(self) -> dict[str, Listed]:
-        found: dict[str, Listed] = {}
-        for region in self._config.whole_regions:
-            found |= self._listed_in(region)
-        return found
+        return by_machine(pair for region in self._config.whole_regions for pair in self._listed_in(region).items())
 
     def _listed_in(self, region: str) -> dict[str, Listed]:
         return patiently(lambda: listed_in(Ec2(self._config, self._site, region), self._site.installation_id))

@@ -24,6 +24,7 @@ from scheduler_core.providers.protocol import (
     ProviderError,
     Refused,
     Site,
+    by_machine,
 )
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG, native_name
 
@@ -99,14 +100,14 @@ class GcpLauncher(Launcher):
 
     def list_machines(self) -> dict[str, Listed]:
         ours = f'labels.{INSTALLATION_TAG} = "{self._installation_id}"'
-        listed = {}
+        listed = []
         for instance in Compute(self._config).everywhere("instances", filter=ours):
             # A copy made in Google's console has our labels too, under another name.
             if instance["name"] == native_name(machine_id := instance["labels"].get(MACHINE_TAG, "")):
                 zone, status = last_part(instance["zone"]), instance["status"].lower().replace("terminated", "stopped")
                 text = f"{last_part(instance['machineType'])} {instance['name']} in {zone}, {status}"
-                listed[machine_id] = Listed(region=zone, description=text)
-        return listed
+                listed.append((machine_id, Listed(region=zone, description=text, delete_covers=zone)))
+        return by_machine(listed)
 
     def _instance(self, order: Order) -> Json | None:
         """One whose labels were taken off is still ours: its name has the machine's id."""

@@ -14,5 +14,6 @@ KIND = Kind(
     summary="The computer that Nodeyard runs on.",
     sync_seconds=15,
     only_one=True,
+    shares_computers=True,
     open_at_first=True,
 )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from scheduler_core.model.observation import Observation
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.machines import Machines
-from scheduler_core.providers.protocol import Launcher, Listed, Order, ProviderError, Refused, Site
+from scheduler_core.providers.protocol import Launcher, Listed, Order, ProviderError, Refused, Site, by_machine
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.fleet import answered, on_every_host, one_host
 
@@ -60,14 +60,13 @@ class SshLauncher(Launcher):
     def list_machines(self) -> dict[str, Listed]:
         """A host that does not answer is left out, which is safe: only what is listed is ever deleted."""
         found = on_every_host(self._config, self._site, lambda computer: Machines(computer, self._config).ids())
-        listed: dict[str, Listed] = {}
-        for name, ids in answered(found).items():
-            # Two names may lead to one engine. Only its folder says under which of them a machine was ordered.
-            for machine_id, has_folder in ids.items():
-                if has_folder or machine_id not in listed:
-                    ordered_on = name if has_folder else ""
-                    listed[machine_id] = Listed(ordered_on, "", handle_for(name), f"A container on {name}")
-        return listed
+        # Two names may lead to one engine. Only its folder says under which of them a machine was ordered.
+        listed = [
+            (machine_id, Listed(name if has_folder else "", "", handle_for(name), f"A container on {name}"))
+            for name, ids in answered(found).items()
+            for machine_id, has_folder in ids.items()
+        ]
+        return dict(listed) | by_machine((machine_id, one) for machine_id, one in listed if one.node_name)
 
     def _ask(self, order: Order, call: Callable[[Machines, Order], Observation]) -> Observation:
         try:

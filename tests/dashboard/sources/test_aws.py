@@ -14,6 +14,7 @@ from dashboard.inventory.sync import sync_source
 from dashboard.machines.census import take_census
 from dashboard.machines.reconcile import reconcile
 from scheduler_core.providers.aws.api import Ec2
+from tests.fixtures import census
 from tests.rigs.moto_ec2 import ec2_rig, error, hide, lose_reply, lose_request
 from tests.rigs.moto_server import GPU_IMAGE, moto_client
 from tests.scheduler_core.providers.contract import reach
@@ -199,6 +200,46 @@ def test_a_full_zone_leads_to_the_next_with_a_new_token(rig, cloud):
     assert len(rig.instances(machine["id"])) == 1
     assert "AWS has no room" in cloud.events(machine)
     assert [pin.name for pin in Source.objects.get(name="aws").pins.all()] == ["account"]
+
+
+@pytest.fixture
+def launch_calls(monkeypatch):
+    """The region and the parameters of each RunInstances."""
+    calls, call = [], Ec2.call
+
+    def note(ec2, operation, **parameters):
+        if operation == "run_instances":
+            calls.append((ec2.region, parameters))
+        return call(ec2, operation, **parameters)
+
+    monkeypatch.setattr(Ec2, "call", note)
+    return calls
+
+
+@pytest.mark.parametrize("regions", [["us-east-1a", "us-west-2a"], ["us-west-2a", "us-east-1a"]])
+def test_a_late_instance_in_the_region_that_refused_is_removed_and_the_machine_runs_on(
+    rig, cloud, launch_calls, regions
+):
+    cloud.configure(regions=regions)
+    rig.answer("RunInstances", NO_ROOM, times=1)
+    machine = cloud.run()
+    (refusing, parameters), (home, _) = launch_calls
+    moto_client(refusing).run_instances(**parameters)  # by a worker that was frozen until now
+    census()
+    assert [len(rig.instances(machine["id"], region)) for region in (refusing, home)] == [0, 1]
+    assert cloud.after(2, machine)["state"] == "running"
+    cloud.delete(machine)
+
+
+def test_a_late_instance_in_the_machines_own_region_goes_only_with_the_machine(rig, cloud, launch_calls):
+    rig.answer("RunInstances", NO_ROOM, times=1)
+    machine = cloud.run()
+    moto_client().run_instances(**launch_calls[0][1])
+    census()
+    assert "An earlier attempt also made" in cloud.after(1, machine)["message"]
+    assert len(rig.instances(machine["id"])) == 2
+    cloud.delete(machine)
+    assert rig.instances(machine["id"]) == []
 
 
 def test_a_quota_error_tries_no_other_zone_and_outlives_a_failed_clean_up(rig, cloud):

@@ -7,6 +7,9 @@ import pytest
 from django.utils import timezone
 
 from dashboard.machines.models import Machine
+from scheduler_core.providers.gcp.api import Compute
+from scheduler_core.providers.gcp.config import GcpConfig
+from tests.fixtures import census
 from tests.rigs.gce import gce_rig, key_file  # noqa: F401
 from tests.rigs.gce_source import google_source  # noqa: F401
 from tests.rigs.worker import start_worker
@@ -76,6 +79,21 @@ def test_no_room_moves_to_the_next_zone_with_a_new_token(api, google, rig):
     google.until(google.launch(machine=SMALL), "running")
     zones, tokens, _ = zip(*rig.cloud.inserted, strict=True)
     assert (zones, len(set(tokens)), len(rig.cloud.all("instances"))) == (("us-west1-a", "us-west1-b"), 2, 1)
+
+
+def test_a_late_instance_in_the_zone_that_refused_is_removed_and_the_machine_runs_on(api, google, rig):
+    rig.cloud.failing["insert", "us-west1-a"] = (503, "ZONE_RESOURCE_POOL_EXHAUSTED", "No room.")
+    google.until(path := google.launch(machine=SMALL), "running")
+    rig.cloud.failing.clear()
+    [real], (zone, _, body) = rig.cloud.all("instances"), rig.cloud.inserted[0]
+    Compute(GcpConfig(**rig.settings)).call("POST", f"zones/{zone}/instances", body)  # by a worker that was frozen
+    for _ in range(5):
+        rig.tick()
+    assert len(rig.cloud.all("instances")) == 2
+    for _ in range(5):
+        census(), rig.tick()
+    assert list(rig.cloud.all("instances")) == [real]
+    assert google.until(path, "running")["node"]["name"].endswith("us-west1-b")
 
 
 def test_a_quota_error_and_a_lost_reply_do_not_move_on(api, google, rig):

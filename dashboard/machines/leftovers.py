@@ -1,0 +1,31 @@
+"""Whether something that a provider lists under a machine's id may be deleted without asking.
+
+Two sources may see one account or host, so a live machine's being on another source proves nothing by itself.
+"""
+
+from dashboard.inventory.models import Source
+from dashboard.machines.models import Machine
+from scheduler_core.providers.protocol import Listed
+from scheduler_core.providers.registry import KINDS
+
+
+def leftover_among(source: Source, machine: Machine, found: Listed) -> Listed | None:
+    return next((one for one in (found, *found.twins) if is_leftover(source, machine, one)), None)
+
+
+def is_leftover(source: Source, machine: Machine, found: Listed) -> bool:
+    if machine.has_ended or machine.simulated or machine.source is None:
+        return True
+    if not machine.refused_by:
+        return False
+    refusing = source.nodes.filter(pk__in=machine.refused_by)
+    if machine.source_id == source.pk and found.node_name not in ("", machine.node_name):
+        return refusing.filter(name=found.node_name).exists()
+    # Until it has run, a record from a backup may name a place that the real machine has since left.
+    return machine.has_run and _delete_spares(machine, machine.source.kind, source.kind, found) and refusing.exists()
+
+
+def _delete_spares(machine: Machine, its_kind: str, listing_kind: str, found: Listed) -> bool:
+    if its_kind != listing_kind:
+        return not (KINDS[its_kind].shares_computers and KINDS[listing_kind].shares_computers)
+    return bool(machine.region) and not machine.region.startswith(found.delete_covers)
