@@ -15,11 +15,28 @@ MAX_JSON_VALUES = 15_000_000
 MAX_KEYS = 200
 
 
+class _WrittenNumber(float):
+    """Keeps its spelling for where it is read as text: the label 12.10 is not the label 12.1."""
+
+    __slots__ = ("_written",)
+
+    def __init__(self, written: str) -> None:
+        self._written = written
+
+    def __str__(self) -> str:
+        return self._written
+
+
+def _number(written: str) -> float:
+    """A plain float where that loses nothing, since it takes a quarter of the room."""
+    return number if str(number := float(written)) == written else _WrittenNumber(written)
+
+
 def parse_json(text: str) -> object:
     if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:
         raise InvalidInput(f"The file has more than the limit of {MAX_JSON_VALUES:,} values. Split it into several.")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeated_keys)
+        return json.loads(text, object_pairs_hook=_without_repeated_keys, parse_float=_number)
     except json.JSONDecodeError as error:
         near = text[error.pos : error.pos + 20].partition("\n")[0]
         found = f"at {quote(near)}" if near else "at its end"

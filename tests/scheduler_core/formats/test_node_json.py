@@ -51,6 +51,11 @@ def test_label_values_become_text(nodes_in):
     assert nodes_in(document(labels={"rack": 7, "ssd": True, "gone": None}))[0].labels == {"rack": "7", "ssd": "true"}
 
 
+def test_a_number_that_is_read_as_text_keeps_its_spelling(nodes_in):
+    text = '[{"name": 1.10, "cpus": 4.50, "cell": 1e3, "labels": {"cuda": 12.10, "old": 12.1}}]'
+    assert nodes_in(text) == [Node("1.10", 4.5, cell="1e3", labels={"cuda": "12.10", "old": "12.1"})]
+
+
 def test_missing_ids_are_distinct_and_the_same_at_each_import(saved):
     nodes = [{"name": name, "cpus": 1, "workloads": [{}, {}]} for name in "ab"]
     path = saved(json.dumps({"nodes": nodes, "server_groups": [{"name": "db", "policy": "affinity"}]}))
