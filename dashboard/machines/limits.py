@@ -83,8 +83,10 @@ def check_lifetime(machine: Machine, until: datetime | None, now: datetime) -> N
     rule = f"The project {project.name} allows a machine to live {duration_text(project.max_lifetime_seconds or 0)}"
     if machine.first_ran_at is None:
         raise OverLimit(f"{rule}. Choose a time limit within that.", limit="max_lifetime", fields=[TIME_LIMIT])
-    verb = "ends" if last > now else "ended"
-    raise OverLimit(f"{rule}, which for {machine.name} {verb} at {last:%d %b, %H:%M} UTC.", limit="max_lifetime")
+    # As a length of time, which reads the same in every time zone.
+    seconds = int((last - now).total_seconds())
+    left = f"has {duration_text(seconds - seconds % 60 or seconds)} left" if seconds > 0 else "has used that up"
+    raise OverLimit(f"{rule}, and {machine.name} {left}.", limit="max_lifetime")
 
 
 def check_template(project: Project, request: Request) -> None:

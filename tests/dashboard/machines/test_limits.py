@@ -124,14 +124,14 @@ def test_max_lifetime_is_the_time_limit_and_holds_across_stop_and_start(load, li
     open_ended, short = start(), start(scheduling={"max_run_duration": "90m"})
     last = timezone.now() + timedelta(hours=2)
     assert datetime.fromisoformat(open_ended["expires_at"]) == last
-    assert "a machine to live" in refusal(act(short, "extend", by="31m"))
+    assert f"to live 2 h, and {short['name']} has 2 h left." in refusal(act(short, "extend", by="31m"))
     wait(hours=1)
     for machine in (open_ended, short):
         act(machine, "stop"), wait(), act(machine, "start"), wait()
         assert datetime.fromisoformat(read(machine)["expires_at"]) == last
     wait(hours=1, seconds=1), wait()
     assert (read(short)["state"], read(short)["reason"]) == ("stopped", "expired")
-    assert "ended at" in refusal(act(short, "start"))
+    assert "has used that up" in refusal(act(short, "start"))
 
 
 def test_templates_only_takes_a_template_with_its_open_fields(load, limit, refusal, launch):
