@@ -22,6 +22,7 @@ from scheduler_core.placement.usage import NodeView
 _KEPT = "; room is kept for a waiting machine"
 _EVICTED = ", even with spot machines gone"
 _MOST_KEPT_TRIED = 100  # nodes
+_MOST_NAMED = 2  # requirements, in one sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +204,7 @@ def _amount_problem(amount: Amount, offered: float, never: bool) -> str:
 
 
 def _no_node(decision: Decision, step: int, *implied: str) -> str:
-    """A verdict is true only of the nodes that reached its step, so it says when the request ruled out a better one."""
+    """A verdict is true only of the nodes that reached its step, so it names what ruled out a better one."""
     earlier = list(zip(decision.requirements[:step], decision.masks, strict=False))
     kept = [mask for before, mask in earlier if before.path in ("status", "hosts", *implied)]
     others = np.logical_and.reduce([~decision.survivors[step], *kept])
@@ -211,8 +212,11 @@ def _no_node(decision: Decision, step: int, *implied: str) -> str:
     if amount and not amount.ceiling:
         offered = np.nan_to_num(decision.read(decision.requirements[step], amount.offered))
         others &= offered > offered[decision.survivors[step]].max()
-    narrowed = others.any()
-    return "no node that meets the other requirements" if narrowed else "no node"
+    ruled_out = [others & left & ~mask for left, (_, mask) in zip(decision.survivors, earlier, strict=False)]
+    labels = [f"“{before.label}”" for (before, _), rows in zip(earlier, ruled_out, strict=True) if rows.any()]
+    if len(labels) > _MOST_NAMED:
+        return "no node that meets the other requirements"
+    return f"no node that passes {listed(labels, 'and')}" if labels else "no node"
 
 
 def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount, step: int) -> str:

@@ -207,5 +207,5 @@ def test_a_verdict_is_hedged_only_where_a_filter_hid_a_better_node(load, api):
         return api.post("/machines", json={"resources": {"gpus": 8}} | request).json()["detail"]
 
     assert "no node has 8 free GPUs; the most on one node is 4" in verdict(filters={"city": "Leuven"})
-    assert "no node that meets the other requirements" in verdict(filters={"city": "Ghent"})
+    assert "no node that passes “City Ghent” has 8 free GPUs" in verdict(filters={"city": "Ghent"})
     assert "n0: needs 8 GPUs, has only 2" in verdict(node=api.get("/nodes").json()["items"][0]["id"])

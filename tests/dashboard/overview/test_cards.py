@@ -67,7 +67,7 @@ def test_a_template_fits_only_where_its_buttons_project_may_launch(text, member,
 def test_a_template_with_room_only_on_a_read_only_source_says_so(text):
     Source.objects.update(allow_launch=False)
     assert "read-only until an admin allows launches" in text()
-    assert "other requirements" not in text().partition("pair")[2].partition("See options")[0]
+    assert "no node that" not in text().partition("pair")[2].partition("See options")[0]
 
 
 def test_a_read_only_source_without_room_is_not_what_a_card_blames(load, client_as, member):

@@ -51,7 +51,7 @@ def test_a_query_names_its_failing_part_and_the_nodes_value(fleet):
         ({"cpus": 100}, "no node has 100 CPUs free; the most on one node is 64"),
         (
             {"gpus": 4, "cpus": 48},
-            "no node that meets the other requirements has 48 CPUs free; the most on one node is 32",
+            "no node that passes “4 GPUs free on one node” has 48 CPUs free; the most on one node is 32",
         ),
         ({"gpus": 1, "gpu_models": ["B200"]}, "no node has a GPU of model B200"),
         ({"gpus": 1}, ""),
