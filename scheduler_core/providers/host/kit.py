@@ -28,6 +28,7 @@ AGENT_ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "OPENSSL_CONF": "/dev/nul
 LATE_LIBRARIES = ("libgcc_s.so.1", "libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2")
 LDD_LINE = re.compile(r"^\s+(?:(\S+) => )?(/.*) \(0x", re.MULTILINE)
 LISTING_SECONDS = 15
+END_MARKER_BYTES = 2 * tarfile.BLOCKSIZE
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +42,7 @@ class Kit:
 
     def head(self) -> bytes:
         """The archive without its end marker, so that whatever `pack` gives can follow it."""
-        whole = self.archive({})
-        blocks = -(-len(whole.rstrip(b"\0")) // tarfile.BLOCKSIZE)  # its last file is text
-        return whole[: blocks * tarfile.BLOCKSIZE]
+        return self.archive({})[:-END_MARKER_BYTES]
 
 
 def pack(texts: Mapping[str, str], kit_files: Iterable[tuple[str, Path]] = ()) -> bytes:
@@ -54,6 +53,9 @@ def pack(texts: Mapping[str, str], kit_files: Iterable[tuple[str, Path]] = ()) -
             _add(tar, f"{KIT}/{name}", path.read_bytes(), 0o755, int(path.stat().st_mtime))
         for name, text in texts.items():
             _add(tar, name, text.encode(), 0o600, 0)
+        size = packed.tell() + END_MARKER_BYTES
+    # Podman stops reading at the end marker, and fails with a broken pipe if it is still passing on the padding.
+    packed.truncate(size)
     return packed.getvalue()
 
 

@@ -146,3 +146,9 @@ def test_a_refused_restart_keeps_the_machines_files(containers):
     with pytest.raises(Refused, match="GPUs that it was made with"):
         containers.provider.create(replace(machine.order, cards=(Gpu(vendor="NVIDIA", device_id="GPU-a"),)))
     assert containers.launch(machine.order).run("cat work") == "kept\n"
+
+
+def test_no_padding_follows_an_archive_for_podman_to_break_its_pipe_on(containers, monkeypatch):
+    """With tar's usual padding that is a rare race. With more than a pipe holds, it is certain."""
+    monkeypatch.setattr("tarfile.RECORDSIZE", 2**26)
+    assert containers.launch().observe().presence == "running"
