@@ -11,7 +11,7 @@ from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Invalid, Locked
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import FleetState
-from dashboard.machines import journal, limits
+from dashboard.machines import journal, limits, notices
 from dashboard.machines.access import managed_machine
 from dashboard.machines.explaining import NoRoom, nothing_fits
 from dashboard.machines.jobs import reconcile_soon
@@ -42,13 +42,19 @@ def _changing(user: User, machine_id: UUID) -> Iterator[Journal]:
             reconcile_soon([entry.machine])
 
 
+def _wind_down(entry: Journal, state: State, user: User) -> None:
+    machine = entry.machine
+    entry.move_to(machine.progress.to(state, entry.now, Reason.USER), detail=f"Asked by {user.username}")
+    if user.pk != machine.launch.owner_id:
+        entry.notices.append(notices.of_admins_request(machine, user.username))
+
+
 def delete_machine(user: User, machine_id: UUID) -> Machine:
     """The machine holds its room until its provider confirms that it is gone."""
     with _changing(user, machine_id) as entry:
         machine = entry.machine
         if not machine.has_ended and (machine.state != State.DELETING or machine.then == "wait"):
-            deleting = machine.progress.to(State.DELETING, entry.now, Reason.USER)
-            entry.move_to(deleting, detail=f"Asked by {user.username}")
+            _wind_down(entry, State.DELETING, user)
     return machine
 
 
@@ -58,8 +64,7 @@ def stop_machine(user: User, machine_id: UUID) -> Machine:
         if obstacle := why_not_stop(machine):
             raise Conflict(obstacle)
         if machine.state != State.STOPPED and (machine.state != State.STOPPING or machine.then):
-            stopping = machine.progress.to(State.STOPPING, entry.now, Reason.USER)
-            entry.move_to(stopping, detail=f"Asked by {user.username}")
+            _wind_down(entry, State.STOPPING, user)
     return machine
 
 

@@ -77,6 +77,12 @@ def of_displacement(machine: Machine) -> Notice:
     return Notice(machine, "displaced", f"{machine.name} is waiting to restart", text, machine.state_since, urgent=True)
 
 
+def of_admins_request(machine: Machine, admin_name: str) -> Notice:
+    is_stop = machine.state == State.STOPPING
+    verb, text = ("stopped", "It keeps its files.") if is_stop else ("deleted", "Its files go with it.")
+    return Notice(machine, f"{verb}-by", f"{admin_name} {verb} {machine.name}", text, machine.state_since, urgent=True)
+
+
 def of_alert(machine: Machine, alert: str, now: datetime) -> Notice:
     return Notice(machine, "alert", f"{machine.name} needs attention", alert, now, urgent=True, tells_admins=True)
 

@@ -213,3 +213,17 @@ def test_a_machine_that_runs_on_past_its_limit_because_the_stop_fails_is_reporte
     world.mend()
     wait(minutes=1)
     assert (states(machine), Machine.objects.get().outlook) == (["stopped"], "")
+
+
+def test_an_owner_is_told_who_else_stopped_or_deleted_their_machine(
+    world, start, act, end, wait, api_as, admin, member
+):
+    own, other = start(), start()
+    act(own, "stop"), wait(), end(own)
+    for _ in range(2):
+        api_as(admin).post(f"/machines/{other['id']}/stop"), wait(minutes=2)
+    api_as(admin).delete(f"/machines/{other['id']}"), wait()
+    assert list(Notification.objects.order_by("pk").values_list("user", "title")) == [
+        (member.pk, f"admin stopped {other['name']}"),
+        (member.pk, f"admin deleted {other['name']}"),
+    ]
