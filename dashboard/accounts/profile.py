@@ -99,7 +99,7 @@ def add_key(request: UserRequest) -> HttpResponse:
     if not form.is_valid():
         return _profile_page(request, key_form=form)
     form.cleaned_data["public_key"].save()
-    return _done(request, "Key saved. It logs in to your machines, but for those already launched on a cloud.")
+    return _done(request, "Key saved. It logs in to your machines, except those already launched on a cloud.")
 
 
 @_profile_action

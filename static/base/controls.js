@@ -40,7 +40,17 @@ function closeMenus(except) {
 }
 
 document.addEventListener("click", (event) => closeMenus(event.target));
-document.addEventListener("keyup", (event) => event.key === "Tab" && closeMenus(event.target));
+document.addEventListener("keyup", (event) => {
+  if (event.key !== "Tab") return;
+  closeMenus(event.target);
+  for (const sheet of document.querySelectorAll(":popover-open")) if (!sheet.contains(event.target)) sheet.hidePopover();
+});
+
+// A link inside [data-return-to="ID"] loads this page again. Followed by keyboard, it resumes there and not at the top.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("[data-return-to] a");
+  if (link) link.hash = event.detail === 0 ? link.closest("[data-return-to]").dataset.returnTo : "";
+});
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {

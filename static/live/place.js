@@ -36,7 +36,16 @@ export function noteFocus(root) {
   const focused = document.activeElement;
   if (!root.contains(focused) || !focused.matches(FOCUSABLE)) return () => {};
   const twin = twinOf(focused, root);
-  return () => document.activeElement === document.body && twin()?.focus({ preventScroll: true });
+  const part = focused.closest("[data-live]");
+  const isLost = () => document.activeElement === document.body;
+  return () => {
+    if (isLost()) twin()?.focus({ preventScroll: true });
+    // With its element gone, the focus rests on the part, so that the next Tab does not start the page again.
+    const box = isLost() && part?.firstElementChild;
+    if (!box) return;
+    if (!box.matches(FOCUSABLE)) box.tabIndex = -1;
+    if (!box.matches("a, button, summary")) box.focus({ preventScroll: true });
+  };
 }
 
 function noteFold(fold, root) {

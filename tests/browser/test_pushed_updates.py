@@ -72,3 +72,12 @@ def test_the_focus_follows_its_row_and_never_passes_to_another_rows_button(page)
     page.push(3, "c", "a", "d")
     expect(page.get_by_role("heading")).to_have_text("Update 3")
     expect(page.locator("button:focus")).to_have_count(0)
+
+
+def test_the_focus_stays_in_its_part_when_its_element_is_gone(page):
+    page.locator('[data-row="b"] button').focus()
+    for count in (2, 3):
+        page.push(count, "a")
+        expect(page.get_by_role("heading", name=f"Update {count}")).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="3 free")).to_be_focused()
