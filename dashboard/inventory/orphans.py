@@ -1,6 +1,7 @@
 """Machines with this installation's tag and no live record: after a restore, or where a clean-up keeps failing."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from django.urls import reverse
 from django.utils import timezone
@@ -15,7 +16,7 @@ from scheduler_core.providers.protocol import Listed
 
 
 def replace_found(source: Source, found: Mapping[str, Listed]) -> None:
-    texts = {key: without_secrets(source, listed.description or listed.node_name) for key, listed in found.items()}
+    texts = {key: without_secrets(source, _described(listed)) for key, listed in found.items()}
     stored = dict(source.orphans.values_list("machine_id", "description"))
     if stored == texts:
         return
@@ -28,6 +29,18 @@ def replace_found(source: Source, found: Mapping[str, Listed]) -> None:
         if new := texts.keys() - stored.keys():
             _tell_admins(source, min(new), len(texts))
         publish("sources")
+
+
+def _described(listed: Listed) -> str:
+    """With its twins, since deleting an orphan deletes them all."""
+    return "; ".join(one.description or one.node_name for one in (listed, *listed.twins))
+
+
+def forget_older(source: Source, machine_id: str, lost_at: datetime) -> None:
+    """A row from before a machine was lost is about a late copy. Its delete must not pass to the machine itself."""
+    if (older := source.orphans.filter(machine_id=machine_id, found_at__lt=lost_at)).exists():
+        with writing():
+            older.delete()
 
 
 def _tell_admins(source: Source, first_id: str, count: int) -> None:

@@ -89,6 +89,9 @@ def _clear_up(source: Source, listed: Mapping[str, Listed]) -> bool:
     # A record is committed before its create, so whatever is ours in the listing has its record by now.
     records = Machine.objects.filter(pk__in=_uuids(listed)).select_related("source").defer("log")
     known = {str(machine.id): machine for machine in records if _explains_a_listing(machine)}
+    for machine in records:
+        if _was_lost(machine):
+            orphans.forget_older(source, str(machine.id), machine.state_since)
     leftovers = {
         key: leftover
         for key, machine in known.items()
@@ -113,8 +116,11 @@ def _explains_a_listing(machine: Machine) -> bool:
 
     A lost machine comes back when a disk is mounted late. One that was never placed exists after a backup is restored.
     """
-    was_lost = machine.state == State.DELETED and machine.reason == Reason.LOST
-    return not was_lost and (machine.node_id is not None or bool(machine.refused_by))
+    return not _was_lost(machine) and (machine.node_id is not None or bool(machine.refused_by))
+
+
+def _was_lost(machine: Machine) -> bool:
+    return machine.state == State.DELETED and machine.reason == Reason.LOST
 
 
 def _remove(source: Source, machine_id: UUID, found: Listed) -> tuple[bool, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler_core.model.observation import EndedBy, Presence
 from scheduler_core.providers.aws.api import Ec2, tags_on
+from scheduler_core.providers.aws.regions import region_of
 from scheduler_core.providers.protocol import Denied, Json, Listed, Order, Refused
 from scheduler_core.providers.tags import INSTALLATION_TAG, MACHINE_TAG
 
@@ -90,7 +91,9 @@ def listed_in(ec2: Ec2, installation_id: str) -> dict[str, Listed]:
         if presence_of(instance) != "absent":
             zone = instance["Placement"]["AvailabilityZone"]
             text = f"{instance['InstanceType']} {instance['InstanceId']} in {zone}, {instance['State']['Name']}"
-            found[tags_on(instance).get(MACHINE_TAG)] = Listed(region=zone, description=text, delete_covers=ec2.region)
+            found[tags_on(instance).get(MACHINE_TAG)] = Listed(
+                region=zone, description=text, delete_covers=region_of(zone)
+            )
     return {machine_id: listed for machine_id, listed in found.items() if machine_id}
 
 

@@ -89,6 +89,10 @@ class Folder(ABC):
         except (ValueError, TypeError) as error:
             raise ProviderError(f"{self.place}/{RECORD} is damaged. Remove that file to delete the machine.") from error
 
+    def has_record(self) -> bool:
+        """Even a damaged one."""
+        return self.read(RECORD) is not None
+
     def save(self, record: Record) -> None:
         self.write(RECORD, json.dumps(asdict(record)))
 

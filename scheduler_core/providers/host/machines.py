@@ -101,8 +101,8 @@ class Machines:
         return Observation("deleting" if folder.exists() else "absent")
 
     def ids(self) -> dict[str, bool]:
-        """Each with whether its folder is here, and not only its container."""
-        with_folder = {folder.id: True for folder in self._computer.folders()}
+        """Each with whether its record is here, and not only its container or a bare folder."""
+        with_folder = {folder.id: folder.has_record() for folder in self._computer.folders()}
         return dict.fromkeys(self._containers(), False) | with_folder
 
     def _containers(self, *, for_certain: bool = False) -> dict[str, Engine]:

@@ -60,11 +60,11 @@ class SshLauncher(Launcher):
     def list_machines(self) -> dict[str, Listed]:
         """A host that does not answer is left out, which is safe: only what is listed is ever deleted."""
         found = on_every_host(self._config, self._site, lambda computer: Machines(computer, self._config).ids())
-        # Two names may lead to one engine. Only its folder says under which of them a machine was ordered.
+        # Two names may lead to one engine. Only its record says under which of them a machine was ordered.
         listed = [
-            (machine_id, Listed(name if has_folder else "", "", handle_for(name), f"A container on {name}"))
+            (machine_id, Listed(name if has_record else "", "", handle_for(name), f"A container on {name}"))
             for name, ids in answered(found).items()
-            for machine_id, has_folder in ids.items()
+            for machine_id, has_record in ids.items()
         ]
         return dict(listed) | by_machine((machine_id, one) for machine_id, one in listed if one.node_name)
 

@@ -6,7 +6,7 @@ from dashboard.inventory.models import Node, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.leftovers import is_leftover
 from dashboard.machines.models import Machine
-from scheduler_core.providers.protocol import Listed, by_machine
+from scheduler_core.providers.protocol import Listed, ProviderError, by_machine
 from tests.fixtures import census, host
 
 
@@ -17,11 +17,11 @@ def moved_on(load, start):
     def moved_on(first_kind, home_kind):
         load("home", host("n0", region="us-east-1a"))
         machine = Machine.objects.filter(pk=start()["id"])
-        load("first", host("n1"))
+        load("first", host("n1", region="us-west-2a"), host("n2", region="us-east-1b"))
         with changing_fleet():
             Source.objects.filter(name="first").update(kind=first_kind)
             Source.objects.filter(name="home").update(kind=home_kind)
-            machine.update(simulated=False, refused_by=[Node.objects.get(name="n1").pk])
+            machine.update(simulated=False, refused_by=[node.pk for node in Node.objects.exclude(name="n0")])
         return Source.objects.get(name="first"), machine.get()
 
     return moved_on
@@ -34,6 +34,9 @@ def moved_on(load, start):
         ("ssh", "aws", Listed("n1"), True),
         ("aws", "aws", Listed(delete_covers="us-west-2"), True),
         ("aws", "aws", Listed(delete_covers="us-east-1"), False),
+        ("aws", "aws", Listed(delete_covers="eu-west-1"), False),  # nothing refused it there
+        ("aws", "gcp", Listed(delete_covers="eu-west-1"), False),
+        ("ssh", "aws", Listed("n3"), False),
         ("kubernetes", "kubernetes", Listed(), False),
         ("ssh", "ssh", Listed("n1"), False),
         ("local", "ssh", Listed(), False),
@@ -64,3 +67,20 @@ def test_a_late_create_is_found_whether_it_is_listed_before_or_after_the_machine
     world.during["delete"] = lambda: deleted_on.append(world.orders[machine["id"]].node_name)
     census()
     assert deleted_on == ["n0"]
+
+
+def test_a_stuck_delete_of_a_late_copy_does_not_pass_to_a_lost_machine_that_comes_back(real_nodes, start, wait, read):
+    world = real_nodes(host("n0"), host("n1"))
+    world.refusing = {"n0"}
+    machine = start(policy="first_fit")
+    wait(seconds=1), wait(seconds=1)
+    world.list_machines = lambda: by_machine((machine["id"], Listed(name)) for name in ("n1", "n0"))
+    world.fail_before["delete"] = ProviderError("Not allowed.")
+    census()
+    orphans = Source.objects.get().orphans.values_list("description", "deleting")
+    assert list(orphans.all()) == [("n0", True)]
+    world.mend(), world.machines.clear(), wait(seconds=11)
+    assert read(machine)["reason"] == "lost"
+    world.machines[machine["id"]] = "running"
+    census()
+    assert (list(orphans.all()), list(world.machines)) == ([("n1; n0", False)], [machine["id"]])

@@ -9,6 +9,7 @@ import pytest
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import ProviderError, Refused
+from scheduler_core.providers.ssh.fleet import one_host
 from tests.programs import need
 from tests.rigs.sshd import new_key
 from tests.rigs.waiting import until
@@ -70,6 +71,9 @@ def test_a_machine_is_never_listed_as_left_over_under_another_name_of_its_comput
     bench = bench_for(lab.settings(first, second))
     order = bench.launch().order
     assert bench.provider.list_machines()[order.id].node_name == first.name
+    one_host(bench.config, bench.site, second.name, 15).folder(order.id).make()  # as a late create begins
+    found = bench.provider.list_machines()[order.id]
+    assert (found.node_name, found.twins) == (first.name, ())
     first.stop()
     assert bench.provider.list_machines()[order.id].node_name == ""
     bench.clear()
