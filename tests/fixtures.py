@@ -18,6 +18,9 @@ from dashboard.search import fleet_copy
 from scheduler_core.model.node import Gpu, Node
 from scheduler_core.model.source import Inventory
 
+# PostgreSQL does not roll its sequences back, so earlier tests can bring a row to any smaller id.
+NO_SUCH_ID = 2**31 - 1
+
 
 def host(name, gpus=0, model="A100", gpu_memory_gib=80, **fields):
     cards = (Gpu(model, memory_gib=gpu_memory_gib),) * gpus

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from dashboard.accounts.models import Project
+from tests.fixtures import NO_SUCH_ID
 
 
 def test_the_address_holds_only_the_fields_that_are_filled(compose):
@@ -26,7 +27,7 @@ def test_a_link_cannot_bring_a_script_or_a_key(compose):
     assert "marker" not in compose("startup_script=marker&ssh_private=marker").html
 
 
-@pytest.mark.parametrize("more", [{}, {"cpus": "many"}, {"save": "", "query_name": "k"}, {"launch": "999"}])
+@pytest.mark.parametrize("more", [{}, {"cpus": "many"}, {"save": "", "query_name": "k"}, {"launch": str(NO_SUCH_ID)}])
 def test_a_private_key_never_comes_back(compose, private_key, more):
     page = compose().submit(ssh_private=private_key, **more)
     assert private_key.splitlines()[2] not in page.html

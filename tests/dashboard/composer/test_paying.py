@@ -5,6 +5,7 @@ from dashboard.inventory.models import Source
 from dashboard.machines.launch import Ask, launch
 from dashboard.machines.models import Machine
 from tests.dashboard.offers import account, offer, read
+from tests.fixtures import NO_SUCH_ID
 
 TWO_T4 = "gpus=2&gpu_models=T4&max_run_duration=8h"
 
@@ -78,7 +79,7 @@ def test_a_locked_template_can_start_now_too(cloud, compose):
     assert [machine.instance_type for machine in paid_machines()] == ["g.big", "g.big"]
 
 
-@pytest.mark.parametrize("choice", ["", "x:1", "99999:1", "{node}:free", "{node}:-1"])
+@pytest.mark.parametrize("choice", ["", "x:1", f"{NO_SUCH_ID}:1", "{node}:free", "{node}:-1"])
 def test_a_garbled_choice_launches_nothing(cloud, compose, choice):
     page = compose(TWO_T4)
     node = page.buttons("launch_paid")[0].partition(":")[0]

@@ -6,7 +6,7 @@ from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Node, Source
 from dashboard.machines.models import Machine
 from scheduler_core.model.node import Workload
-from tests.fixtures import host
+from tests.fixtures import NO_SUCH_ID, host
 
 
 def node_id(name):
@@ -97,7 +97,7 @@ def test_a_pinned_node_gives_every_reason_and_can_be_unpinned(compose):
         "resources.cpus",
     ]
     assert "1 node fits now" in page.submit(apply="node=").text
-    assert "the chosen node no longer exists" in compose("node=999").text
+    assert "the chosen node no longer exists" in compose(f"node={NO_SUCH_ID}").text
 
 
 def test_misses_tell_never_from_full_and_any_node_can_be_asked_about(compose, load):

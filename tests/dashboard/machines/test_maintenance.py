@@ -7,7 +7,7 @@ from dashboard.machines.models import Machine
 from dashboard.machines.moving import drain_effects
 from dashboard.notifications.models import Notification
 from scheduler_core.providers.protocol import ProviderError, Refused
-from tests.fixtures import host
+from tests.fixtures import NO_SUCH_ID, host
 
 FIRST = {"resources": {"cpus": 2}, "policy": "first_fit"}
 MIGRATE = {"on_host_maintenance": "MIGRATE"}
@@ -105,7 +105,7 @@ def test_a_source_out_of_reach_is_not_a_failed_node(world, start, where, wait):
 def test_only_admins_drain_and_only_simulated_nodes_fail(world, api, api_as, admin, node_id):
     assert api.post(f"/nodes/{node_id()}/drain").status_code == 403
     assert api_as(admin).post(f"/nodes/{node_id()}/fail").status_code == 409
-    assert api_as(admin).post("/nodes/999999/drain").status_code == 404
+    assert api_as(admin).post(f"/nodes/{NO_SUCH_ID}/drain").status_code == 404
 
 
 @pytest.mark.parametrize(("binding", "after"), [("ANY_SERVER", "running"), ("MINIMAL_SERVERS", "waiting")])
