@@ -8,12 +8,14 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from scheduler_core.providers.host import choice
 from tests.programs import need
 from tests.rigs.podman import unprivileged_user
 from tests.rigs.ports import free_port, machine_ports
@@ -88,10 +90,12 @@ class Lab:
 
     def __init__(self, folder):
         self.folder, self.key, self.hosts = folder, new_key(folder / "key"), []
+        self.podman_hosts = 0
 
     def host(self, *options, podman=None):
         host = Sshd(self.folder / str(len(self.hosts)), self.key, options)
         if podman:
+            self.podman_hosts += 1
             host.install("podman", f'exec {podman.of_the_user} "$@"')
         self.hosts.append(host)
         host.start()
@@ -117,7 +121,15 @@ def open_lab():
 
 
 @pytest.fixture
-def lab():
+def lab(monkeypatch):
+    """Hosts that are given one Podman take turns to try it, since their trials would make the same container."""
+    turn, try_engine = threading.Lock(), choice.try_engine
+
+    def in_turn(*arguments):
+        with turn if opened.podman_hosts > 1 else contextlib.nullcontext():
+            return try_engine(*arguments)
+
+    monkeypatch.setattr(choice, "try_engine", in_turn)
     with open_lab() as opened:
         yield opened
 
