@@ -19,12 +19,14 @@ def leftover_among(source: Source, machine: Machine, found: Listed) -> Listed | 
 def is_leftover(source: Source, machine: Machine, found: Listed) -> bool:
     if machine.has_ended or machine.simulated or machine.source is None:
         return True
-    if not (machine.refused_by and _was_refused_there(source, machine, found)):
+    if not machine.refused_by:
         return False
-    if machine.source_id == source.pk and found.node_name not in ("", machine.node_name):
-        return True
+    on_another_node = machine.source_id == source.pk and found.node_name not in ("", machine.node_name)
     # Until it has run, a record from a backup may name a place that the real machine has since left.
-    return machine.has_run and _delete_spares(machine, machine.source.kind, source.kind, found)
+    elsewhere = on_another_node or (
+        machine.has_run and _delete_spares(machine, machine.source.kind, source.kind, found)
+    )
+    return elsewhere and _was_refused_there(source, machine, found)
 
 
 def _was_refused_there(source: Source, machine: Machine, found: Listed) -> bool:
