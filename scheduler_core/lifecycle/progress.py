@@ -64,6 +64,7 @@ class Rules:
     migrates: bool = True  # asked to be moved for maintenance
     create_timeout: timedelta = DEFAULT_TIMEOUT
     delete_timeout: timedelta = DEFAULT_TIMEOUT
+    notice: timedelta = timedelta(seconds=30)  # how long before an ending that Nodeyard causes it is told
 
     @classmethod
     def of(cls, derived: Scheduling, timeouts: Timeouts | None) -> "Rules":
