@@ -48,6 +48,7 @@ INSTALLED_APPS = [
     "dashboard.gateway",
     "dashboard.machines",
     "dashboard.search",
+    "dashboard.samples",
     "dashboard.catalog",
     "dashboard.inventory",
     "dashboard.notifications",
