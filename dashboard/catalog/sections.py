@@ -16,7 +16,7 @@ from dashboard.catalog.controls import (
     number,
     pairs,
 )
-from scheduler_core.lifecycle.steps import MAX_RESTARTS, NOTICE
+from scheduler_core.lifecycle.steps import MAX_RESTARTS
 from scheduler_core.providers.registry import KINDS
 
 
@@ -98,7 +98,7 @@ _LIFETIME: list[Control] = [
     Pick(
         "scheduling.provisioning_model",
         "Spot",
-        f"Gives way to a standard machine, with {NOTICE.seconds} s of notice.",
+        "Gives way to a standard machine, after notice.",
         {"": "Default", "STANDARD": "No", "SPOT": "Yes"},
     ),
     Pick(
@@ -107,6 +107,7 @@ _LIFETIME: list[Control] = [
         "At the time limit, or when it gives way.",
         {"": "Automatic", "STOP": "Stop, keep files", "DELETE": "Delete"},
     ),
+    duration("scheduling.notice", "Notice", "Time to save its work before Nodeyard ends it. 30s, or up to 15m."),
 ]
 _RESTARTS: list[Control] = [
     Pick(

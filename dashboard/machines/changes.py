@@ -18,9 +18,10 @@ from dashboard.machines import notifications, runs
 from dashboard.machines.held_claims import claim_for, earmark_id
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
 from dashboard.notifications.mentions import retract
+from scheduler_core.lifecycle.notices import Notice, given_notice, with_notice
 from scheduler_core.lifecycle.progress import Progress
 from scheduler_core.lifecycle.states import ENDED, Reason, State
-from scheduler_core.lifecycle.steps import NOTICE
+from scheduler_core.model.durations import duration_text
 
 _FIELDS = [field.attname for field in Machine._meta.concrete_fields]
 
@@ -59,20 +60,29 @@ class MachineChange:
         if progress.undecided and not before.undecided:
             self.note("Needs a decision", progress.message, Event.Kind.PROBLEM)
             self.notifications.append(notifications.of_undecided(machine))
+        notice, earlier = given_notice(progress), given_notice(before)
+        if notice and notice != earlier:
+            self._announce(notice)
+        elif earlier and not notice and progress.state in ACTIVE and not machine.is_unchecked:
+            cause = detail or "Its node is no longer being drained."  # the one that the lifecycle withdraws itself
+            self.note("Notice withdrawn", cause)
+            self.notifications.append(notifications.of_reprieve(machine, cause))
 
     def give_notice(self, reason: Reason) -> None:
+        """It ends after its `rules.notice`. `with_notice` says what becomes of a notice that it has already."""
         machine = self.machine
-        self.move_to(replace(machine.progress, reclaim_at=self.now + NOTICE, notice_reason=reason))
-        machine.due_at, machine.guest_warned = self.now, False
-        title = "Notice of preemption" if reason == Reason.PREEMPTED else "Notice of a stop"
-        self.note(title, notifications.notice_text(machine, f"In {NOTICE.seconds} seconds"), Event.Kind.PROBLEM)
-        self.notifications.append(notifications.of_notice(machine))
+        self.move_to(with_notice(machine.progress, machine.rules, reason, self.now))
 
     def withdraw_notice(self, cause: str) -> None:
-        self.move_to(replace(self.machine.progress, reclaim_at=None))
+        self.move_to(replace(self.machine.progress, reclaim_at=None), detail=cause)
         self.machine.due_at = self.now
-        self.note("Notice withdrawn", cause)
-        self.notifications.append(notifications.of_reprieve(self.machine, cause))
+
+    def _announce(self, notice: Notice) -> None:
+        machine, left = self.machine, duration_text(max(round((notice.ends_at - self.now).total_seconds()), 0))
+        machine.due_at = self.now
+        title = "Notice of preemption" if notice.reason == Reason.PREEMPTED else "Notice of a stop"
+        self.note(title, notifications.notice_text(machine, f"In {left}", notice), Event.Kind.PROBLEM)
+        self.notifications.append(notifications.of_notice(machine))
 
     def flag_interrupted_script(self) -> None:
         machine = self.machine
@@ -85,7 +95,7 @@ class MachineChange:
     def _enter(self, state: State, came_from: State) -> None:
         machine = self.machine
         machine.step, machine.outlook, machine.expected_at, machine.awaits = "", "", None, []
-        machine.failures, machine.problem, machine.alert, machine.guest_warned = 0, "", "", False
+        machine.failures, machine.problem, machine.alert, machine.notice_visit = 0, "", "", {}
         if state in ACTIVE:
             machine.holding = Holding.ALL
         if state == State.STOPPED and machine.run_resources:

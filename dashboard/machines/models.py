@@ -126,7 +126,7 @@ class Machine(Leased):
     first_ran_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)  # when it last began to run
     remind_at = models.DateTimeField(null=True)  # of its expiry
-    guest_warned = models.BooleanField(default=False)  # of its notice
+    notice_visit = models.JSONField(default=dict)  # as `NoticeVisit` reads it
     failures = models.IntegerField(default=0)  # provider calls in a row that went wrong
     problem = models.TextField(blank=True)  # what the last of them said
 

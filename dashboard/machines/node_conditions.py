@@ -23,6 +23,7 @@ def condition_of(machine: Machine) -> NodeCondition:
         # A real machine's own provider says whether it runs; a reading that calls its node down may be wrong.
         failed=machine.simulated and (node.failed or _reported_down(node)),
         moves=moves,
+        simulated=machine.simulated,
         stops=machine.can_be_stopped,
         binds=bool(node.membership and node.membership["tenancy"]["minimal_servers"]),
     )

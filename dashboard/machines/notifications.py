@@ -11,9 +11,9 @@ from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
 from dashboard.notifications.mentions import News, tell
 from dashboard.notifications.models import MOMENT, Mention
 from dashboard.notifications.sending import admin_ids
+from scheduler_core.lifecycle.notices import Notice, given_notice
 from scheduler_core.lifecycle.progress import Progress, has_fixed_limit
 from scheduler_core.lifecycle.states import ENDED, Reason, State
-from scheduler_core.lifecycle.steps import NOTICE_CAUSES
 
 REMINDERS = (timedelta(days=1), timedelta(hours=1))
 # A reminder that would come this soon after the limit was set tells its owner nothing new.
@@ -24,7 +24,7 @@ FACTS: dict[str, Callable[[Machine], object]] = {
     "state": lambda machine: machine.state,
     "owner": lambda machine: (machine.launch_id, machine.state in ENDED),
     "end": lambda machine: (machine.expires_at, machine.remind_at, machine.state in (State.STOPPING, State.DELETING)),
-    "notice": lambda machine: (machine.reclaim_at, machine.state in ACTIVE),
+    "notice": lambda machine: (given_notice(machine.progress), machine.state in ACTIVE),
     "alert": lambda machine: machine.alert,
     "outlook": lambda machine: machine.outlook,
     "message": lambda machine: machine.message,
@@ -83,11 +83,11 @@ def fate_at_limit(machine: Machine) -> str:
     return fate(machine)
 
 
-def notice_text(machine: Machine, moment: str) -> str:
-    """For a machine under notice. `moment` words when that runs out."""
-    progress = machine.progress
-    then = fate(machine, stops=progress.stops_after_notice(machine.rules))
-    return f"{NOTICE_CAUSES[progress.notice_reason]} {moment} it is {then}."
+def notice_text(machine: Machine, moment: str, notice: Notice | None = None) -> str:
+    """Of the notice that it was given, unless another is named. `moment` words when that runs out."""
+    if (notice := notice or given_notice(machine.progress)) is None:
+        return ""
+    return f"{notice.cause} {moment} it is {fate(machine, stops=machine.rules.stops_for(notice.reason))}."
 
 
 def of_expiry(machine: Machine) -> MachineNotification:

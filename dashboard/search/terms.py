@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from dashboard.accounts.models import Project
 from scheduler_core.lifecycle.progress import Rules, has_fixed_limit
-from scheduler_core.lifecycle.steps import NOTICE
 from scheduler_core.model.durations import HOUR, duration_text
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.requests.request import Request
@@ -82,7 +81,7 @@ class Terms:
     usd_per_hour: float | None
     usd_in_all: float | None
     evicted: int
-    delay_seconds: int  # until spot machines have left
+    is_delayed: bool  # until spot machines have left
     purchases: tuple[Purchase, ...]  # none unless the launch costs money
     lifetime_of: str  # the project whose max_lifetime is the time limit
     refusal: str  # by one of the project's limits, as things stand
@@ -120,7 +119,7 @@ def terms_of(
         usd_per_hour,
         usd_in_all=usd_per_hour * seconds / HOUR if usd_per_hour and seconds and seconds > 0 else None,
         evicted=len({victim for placement in placements for victim in placement.evicts}),
-        delay_seconds=NOTICE.seconds if any(placement.awaits for placement in placements) else 0,
+        is_delayed=any(placement.awaits for placement in placements),
         purchases=purchases,
         lifetime_of=lifetime_of,
         refusal=limits.refusal(request, placements, endings[0].end_from(limits.now)) if limits else "",

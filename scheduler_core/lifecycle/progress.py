@@ -8,6 +8,7 @@ from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.requests.request import Scheduling, Timeouts
 
 DEFAULT_TIMEOUT = timedelta(minutes=20)
+DEFAULT_NOTICE = timedelta(seconds=30)
 PREEMPTIBLE_LIMIT = timedelta(hours=24)
 
 # What follows a stop or a delete that nobody asked for: going back into the queue, or being called failed.
@@ -27,7 +28,7 @@ class Progress:
     then: Then = ""
     has_run: bool = False
     expires_at: datetime | None = None
-    reclaim_at: datetime | None = None  # when its notice runs out
+    reclaim_at: datetime | None = None  # when its notice runs out. That of a time limit follows from `expires_at`
     notice_reason: Reason = Reason.PREEMPTED  # of the notice that it has, or last had
     restarts: int = 0  # in a row, without a steady run between
     not_before: datetime | None = None  # the end of its back-off
@@ -47,10 +48,6 @@ class Progress:
         }
         return replace(self, **fields | more)
 
-    def stops_after_notice(self, rules: "Rules") -> bool:
-        """Only an eviction may delete it, since its owner's request says so for that."""
-        return rules.stops_at_end or self.notice_reason != Reason.PREEMPTED
-
     def decided(self) -> "Progress":
         """A person has said what becomes of it, so the backup's word no longer matters."""
         return replace(self, restored="", undecided="")
@@ -64,7 +61,7 @@ class Rules:
     migrates: bool = True  # asked to be moved for maintenance
     create_timeout: timedelta = DEFAULT_TIMEOUT
     delete_timeout: timedelta = DEFAULT_TIMEOUT
-    notice: timedelta = timedelta(seconds=30)  # how long before an ending that Nodeyard causes it is told
+    notice: timedelta = DEFAULT_NOTICE  # how long before an ending that Nodeyard causes it is told
 
     @classmethod
     def of(cls, derived: Scheduling, timeouts: Timeouts | None) -> "Rules":
@@ -77,7 +74,12 @@ class Rules:
             migrates=derived.on_host_maintenance == "MIGRATE",
             create_timeout=timedelta(seconds=timeouts.create) if timeouts.create else DEFAULT_TIMEOUT,
             delete_timeout=timedelta(seconds=timeouts.delete) if timeouts.delete else DEFAULT_TIMEOUT,
+            notice=DEFAULT_NOTICE if derived.notice is None else timedelta(seconds=derived.notice),
         )
+
+    def stops_for(self, reason: Reason) -> bool:
+        """Only a time limit or an eviction may delete it, since its owner's request says so for those."""
+        return self.stops_at_end or reason not in (Reason.EXPIRED, Reason.PREEMPTED)
 
     def limit_from(self, start: datetime) -> datetime | None:
         return start + self.run_limit if self.run_limit else None
@@ -92,6 +94,7 @@ class NodeCondition:
     moves: bool = False  # its provider can run the machine on another node
     stops: bool = True  # its provider can stop this machine and keep its disk
     binds: bool = False  # its node template wants machines back on this very node
+    simulated: bool = False  # so nothing runs in the machine, and a drain has nobody to warn
 
 
 def stops_at_end(action: str | None) -> bool:

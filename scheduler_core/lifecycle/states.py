@@ -28,3 +28,4 @@ class Reason(StrEnum):
     DISABLED = "disabled"  # its owner was
     BUDGET = "budget"
     DISK_FULL = "disk_full"
+    IDLE = "idle"

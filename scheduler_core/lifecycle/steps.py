@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
+from scheduler_core.lifecycle.notices import Notice, given_notice, with_notice
 from scheduler_core.lifecycle.progress import DEFAULT_TIMEOUT, NodeCondition, Progress, Rules
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.durations import duration_text
 from scheduler_core.model.observation import EndedBy, Presence
 
-NOTICE = timedelta(seconds=30)
 MAX_RESTARTS = 5
 FIRST_BACK_OFF = timedelta(seconds=10)  # before the second restart; it doubles from there
 STEADY_RUN = timedelta(minutes=10)  # after which earlier restarts are forgotten
@@ -37,16 +37,6 @@ class Ending:
 
 UNEXPLAINED = Ending()
 OLD_LIMIT = "It may have been extended since the restored backup, whose time limit has passed."
-NOTICE_CAUSES = {
-    Reason.PREEMPTED: "A standard machine needs its capacity.",
-    Reason.BUDGET: "Its project has spent this month's budget.",
-    Reason.DISK_FULL: "Its host's disk is nearly full, and it has written the most beyond its own disk.",
-}
-_AFTER_NOTICE = {
-    Reason.PREEMPTED: "It gave way to a standard machine.",
-    Reason.BUDGET: "Its project had spent its monthly budget.",
-    Reason.DISK_FULL: "Its host's disk was nearly full, and it had written the most beyond its own disk.",
-}
 _USUAL_CAUSES = {
     "preempted": "Its provider took it back.",
     "expired": "It reached its time limit.",
@@ -77,6 +67,8 @@ def next_step(
         return Step(progress, "stop")  # a frozen worker's create has arrived late, and its capacity may be another's
     if state == State.STOPPED:
         return Step(progress)
+    if progress.notice_reason == Reason.MAINTENANCE and not condition.draining:
+        progress = replace(progress, reclaim_at=None)
     if last := _time_is_up(progress, rules, now):
         return last
     if state == State.STARTING:
@@ -138,18 +130,23 @@ def _after_outside_stop(progress: Progress, rules: Rules, ending: Ending, now: d
 
 
 def _time_is_up(progress: Progress, rules: Rules, now: datetime) -> Step | None:
+    notice = given_notice(progress)
+    # When both have passed, as after an outage, the earlier one decides what becomes of its files.
+    if notice and notice.ends_at <= min(now, progress.expires_at or now):
+        return _end(progress, rules, notice, now)
     if progress.expires_at and now >= progress.expires_at:
         if progress.restored:  # it may have been extended since the backup, or stopped and started
             undecided = progress.undecided or ("stop" if rules.stops_at_end else "delete")
             return Step(replace(progress, expires_at=None, undecided=undecided, message=OLD_LIMIT))
-        reason, message, stops = Reason.EXPIRED, "It reached its time limit.", rules.stops_at_end
-    elif progress.reclaim_at and now >= progress.reclaim_at:
-        reason, stops = progress.notice_reason, progress.stops_after_notice(rules)
-        message = _AFTER_NOTICE[reason]
-    else:
-        return None
-    if stops and (progress.has_run or progress.state != State.WAITING):
-        return Step(progress.to(State.STOPPING, now, reason, message), "stop")
+        return _end(progress, rules, Notice(Reason.EXPIRED, progress.expires_at), now)
+    return None
+
+
+def _end(progress: Progress, rules: Rules, notice: Notice, now: datetime) -> Step:
+    reason, message = notice.reason, notice.cause_afterwards
+    if rules.stops_for(reason) and (progress.has_run or progress.state != State.WAITING):
+        then = "wait" if reason == Reason.MAINTENANCE and rules.automatic_restart else ""
+        return Step(progress.to(State.STOPPING, now, reason, message, then=then), "stop")
     return Step(progress.to(State.DELETING, now, reason, message), "delete")
 
 
@@ -179,8 +176,9 @@ def _while_running(
         return Step(progress)
     if outcome == "move":
         return Step(progress, "move")
-    then = "wait" if outcome == "restart" else ""
-    return Step(progress.to(State.STOPPING, now, Reason.MAINTENANCE, "Its node is being drained.", then=then), "stop")
+    if condition.simulated or not rules.notice:
+        return _end(progress, rules, Notice(Reason.MAINTENANCE, now), now)
+    return Step(with_notice(progress, rules, Reason.MAINTENANCE, now))
 
 
 def _after_failure(progress: Progress, rules: Rules, condition: NodeCondition, now: datetime, cause: str) -> Step:

@@ -182,7 +182,10 @@ class Launcher(Protocol):
         return None
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
-        """Tell whoever and whatever is in a running machine that it is about to end, where there is a way in."""
+        """Tell a running machine that it is about to end, in its notice file and on its terminals.
+
+        An empty text withdraws the notice, and removes the file. So does the machine's next start.
+        """
         return
 
     def set_deadline(self, attempt: AttemptSpec) -> None:

@@ -4,6 +4,7 @@ It goes by what is stored, so it holds however a user was disabled or demoted, a
 """
 
 from dataclasses import replace
+from datetime import datetime
 from enum import StrEnum
 
 from django.db.models import Q
@@ -15,6 +16,8 @@ from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.logging_in import why_keys_stay
 from dashboard.machines.models import ACTIVE, Event, Machine, MachineQuerySet
 from dashboard.machines.tasks import reconcile_soon
+from scheduler_core.lifecycle.notices import standing_notice
+from scheduler_core.lifecycle.progress import DEFAULT_NOTICE
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.source import PLAIN_PROCESS
 
@@ -25,6 +28,8 @@ CANNOT_STOP = "Its owner was disabled, and it cannot be stopped."
 _SHUT_OUT = Q(launch__owner__is_active=False) | (Q(runtime=PLAIN_PROCESS) & ~Q(launch__owner__role=Role.ADMIN))
 _RUNS_OR_WILL = Q(state__in=(State.WAITING, *ACTIVE)) | Q(state=State.STOPPING, then="wait")
 _WITH_ADMINS = Q(state=State.RUNNING, message=CANNOT_STOP)
+_UNDER_NOTICE = Q(state=State.RUNNING, reclaim_at__isnull=False, notice_reason=Reason.DISABLED)
+_SETTLED = _WITH_ADMINS | _UNDER_NOTICE
 
 
 class Fate(StrEnum):
@@ -59,7 +64,7 @@ def why_shut_out(machine: Machine) -> str:
 
 def shut_out() -> None:
     """A record from a backup waits until its provider has said what the machine is now."""
-    pending = (_RUNS_OR_WILL & _SHUT_OUT & ~_WITH_ADMINS) | (_WITH_ADMINS & ~_SHUT_OUT)
+    pending = (_RUNS_OR_WILL & _SHUT_OUT & ~_SETTLED) | (_SETTLED & ~_SHUT_OUT)
     machines = Machine.objects.alive().filter(pending).exclude(restored="unchecked").exclude(undecided="launch")
     if not machines.exists():
         return
@@ -71,11 +76,23 @@ def shut_out() -> None:
         reconcile_soon(change.machine for change in changes)
 
 
+def _can_take_notice(machine: Machine, now: datetime) -> bool:
+    """Only where its owner loses the way in meanwhile, and its programs cannot reach Nodeyard's own files."""
+    is_shut = machine.runtime != PLAIN_PROCESS and not why_keys_stay(machine)
+    # Another ending may be further off, or may delete it.
+    is_warned = standing_notice(machine.progress, machine.rules, machine.expires_at, now + DEFAULT_NOTICE)
+    return machine.state == State.RUNNING and is_shut and not (machine.simulated or machine.restored or is_warned)
+
+
 def _settle(change: MachineChange) -> None:
     machine, now = change.machine, change.now
     cause, fate = why_shut_out(machine), fate_of(machine)
-    if not cause:
+    if not cause and machine.message == CANNOT_STOP:
         change.move_to(replace(machine.progress, message=""))
+    elif not cause:
+        change.withdraw_notice("Its owner may use it again.")
+    elif fate == Fate.STOPS and _can_take_notice(machine, now):
+        change.give_notice(Reason.DISABLED)
     elif fate in (Fate.STOPS, Fate.CANCELLED):
         state = State.STOPPING if fate == Fate.STOPS else State.DELETING
         change.move_to(machine.progress.decided().to(state, now, Reason.DISABLED, cause))

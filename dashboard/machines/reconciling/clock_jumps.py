@@ -14,7 +14,6 @@ from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.models import Machine, Run
 from dashboard.notifications.models import Mention
 from scheduler_core.lifecycle.states import State
-from scheduler_core.lifecycle.steps import NOTICE
 
 _PAST = ("state_since", "queued_at", "started_at", "first_ran_at")
 # A provider's clock has not moved, so the deadline that it was handed still stands.
@@ -63,6 +62,6 @@ def _shift(machine: Machine, jump: Jump) -> None:
 
 def _end_waits(machine: Machine, jump: Jump) -> None:
     machine.not_before = None
-    machine.reclaim_at = machine.reclaim_at and min(machine.reclaim_at, jump.now + NOTICE)
+    machine.reclaim_at = machine.reclaim_at and min(machine.reclaim_at, jump.now + machine.rules.notice)
     if machine.state not in (State.RUNNING, State.STOPPED):  # its timeout, or its place in line, counts from these
         machine.state_since, machine.queued_at = min(machine.state_since, jump.now), min(machine.queued_at, jump.now)

@@ -8,6 +8,7 @@ from dashboard.machines import notifications, runs
 from dashboard.machines.changes import MachineChange
 from dashboard.machines.models import Event, Holding, Machine
 from dashboard.machines.reconciling.key_errand import KeysSent, take_keys
+from dashboard.machines.reconciling.notice_errand import NoticeSent, notice_appointments, take_notice
 from dashboard.machines.reconciling.restoring import move_off_claimed_cards, take_size
 from scheduler_core.lifecycle.progress import NodeCondition, Progress
 from scheduler_core.lifecycle.restoring import step_after_restore
@@ -44,7 +45,7 @@ class Outcome:
     denied: bool = False  # so no other node is tried
     wait_seconds: float = 0  # before the provider wants to be asked again
     deadline: datetime | None = None  # that the call handed to the provider
-    warned: bool | None = None  # the call gave the guest notice, or withdrew it
+    notice: NoticeSent | None = None  # the call gave the guest notice or withdrew it, or tried to
     keys: KeysSent | None = None  # that the call handed to the machine, or tried to
     quote: str = ""  # what the problem or the observation quotes of another program, for admins
 
@@ -52,8 +53,8 @@ class Outcome:
 def take(change: MachineChange, outcome: Outcome, condition: NodeCondition) -> Call | None:
     """Apply the outcome and the step that follows from it. Returns the call that the step needs."""
     machine, seen = change.machine, outcome.observation
-    if outcome.warned is not None and not outcome.problem:
-        machine.guest_warned = outcome.warned
+    if outcome.notice:
+        take_notice(change, outcome.notice)
     if outcome.keys:
         take_keys(change, outcome.keys)
     if outcome.deadline and not outcome.problem:
@@ -128,7 +129,7 @@ def next_look(
     seconds = seconds and max(seconds, min(wait_seconds, LONGEST_WAIT_SECONDS))
     # A moment that has passed is being acted on, at the pace set above.
     appointments = (machine.expires_at, machine.reclaim_at, machine.remind_at, machine.not_before)
-    moments = [moment for moment in appointments if moment and moment > now]
+    moments = [moment for moment in (*appointments, *notice_appointments(machine)) if moment and moment > now]
     return min([*moments, *([now + timedelta(seconds=seconds)] if seconds else [])], default=None)
 
 
@@ -146,7 +147,7 @@ def _has_trouble_ahead(machine: Machine, condition: NodeCondition) -> bool:
         condition.draining and not machine.undecided and on_maintenance(machine.rules, condition) != "block"
     )
     is_over = any(moment and moment <= machine.state_since for moment in (machine.expires_at, machine.reclaim_at))
-    return is_over or (must_leave and machine.state == State.RUNNING)
+    return is_over or (must_leave and machine.state == State.RUNNING and not machine.reclaim_at)
 
 
 def _cleans_up(progress: Progress) -> bool:

@@ -18,8 +18,8 @@ from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.logging_in import keys_that_log_in, nodeyards_key
 from dashboard.machines.models import Attempt, Machine
 from dashboard.machines.node_conditions import condition_of
-from dashboard.machines.notifications import notice_text
 from dashboard.machines.reconciling.key_errand import KeysSent, keys_are_due, note_first_keys
+from dashboard.machines.reconciling.notice_errand import NoticeSent, guest_text, notice_is_due
 from dashboard.machines.reconciling.outcomes import Outcome, next_look, note_quote, settle, take
 from dashboard.machines.scheduling.moving import move
 from scheduler_core.lifecycle.progress import NodeCondition
@@ -80,12 +80,10 @@ def _record(
 def _errand(change: MachineChange, outcome: Outcome) -> str | None:
     """A call that changes no state."""
     machine, seen = change.machine, outcome.observation
-    if machine.state != State.RUNNING or machine.is_unchecked:
+    if machine.state != State.RUNNING or machine.is_unchecked or machine.simulated:
         return None
-    if bool(machine.reclaim_at) != machine.guest_warned:
+    if notice_is_due(change):
         return "warn"
-    if machine.simulated:
-        return None
     if _deadline(machine) not in (None, machine.told_expires_at):
         return "set_deadline"
     seen_running = bool(seen and seen.presence == "running")
@@ -101,10 +99,8 @@ def _make_call(machine: Machine, call: str) -> Outcome:
     if call == "move":
         return Outcome() if move(machine.id, machine.node_id) else Outcome(problem=NO_CAPACITY_TO_MOVE)
     if call == "warn":
-        text = _guest_notice(machine)
-        return replace(
-            _ask(machine, lambda provider, attempt: provider.warn(attempt, text)), warned=bool(machine.reclaim_at)
-        )
+        told = _ask(machine, lambda provider, attempt: provider.warn(attempt, guest_text(machine, timezone.now())))
+        return Outcome(notice=NoticeSent(told.problem), quote=told.quote)
     if call == "set_deadline":
         return replace(
             _ask(machine, lambda provider, attempt: provider.set_deadline(attempt)), deadline=machine.expires_at
@@ -130,13 +126,6 @@ def _authorize(machine: Machine) -> Outcome:
     if machine.takes_keys_by_login:
         return Outcome(keys=keys, wait_seconds=outcome.wait_seconds)
     return replace(outcome, keys=keys)
-
-
-def _guest_notice(machine: Machine) -> str:
-    if machine.reclaim_at is None:
-        return "The notice is withdrawn, and this machine runs on."
-    seconds = max(round((machine.reclaim_at - timezone.now()).total_seconds()), 0)
-    return notice_text(machine, f"In {seconds} seconds, at {machine.reclaim_at:%H:%M:%S} UTC,")
 
 
 def _ask(machine: Machine, question: Callable[[Launcher, AttemptSpec], Observation | None]) -> Outcome:

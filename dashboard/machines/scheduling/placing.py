@@ -31,7 +31,6 @@ from dashboard.machines.scheduling.privileges import require_standing
 from dashboard.machines.scheduling.searches import Search
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.lifecycle.steps import NOTICE
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.scheduling import derive_scheduling
@@ -113,7 +112,7 @@ class Placer:
             if placement.awaits:
                 change.move_to(machine.progress.to(State.WAITING, self.now), "Waiting")
                 machine.holding, machine.awaits, machine.waited = Holding.RESERVED, list(placement.awaits), True
-                machine.expected_at = self.now + NOTICE
+                machine.expected_at = self._gone_at(placement.awaits)
                 machine.outlook = "Its capacity is reserved. Spot machines there have notice to leave."
                 change.note("Reserved", f"{where}, once spot machines have left")
             else:
@@ -214,6 +213,11 @@ class Placer:
                 "scheduling": derived.model_dump(mode="json"),
             }
         return self._sources[key]
+
+    def _gone_at(self, machine_ids: Sequence[str]) -> datetime:
+        """When the last of their notices runs out, if those that have none get theirs now."""
+        leaving = Machine.objects.filter(pk__in=machine_ids).select_related("launch")
+        return max((one.reclaim_at or self.now + one.rules.notice for one in leaving), default=self.now)
 
     def _give_notice(self, victim_ids: list[str]) -> list[Machine]:
         stored = Machine.objects.filter(pk__in=victim_ids).select_related("launch__owner") if victim_ids else []

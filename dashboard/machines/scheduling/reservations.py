@@ -6,7 +6,6 @@ from dashboard.machines.held_claims import PARTS, claim_for
 from dashboard.machines.models import ACTIVE, Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.scheduling.placing import Placer
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.lifecycle.steps import NOTICE
 from scheduler_core.placement.fleet.usage import NodeView
 
 
@@ -20,8 +19,10 @@ def settle_reservation(placer: Placer, machine: Machine) -> None:
         _give_up(placer, machine, Reason.MAINTENANCE, f"{node} stopped taking machines before its capacity was free.")
     elif not machine.launch.owner.is_active:
         _give_up(placer, machine, Reason.USER, "Its owner was disabled before its capacity was free.")
-    elif any(work.leaving and work.id in machine.awaits for work in view.workloads):
-        if machine.has_run or placer.now - machine.state_since <= NOTICE + machine.rules.create_timeout:
+    elif leaving := [work for work in view.workloads if work.leaving and work.id in machine.awaits]:
+        # Its timeout counts from the end of their notice, whose length is not its owner's choice.
+        due_at = max(machine.state_since.timestamp(), *(work.ends_at or 0 for work in leaving))
+        if machine.has_run or placer.now.timestamp() - due_at <= machine.rules.create_timeout.total_seconds():
             return
         machine.refused_by = [*machine.refused_by, machine.node_id]
         _give_up(placer, machine, Reason.TIMEOUT, f"The spot machines on {node} did not leave in time.")

@@ -13,7 +13,7 @@ from dashboard.machines.scheduling.prices import Quote, quote_for
 from dashboard.machines.web.queue_positions import QueuePositions
 from scheduler_core.lifecycle.progress import NodeCondition, has_fixed_limit
 from scheduler_core.lifecycle.states import State
-from scheduler_core.lifecycle.steps import NOTICE, on_maintenance
+from scheduler_core.lifecycle.steps import on_maintenance
 from scheduler_core.model.durations import duration_text
 
 _ON_MAINTENANCE = {
@@ -121,12 +121,13 @@ class ShownMachine:
         kind = "Standard, never preempted"
         if machine.scheduling["preemptible"]:
             name = "Preemptible" if has_fixed_limit(machine.launch.request.scheduling) else "Spot"
-            kind = f"{name}: gives way to standard machines, with {NOTICE.seconds} s of notice"
+            kind = f"{name}: gives way to standard machines"
         ends = machine.scheduling["preemptible"] or rules.run_limit
         return [
             ("Kind", kind),
             ("Time limit at launch", self.time_limit() or "None"),
             *([("At its end", self.fate().capitalize())] if ends else []),
+            ("Notice of an ending", duration_text(rules.notice.total_seconds()) if rules.notice else "None"),
             ("After a failure", "Restarts by itself" if rules.automatic_restart else "Stays stopped"),
             *([("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._condition)])] if machine.source_id else []),
         ]

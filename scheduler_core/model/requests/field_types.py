@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
 
-from scheduler_core.model.durations import DAY, duration_text, parse_duration
+from scheduler_core.model.durations import DAY, MINUTE, duration_text, parse_duration
 from scheduler_core.model.numbers import CPU_UNITS, NO_UNITS, PRICE_UNITS, SIZE_UNITS, Units, read_number
 from scheduler_core.model.text import plain_text
 
@@ -137,6 +137,8 @@ Whole = Annotated[int, Field(ge=0, le=2**31 - 1), NUMERIC]
 MAX_RUN_DAYS = 120
 TimeLimit = Annotated[float, BeforeValidator(_duration(30, MAX_RUN_DAYS * DAY)), _DURATION_SCHEMA]
 Timeout = Annotated[float, BeforeValidator(_duration(1, DAY)), _DURATION_SCHEMA]
+MAX_NOTICE_SECONDS = 15 * MINUTE
+NoticePeriod = Annotated[float, BeforeValidator(_duration(0, MAX_NOTICE_SECONDS)), _DURATION_SCHEMA]
 
 _Item = TypeVar("_Item")
 Several = Annotated[list[_Item], Field(max_length=MAX_LIST_ITEMS), BeforeValidator(_listed)]

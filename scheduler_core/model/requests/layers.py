@@ -22,6 +22,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
 }
 # Elsewhere zero and false set no condition; here they are a choice.
 _ZERO_COUNTS = (
+    "scheduling.notice",
     "machine.spot_price",
     "scheduling.automatic_restart",
     "scheduling.min_node_cpus",

@@ -18,6 +18,7 @@ from scheduler_core.model.requests.field_types import (
     Labels,
     LongText,
     Name,
+    NoticePeriod,
     Script,
     Several,
     Subnet,
@@ -139,6 +140,7 @@ class Scheduling(Part):
     max_run_duration: TimeLimit | None = None  # seconds
     min_node_cpus: Whole | None = None
     node_affinities: Several[NodeAffinity] | None = None
+    notice: Annotated[NoticePeriod | None, OURS] = None  # seconds
     on_host_maintenance: Annotated[Literal["MIGRATE", "TERMINATE"], UPPER_CASE] | None = None
     preemptible: bool | None = None
     provisioning_model: Annotated[Literal["STANDARD", "SPOT"], UPPER_CASE] | None = None

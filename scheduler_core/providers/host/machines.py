@@ -81,9 +81,11 @@ class Machines:
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
         folder = self._computer.folder(attempt.id)
-        with folder.locked() as ours:  # whoever else holds it is starting, ending or already warning it
+        with folder.locked() as ours:
+            if not ours and folder.exists():
+                raise ProviderError("The machine is busy with another change.")
             if ours and (record := folder.record()):
-                self._computer.runtime(folder, record).warn(notice_line(text))
+                self._computer.runtime(folder, record).warn(text and notice_line(text))
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """A machine that is not running needs nothing: a start takes the keys from its own attempt."""

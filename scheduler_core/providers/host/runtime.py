@@ -52,7 +52,7 @@ class Runtime(Protocol):
         """What its files take of this disk. It may be slow."""
 
     def warn(self, line: str) -> None:
-        """Write the notice file, if the machine is running."""
+        """Write the notice file, if the machine is running. An empty line removes it."""
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """Replace the keys that log in, if the machine is running."""

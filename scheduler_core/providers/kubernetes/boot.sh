@@ -96,12 +96,28 @@ run_script() {
     printf '\nnodeyard: the start-up script ended: %s\n' "$(cat "$state/exit" 2>/dev/null || echo interrupted)"
 }
 
+show_notices() {
+    shown=
+    while sleep 1; do
+        notice=
+        [ -e "$NODEYARD_NOTICE" ] && read -r notice <"$NODEYARD_NOTICE"
+        [ "$notice" = "$shown" ] && continue
+        shown=$notice
+        # Each by itself, since a terminal that nobody reads would hold up the others.
+        for terminal in /dev/pts/[0-9]*; do
+            [ -c "$terminal" ] &&
+                printf '\r\n\aNodeyard: %s\r\n' "${notice:-The notice is withdrawn, and this machine runs on.}" >"$terminal" &
+        done
+    done 2>/dev/null
+}
+
 trap shut_down TERM
 mkdir -p $run "$state" /etc/profile.d && cd /root || fail "The machine's disk cannot be written to."
 (prepare) &
 wait $! || exit
 sshd=$(cat $run/program)
 configure
+show_notices &
 [ -e $ours/startup-script ] && run_script &
 # If it is killed, by a user or for want of memory, that must not lock everyone out.
 while :; do

@@ -112,7 +112,7 @@ class KubernetesLauncher(Launcher):
         self._hand_over(attempt, keys_data(attempt))
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
-        self._hand_over(attempt, {"notice": encoded(notice_line(text))})
+        self._hand_over(attempt, {"notice": encoded(notice_line(text)) if text else None})
 
     def set_deadline(self, attempt: AttemptSpec) -> None:
         with self._parts(attempt) as parts:

@@ -118,7 +118,9 @@ class PlainProcess:
         return Written(taken_bytes(self._run, [str(self._folder.home)], disk))
 
     def warn(self, line: str) -> None:
-        if self.status().alive:
+        if not line:
+            (self._folder.path / state.NOTICE).unlink(missing_ok=True)
+        elif self.status().alive:
             state.write_whole(self._folder.path / state.NOTICE, line)
 
     def authorize(self, attempt: AttemptSpec) -> None:

@@ -45,6 +45,7 @@ EVERYTHING = {
         "automatic_restart": False,
         "instance_termination_action": "DELETE",
         "max_run_duration": 5400.5,
+        "notice": 90.0,
         "min_node_cpus": 4,
         "node_affinities": [{"key": "team", "operator": "NOT_IN", "values": ["a", "b"]}],
         "on_host_maintenance": "TERMINATE",

@@ -59,6 +59,7 @@ NEUTRAL = {
     "metadata": "team=vision",
     "startup_script": "echo hello",
     "max_run_duration": "8h",
+    "notice": "2m",
     "provisioning_model": "SPOT",
     "instance_termination_action": "DELETE",
     "automatic_restart": "false",

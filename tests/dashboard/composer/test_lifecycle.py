@@ -123,7 +123,7 @@ def test_the_end_is_not_saved_and_no_suggestion_turns_it_into_a_limit(compose, a
 
 def test_a_launch_that_evicts_says_how_many_and_that_it_starts_later(compose, hold):
     hold(1, count=4, provisioning_model="SPOT")
-    assert "Evicts 2 spot machines, so it starts about 30&nbsp;s later." in compose("gpus=2&gpu_models=A100").text
+    assert "Evicts 2 spot machines, so it starts once the notice ends" in compose("gpus=2&gpu_models=A100").text
     assert "Evicts 3 spot machines, so" in compose("gpus=1&gpu_models=A100&count=3").text
     assert "Evicts" not in compose("gpus=1&gpu_models=T4").text
 

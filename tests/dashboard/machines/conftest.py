@@ -67,7 +67,7 @@ class OutsideWorld(Launcher):
         self.created_as[attempt.id] = attempt
 
     def warn(self, attempt, text):
-        self.warnings.append((attempt.id, text))
+        self._call("warn", attempt, lambda: self.warnings.append((attempt.id, text)))
 
     def delete(self, attempt):
         return self._call("delete", attempt, lambda: self.machines.pop(attempt.id, None))

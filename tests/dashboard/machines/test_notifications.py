@@ -25,7 +25,7 @@ def test_a_second_eviction_in_the_same_minute_is_told_and_so_is_its_end(world, s
     standard = start(resources=ALL)
     assert told() == ["spot is being preempted"]
     end(standard), wait(seconds=1)
-    assert (told(), "withdrawn" in world.warnings[-1][1]) == (["spot runs on"], True)
+    assert (told(), world.warnings[-1][1]) == (["spot runs on"], "")
     start(resources=ALL, **named("second"))
     assert told() == ["spot is being preempted"]
     wait(seconds=30), wait(seconds=1), wait(seconds=1)

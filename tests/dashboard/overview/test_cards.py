@@ -33,7 +33,7 @@ def test_a_template_says_how_it_ends_and_what_it_costs_until_then(text):
 def test_a_template_that_would_evict_says_so(text, member, step):
     take_a_gpu(member, provisioning_model="SPOT")
     step()
-    assert "Evicts 1 spot machine, so it starts about 30&nbsp;s later." in text()
+    assert "Evicts 1 spot machine, so it starts once the notice ends" in text()
 
 
 def test_a_template_that_does_not_fit_says_when_it_will_only_if_that_is_known(text, member, step):

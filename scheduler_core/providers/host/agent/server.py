@@ -14,7 +14,7 @@ import asyncssh
 from .flow_control import bound_buffers, drained
 from .keys import Keys
 from .session import Session, run_session
-from .state import NOTICE, Spec, tail
+from .state import NOTICE, NOTICE_WITHDRAWN, Spec, tail
 
 NOTICE_POLL_SECONDS = 0.5
 KEYS_POLL_SECONDS = 1
@@ -102,8 +102,8 @@ class Sessions:
         shown = ""
         while session.term_type is not None and not work.done():
             with contextlib.suppress(OSError):
-                if (text := tail(self._notice)) and text != shown:
-                    session.stdout.write(f"\r\n\aNodeyard: {text.strip()}\r\n".encode())
+                if (text := tail(self._notice)) != shown:
+                    session.stdout.write(f"\r\n\aNodeyard: {text.strip() or NOTICE_WITHDRAWN}\r\n".encode())
                 shown = text
             await asyncio.wait([work], timeout=NOTICE_POLL_SECONDS)
         await work

@@ -11,6 +11,7 @@ from typing import Any
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SSH_PORT
 from scheduler_core.providers.guest import host_name
+from scheduler_core.providers.host.agent.state import NOTICE
 from scheduler_core.providers.host.commands import (
     NOT_INSTALLED,
     CommandResult,
@@ -20,7 +21,7 @@ from scheduler_core.providers.host.commands import (
     output_of,
 )
 from scheduler_core.providers.host.containers.images import with_registry
-from scheduler_core.providers.host.containers.kit import AGENT, AGENT_ENVIRONMENT, STATE
+from scheduler_core.providers.host.containers.kit import AGENT, AGENT_ENVIRONMENT, PYTHON, STATE
 from scheduler_core.providers.host.gpus.cards import AMD
 from scheduler_core.providers.mounts import Mount
 from scheduler_core.providers.protocol import ProviderError, Refused
@@ -236,7 +237,9 @@ class Engine:
         return not self("exec", name, *AGENT, "greet", STATE, seconds=AGENT_SECONDS).code
 
     def warn(self, name: str, line: str) -> None:
-        result = self("exec", name, *AGENT, "warn", STATE, line, seconds=AGENT_SECONDS)
+        # Not a command of the agent's, since a container keeps the agent that it was started with.
+        remove = (*PYTHON, "-c", f"import pathlib; pathlib.Path('{STATE}/{NOTICE}').unlink(missing_ok=True)")
+        result = self("exec", name, *((*AGENT, "warn", STATE, line) if line else remove), seconds=AGENT_SECONDS)
         if result.code and self.is_running(name):
             raise ProviderError(Quoting(f"{self.title} cannot pass the notice to the container", result.cause))
 

@@ -27,7 +27,8 @@ STATE = f"{KIT}/state"
 # The kit is seen at both, where containers of earlier releases have its parts, so one command runs the agent in all.
 KIT_FOLDERS = (f"{KIT}/bin", f"{KIT}/lib")
 # Its name has no "python" in it, so that a user's `pkill -f python` spares it.
-AGENT = (f"{KIT}/lib/loader", "--library-path", f"{KIT}/lib", f"{KIT}/bin/nodeyard", "-B", "-X", "utf8", "-m", "agent")
+PYTHON = (f"{KIT}/lib/loader", "--library-path", f"{KIT}/lib", f"{KIT}/bin/nodeyard", "-B", "-X", "utf8")
+AGENT = (*PYTHON, "-m", "agent")
 # An image's values of these could keep the agent from loading. Logins still get the image's.
 AGENT_ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "OPENSSL_CONF": "/dev/null"}
 # The C library opens these by itself, so ldd does not list them.

@@ -51,10 +51,12 @@ def test_a_machine_with_nowhere_to_move_runs_on_until_there_is_capacity(load, st
     assert where(machine) == [("running", "n1")]
 
 
-def test_a_real_machine_is_never_moved_and_restarts_where_its_disk_is(world, load, start, on_node, where, node_id):
+def test_a_real_machine_is_never_moved_and_restarts_where_its_disk_is(
+    world, load, start, on_node, where, node_id, wait
+):
     load("spare", host("s0"))
     blocking, restarting = (start(scheduling=rules, **FIRST) for rules in (MIGRATE, RESTART))
-    on_node("drain")
+    on_node("drain"), wait(seconds=30)
     assert where(blocking, restarting) == [("running", "n0"), ("waiting", "n0")]
     assert sum(effect.blocks for effect in drain_effects(node_id())) == 1
     on_node("undrain")

@@ -36,7 +36,11 @@ def read(boss):
 
 @pytest.fixture
 def disable(boss, wait):
-    return lambda active=False: (boss.patch("/users/member", json={"active": active}), wait(), wait(seconds=1))
+    def disable(active=False):
+        boss.patch("/users/member", json={"active": active})
+        wait(), wait(seconds=30), wait(seconds=1)
+
+    return disable
 
 
 @pytest.fixture
@@ -86,7 +90,7 @@ def test_the_page_says_first_what_becomes_of_each_machine(world, start, launch, 
     assert [fate for _, fate, *_ in page.context["rows"]] == [Fate.CANCELLED, Fate.STOPS, Fate.STAYS]
     assert Fate.STOPS in page.text
     assert states(waiting, running, resting) == ["waiting", "running", "stopped"]
-    pages.post(f"/people/{member.pk}/disable/"), wait(), wait(seconds=1)
+    pages.post(f"/people/{member.pk}/disable/"), wait(), wait(seconds=30)
     assert states(waiting, running, resting) == ["deleted", "stopped", "stopped"]
     assert "2 left" in pages.get("/people/").text
 
@@ -124,8 +128,22 @@ def test_nobody_starts_it_until_its_owner_is_enabled(world, start, boss, disable
 def test_a_user_who_was_disabled_before_the_upgrade_is_shut_out_too(world, start, wait, states):
     machine = start()
     User.objects.filter(username="member").update(is_active=False)
-    shut_out(), wait()
+    shut_out(), wait(seconds=30)
     assert states(machine) == ["stopped"]
+
+
+def test_its_notice_is_short_and_without_keys_and_enabling_withdraws_it(world, start, boss, wait, states):
+    machine = start(scheduling={"notice": "15m"})
+    boss.patch("/users/member", json={"active": False}), wait(), wait(seconds=1)
+    assert (keys_on(world, machine), "In 30 s" in world.warnings[-1][1]) == ([], True)
+    boss.patch("/users/member", json={"active": True}), wait(minutes=1)
+    assert (states(machine), world.warnings[-1][1]) == (["running"], "")
+
+
+def test_a_plain_process_and_one_about_to_be_deleted_get_no_notice(plain, start, boss, wait, states):
+    expiring = start(scheduling={"max_run_duration": "1m", "notice": 0, "instance_termination_action": "DELETE"})
+    wait(seconds=45), boss.patch("/users/member", json={"active": False}), wait()
+    assert states(*plain, expiring) == ["stopped", "running", "stopped"]
 
 
 def test_one_that_cannot_stop_loses_its_keys_and_is_put_before_the_admins(world, start, disable, states, admin):
@@ -172,7 +190,7 @@ def test_the_admins_form_for_a_user_asks_first_too(plain, pages, member, wait, s
     shut_out(), wait()
     assert (f"bare: {Fate.STOPS}" in question.text, states(*plain)) == (True, ["running"] * 2)
     assert pages.post(path, Filled(question).data | edit).status_code == 302
-    shut_out(), wait()
+    shut_out(), wait(seconds=30)
     assert states(*plain) == ends
 
 
