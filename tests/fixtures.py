@@ -14,6 +14,7 @@ from dashboard.inventory.models import Source
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
+from dashboard.machines.reconciling.watching import Watcher
 from dashboard.machines.scheduling.queue import admit_waiting
 from dashboard.operations.management.commands.serve import server_config
 from scheduler_core.model.node import Gpu, Node
@@ -35,7 +36,15 @@ def orphan_scan():
         scan_for_orphans(source.pk)
 
 
+def watch_all(watcher):
+    watcher.call_roll()
+    for key in watcher.places:
+        watcher.watch(key)
+
+
 def work_a_round():
+    """As a worker that has just started, and so looks at every real machine."""
+    watch_all(Watcher())
     admit_waiting()
     waiting = Machine.objects.exclude(due_at=None)
     waiting.update(due_at=timezone.now())

@@ -174,6 +174,11 @@ class Machine(Leased):
     script_interrupted = models.BooleanField(default=False)  # by a stop or a crash, after which it is not run again
     disk_written_gib = models.FloatField(null=True)  # only while that is more than it holds
 
+    # While it runs.
+    worked_at = models.DateTimeField(null=True)  # as the gateway saw it, or by its owner's word
+    idle_since = models.DateTimeField(null=True)
+    idle_warned_at = models.DateTimeField(null=True)
+
     guests = models.ManyToManyField(User, related_name="guest_of")  # whom its owner lets in
 
     objects = MachineQuerySet.as_manager()
@@ -301,6 +306,17 @@ class Attempt(models.Model):
         return str(self.id)
 
 
+class Watch(models.Model):
+    """Which process watches a source's machines."""
+
+    source = models.OneToOneField(Source, models.CASCADE, primary_key=True, related_name="+")
+    holder = models.UUIDField()
+    renewed_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Watch of {self.source_id}"
+
+
 class Event(models.Model):
     class Kind(models.TextChoices):
         STATE = "state"
@@ -334,6 +350,7 @@ class Run(models.Model):
     usd_per_hour = models.FloatField(null=True)
     began_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True, db_index=True)
+    spared_until = models.DateTimeField(null=True, db_index=True)  # its likely end, had it not been stopped as idle
 
     def __str__(self) -> str:
         return f"Run of {self.machine_id}"

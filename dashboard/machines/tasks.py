@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +9,7 @@ from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 from django.utils import timezone
 
-from dashboard.accounts.models import SshKey
+from dashboard.accounts.models import SshKey, User
 from dashboard.background.clock import on_clock_jump
 from dashboard.background.leases import is_due
 from dashboard.background.registry import Task, every, register
@@ -23,6 +23,7 @@ from dashboard.machines.reconciling.clock_jumps import move_machine_times
 from dashboard.machines.reconciling.disks import take_disk_uses
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
+from dashboard.machines.reconciling.watching import ROSTER_SECONDS, Watcher
 from dashboard.machines.scheduling.queue import admit_when_changed
 from scheduler_core.lifecycle.states import State
 
@@ -46,6 +47,9 @@ def _due_scans() -> list[tuple[int, str]]:
 
 
 RECONCILE = register(Task(reconcile, _due_machines))
+WATCHER = Watcher()
+every(seconds=ROSTER_SECONDS)(WATCHER.call_roll)
+register(Task(WATCHER.watch, WATCHER.due))
 register(Task(scan_for_orphans, _due_scans))
 every(seconds=0.25)(admit_when_changed)
 every(seconds=1)(wake_machines_on_failed_nodes)
@@ -57,7 +61,18 @@ disks_measured.connect(take_disk_uses)
 @receiver([post_save, post_delete], sender=SshKey)
 def _pass_key_on(instance: SshKey, **signal: Any) -> None:
     """At once, since whoever saves a key is about to log in with it."""
-    theirs = Q(launch__owner=instance.user_id) | Q(guests=instance.user_id)
+    _wake_machines_of(instance.user_id)
+
+
+@receiver(post_save, sender=User)
+def _pass_rights_on(instance: User, update_fields: Set[str] | None, created: bool, **signal: Any) -> None:
+    """They decide whose keys log in."""
+    if not created and (update_fields is None or update_fields & {"role", "is_active"}):
+        _wake_machines_of(instance.pk)
+
+
+def _wake_machines_of(user_id: int) -> None:
+    theirs = Q(launch__owner=user_id) | Q(guests=user_id)
     Machine.objects.filter(theirs, state=State.RUNNING, simulated=False).update(due_at=timezone.now())
 
 

@@ -30,6 +30,8 @@ class Kind:
     node_maker: Callable[[Any, Site], NodeMaker] | None = None  # where node groups are the provider's own
     summary: str = ""  # one sentence, for an admin who chooses a kind
     sync_seconds: float = 60
+    watch_seconds: float = 5  # between two calls of `watch`, while the end of a script is awaited
+    watched_by_node: bool = False  # each node answers for its own machines
     only_one: bool = False  # it is one computer, which a second source would count twice
     open_at_first: bool = False  # takes launches without an admin allowing it first
     paid: bool = False

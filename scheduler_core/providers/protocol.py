@@ -119,6 +119,15 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
+class Sighting:
+    """One machine, as the call that covers all of them shows it. It only decides whether `observe` is called."""
+
+    mark: str  # stays the same for as long as `observe` would say the same
+    sees_inside: bool = False  # the mark also covers what runs in the machine: its exit codes and its log
+    is_booting: bool = False  # so its console has news that no mark shows
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One line of "Test connection", in plain words."""
 
@@ -169,6 +178,12 @@ class Launcher(Protocol):
 
     def list_machines(self) -> dict[str, Listed]:
         """By id, all attempts of this installation of which anything exists. It may take as long as a reading."""
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        """By id, this installation's attempts, in calls whose number does not grow with theirs. Changes nothing.
+
+        `node_name` is empty unless the kind is `watched_by_node`.
+        """
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         """The route to the ssh port of a running machine, whose last observation gave this address."""

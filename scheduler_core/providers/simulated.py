@@ -2,7 +2,7 @@
 
 from scheduler_core.model.observation import Observation, Presence
 from scheduler_core.model.source import Traits
-from scheduler_core.providers.protocol import AttemptSpec, Launcher, Listed
+from scheduler_core.providers.protocol import AttemptSpec, Launcher, Listed, Sighting
 
 SIMULATED_TRAITS = Traits(
     launches=True,
@@ -31,6 +31,9 @@ class SimulatedLauncher(Launcher):
         return _become("absent")
 
     def list_machines(self) -> dict[str, Listed]:
+        return {}
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
         return {}
 
 

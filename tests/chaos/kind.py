@@ -9,7 +9,7 @@ from scheduler_core.model.observation import Observation
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.config import SourceConfig
 from scheduler_core.providers.kind import Kind
-from scheduler_core.providers.protocol import Launcher, Listed, ProviderError, Refused
+from scheduler_core.providers.protocol import Launcher, Listed, ProviderError, Refused, Sighting
 from tests.chaos.provider import CARDS, CPUS, NODES
 
 
@@ -54,6 +54,9 @@ class Provider(Launcher):
 
     def list_machines(self):
         return {one["id"]: Listed(one["node"]) for one in ask(self.port, "listing")}
+
+    def watch(self, node_name):
+        return {one["id"]: Sighting(str(one)) for one in ask(self.port, "listing")}
 
 
 def _node(name, machines):

@@ -12,6 +12,7 @@ from dashboard.machines.changes import MachineChange
 from dashboard.machines.key_visits import BOOT_SECONDS, KeyVisit
 from dashboard.machines.logging_in import is_closed_for_good, keys_that_log_in
 from dashboard.machines.models import Event, Machine
+from scheduler_core.lifecycle.states import State
 
 LEAST_PAUSE_SECONDS = 5
 MOST_PAUSE_SECONDS = 900
@@ -32,6 +33,16 @@ def keys_are_due(machine: Machine, now: datetime, *, seen_running: bool) -> bool
     last = KeyVisit.of(machine)
     is_time_to_retry = bool(last.problem) and last.retry_at <= now.timestamp()
     return is_time_to_retry or last.goal != _goal(machine, keys_that_log_in(machine))
+
+
+def seconds_until_visit(machine: Machine, now: datetime) -> float | None:
+    """None unless a running virtual machine still has to be handed its keys."""
+    if machine.state != State.RUNNING or not machine.takes_keys_by_login or is_closed_for_good(machine):
+        return None
+    last = KeyVisit.of(machine)
+    if last.goal != _goal(machine, keys_that_log_in(machine)):
+        return LEAST_PAUSE_SECONDS
+    return min(max(last.retry_at - now.timestamp(), 1), MOST_PAUSE_SECONDS) if last.problem else None
 
 
 def note_first_keys(machine: Machine) -> None:

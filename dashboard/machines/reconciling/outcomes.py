@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from dashboard.machines import notifications, runs
 from dashboard.machines.changes import MachineChange
 from dashboard.machines.models import Event, Holding, Machine
-from dashboard.machines.reconciling.key_errand import KeysSent, take_keys
+from dashboard.machines.reconciling.key_errand import KeysSent, seconds_until_visit, take_keys
 from dashboard.machines.reconciling.notice_errand import NoticeSent, notice_appointments, take_notice
 from dashboard.machines.reconciling.restoring import move_off_claimed_cards, take_size
 from scheduler_core.lifecycle.progress import NodeCondition, Progress
@@ -25,12 +25,11 @@ from scheduler_core.lifecycle.steps import (
 from scheduler_core.model.observation import Observation
 
 MAX_ATTEMPTS = 5
-BUSY_SECONDS = 0.4  # between looks at a machine that is changing, or running its script
-LONG_WORK_SECONDS = 2  # the same after ten minutes, when the script may well be a service
+BUSY_SECONDS = 0.4  # between looks at a machine that is changing
+LONG_WORK_SECONDS = 2  # the same after ten minutes
 EAGER_SECONDS, FIRST_SECONDS = 0.05, 5  # between looks, and for how long, while someone waits for a first prompt
-RUNNING_SECONDS = 10
+DOUBT_SECONDS, OLD_DOUBT_SECONDS = 1, 10  # between looks that leave a doubt: at first, and after ten minutes
 CLOUD_BUSY_SECONDS = 2  # a cloud counts our calls, and nothing there takes less
-AT_REST_SECONDS = 60
 MAX_BACK_OFF_SECONDS = 10
 LONGEST_WAIT_SECONDS = 600  # whatever a provider asks for
 
@@ -109,21 +108,29 @@ def note_quote(change: MachineChange, outcome: Outcome) -> None:
 
 
 def next_look(
-    machine: Machine, condition: NodeCondition, now: datetime, *, busy: bool, wait_seconds: float = 0
+    machine: Machine,
+    condition: NodeCondition,
+    now: datetime,
+    seen: Observation | None,
+    *,
+    busy: bool,
+    wait_seconds: float = 0,
 ) -> datetime | None:
+    """A machine at rest has only its appointments. For all else its source's watch wakes it."""
     if machine.has_ended:
         return None
     seconds: float | None
+    is_young = now - machine.state_since < timedelta(minutes=10)
     if machine.failures:
         seconds = min(BUSY_SECONDS * 2 ** min(machine.failures, 10), MAX_BACK_OFF_SECONDS)
     elif busy and _has_just_started(machine, now):
         seconds = EAGER_SECONDS
-    elif busy or machine.is_unchecked or machine.script_running or _has_trouble_ahead(machine, condition):
-        seconds = BUSY_SECONDS if now - machine.state_since < timedelta(minutes=10) else LONG_WORK_SECONDS
-    elif machine.simulated or machine.source_id is None:
-        seconds = None  # nothing happens to it that we do not do ourselves
+    elif busy or machine.is_unchecked or _has_trouble_ahead(machine, condition):
+        seconds = BUSY_SECONDS if is_young else LONG_WORK_SECONDS
+    elif seen and _leaves_a_doubt(machine, seen):
+        seconds = DOUBT_SECONDS if is_young else OLD_DOUBT_SECONDS
     else:
-        seconds = RUNNING_SECONDS if machine.state == State.RUNNING else AT_REST_SECONDS
+        seconds = seconds_until_visit(machine, now)
     if seconds and machine.is_paid:
         seconds = max(seconds, CLOUD_BUSY_SECONDS)
     seconds = seconds and max(seconds, min(wait_seconds, LONGEST_WAIT_SECONDS))
@@ -131,6 +138,11 @@ def next_look(
     appointments = (machine.expires_at, machine.reclaim_at, machine.remind_at, machine.not_before)
     moments = [moment for moment in (*appointments, *notice_appointments(machine)) if moment and moment > now]
     return min([*moments, *([now + timedelta(seconds=seconds)] if seconds else [])], default=None)
+
+
+def _leaves_a_doubt(machine: Machine, seen: Observation) -> bool:
+    """One that may clear up with no change that a watch would see."""
+    return seen.is_partial or (machine.state == State.RUNNING and seen.presence != "running")
 
 
 def _has_just_started(machine: Machine, now: datetime) -> bool:

@@ -46,11 +46,17 @@ def reconcile(machine_id: UUID) -> None:
         # The decision is committed before its call, so that a crash or a racing user finds it.
         if decided := _record(lease, machine, condition, seen, may_call=True):
             machine, call = decided
-            _record(lease, machine, condition, _make_call(machine, call), may_call=False)
+            _record(lease, machine, condition, _make_call(machine, call), may_call=False, earlier=seen.observation)
 
 
 def _record(
-    lease: Lease[Machine], asked: Machine, condition: NodeCondition, outcome: Outcome, *, may_call: bool
+    lease: Lease[Machine],
+    asked: Machine,
+    condition: NodeCondition,
+    outcome: Outcome,
+    *,
+    may_call: bool,
+    earlier: Observation | None = None,
 ) -> tuple[Machine, str] | None:
     """Returns the call to make next, or else ends the lease."""
     check_clock()  # a jump during the call must not end a time limit
@@ -73,7 +79,8 @@ def _record(
         settle(change, outcome)
         note_quote(change, outcome)
         save_changes([change])
-        lease.release(next_look(machine, condition, change.now, busy=bool(call), wait_seconds=outcome.wait_seconds))
+        seen, wait_seconds = outcome.observation or earlier, outcome.wait_seconds
+        lease.release(next_look(machine, condition, change.now, seen, busy=bool(call), wait_seconds=wait_seconds))
         return None
 
 

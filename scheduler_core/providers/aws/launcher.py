@@ -32,9 +32,10 @@ from scheduler_core.providers.protocol import (
     Listed,
     ProviderError,
     Refused,
+    Sighting,
     Site,
 )
-from scheduler_core.providers.tags import LOGIN_TAG, tags_of
+from scheduler_core.providers.tags import ATTEMPT_TAG, INSTALLATION_TAG, LOGIN_TAG, tags_of
 from scheduler_core.providers.web import patiently
 
 LOG_WINDOW = timedelta(hours=1)  # after a start; from then on the log stays as it was last read
@@ -105,6 +106,17 @@ class AwsLauncher(VmLauncher):
 
     def list_machines(self) -> dict[str, Listed]:
         return {key: found for region in self._config.whole_regions for key, found in self._listed_in(region).items()}
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        found: dict[str, list[Json]] = {}
+        ours = tagged({INSTALLATION_TAG: self._site.installation_id})
+        for region in self._config.whole_regions:
+            for instance in filter(is_no_copy, find_instances(Ec2(self._config, self._site, region), ours)):
+                found.setdefault(tags_on(instance)[ATTEMPT_TAG], []).append(instance)
+        return {
+            attempt_id: Sighting(str(list(map(_mark, instances))), is_booting=any(map(_is_booting, instances)))
+            for attempt_id, instances in found.items()
+        }
 
     def _listed_in(self, region: str) -> dict[str, Listed]:
         return patiently(lambda: listed_in(Ec2(self._config, self._site, region), self._site.installation_id))
@@ -182,9 +194,18 @@ class AwsLauncher(VmLauncher):
         return SshAddress(host, SSH_PORT, login, host_key_on(console), self._config.jump_host)
 
 
+def _mark(instance: Json) -> list[object]:
+    names = ("InstanceId", "State", "StateReason", "LaunchTime", "PublicIpAddress", "PrivateIpAddress", "Ipv6Address")
+    return [instance.get(name) for name in names]
+
+
+def _is_booting(instance: Json) -> bool:
+    return presence_of(instance) == "running" and datetime.now(UTC) - instance["LaunchTime"] < LOG_WINDOW
+
+
 def _console_output(ec2: Ec2, instance: Json) -> str | None:
     """A machine runs whether or not its log can be read."""
-    if datetime.now(UTC) - instance["LaunchTime"] < LOG_WINDOW:
+    if _is_booting(instance):
         with suppress(ProviderError):
             try:
                 reply = ec2.call("get_console_output", InstanceId=instance["InstanceId"], Latest=True)

@@ -59,7 +59,12 @@ class Arm:
         return None if _is_absent(reply) else _read(reply)
 
     def every(self, path: str, **query: str) -> Iterator[Json]:
-        url = self._url(path, query)
+        return self._items(self._url(path, query))
+
+    def statuses(self, path: str) -> Iterator[Json]:
+        return self._items(f"{self._url(path)}&statusOnly=true")
+
+    def _items(self, url: str) -> Iterator[Json]:
         for _ in range(MAX_PAGES):
             page = self._page(url)
             yield from page["value"]

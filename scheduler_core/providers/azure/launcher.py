@@ -23,6 +23,7 @@ from scheduler_core.providers.protocol import (
     Json,
     Listed,
     ProviderError,
+    Sighting,
     Site,
 )
 
@@ -84,6 +85,15 @@ class AzureLauncher(VmLauncher):
                     what = _SIDE_PARTS.get(kind) or resource["properties"]["hardwareProfile"]["vmSize"]
                     text = f"{what} {resource['name']} in {resource['location']}"
                     found.setdefault(attempt_id, Listed(region=resource["location"], description=text))
+        return found
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        """Only the whole subscription's list tells whether VMs are on, and it may leave their tags out."""
+        prefix, found = self._names.part(VMS, "").lower(), {}
+        for vm in self._arm.statuses(f"{self._config.subscription_path}/providers/{VMS}"):
+            if (path := vm["id"].lower()).startswith(prefix):
+                statuses = vm.get("properties", {}).get("instanceView", {}).get("statuses", ())
+                found[path.removeprefix(prefix)] = Sighting(str([(one["code"], one.get("time")) for one in statuses]))
         return found
 
     def _make(self, attempt: AttemptSpec) -> Observation:

@@ -26,6 +26,7 @@ from scheduler_core.providers.protocol import (
     Listed,
     ProviderError,
     Refused,
+    Sighting,
     Site,
 )
 from scheduler_core.providers.tags import ATTEMPT_TAG, INSTALLATION_TAG, native_name
@@ -120,15 +121,21 @@ class GcpLauncher(VmLauncher):
         raise ProviderError("Google Cloud has not changed the keys in the instance's metadata yet.")
 
     def list_machines(self) -> dict[str, Listed]:
-        ours = f'labels.{INSTALLATION_TAG} = "{self._installation_id}"'
         listed = {}
-        for instance in Compute(self._config).everywhere("instances", filter=ours):
-            # A copy made in Google's console has our labels too, under another name.
-            if instance["name"] == native_name(attempt_id := instance["labels"].get(ATTEMPT_TAG, "")):
-                zone, status = last_part(instance["zone"]), instance["status"].lower().replace("terminated", "stopped")
-                text = f"{last_part(instance['machineType'])} {instance['name']} in {zone}, {status}"
-                listed[attempt_id] = Listed(region=zone, description=text)
+        for attempt_id, instance in self._our_instances(Compute(self._config)).items():
+            zone, status = last_part(instance["zone"]), instance["status"].lower().replace("terminated", "stopped")
+            text = f"{last_part(instance['machineType'])} {instance['name']} in {zone}, {status}"
+            listed[attempt_id] = Listed(region=zone, description=text)
         return listed
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        return {attempt_id: _sighting(instance) for attempt_id, instance in self._our_instances(self._api).items()}
+
+    def _our_instances(self, api: Compute) -> dict[str, Json]:
+        """By attempt. A copy made in Google's console has our labels too, under another name."""
+        labelled = api.everywhere("instances", filter=f'labels.{INSTALLATION_TAG} = "{self._installation_id}"')
+        pairs = ((instance["labels"].get(ATTEMPT_TAG, ""), instance) for instance in labelled)
+        return {attempt_id: instance for attempt_id, instance in pairs if instance["name"] == native_name(attempt_id)}
 
     def _instance(self, attempt: AttemptSpec) -> Json | None:
         """One whose labels were taken off is still ours: its name has the attempt's id."""
@@ -180,7 +187,7 @@ class GcpLauncher(VmLauncher):
     def _running(self, attempt: AttemptSpec, instance: Json) -> Observation:
         interface = instance["networkInterfaces"][0]
         host = (interface.get("accessConfigs") or [{}])[0].get("natIP") or interface["networkIP"]
-        started = instance.get("lastStartTimestamp") or instance["creationTimestamp"]
+        started = _started(instance)
         script, log = attempt.handle.get("script", ""), None
         if script == "running" or is_within(started, _LOG_WATCH):
             with suppress(ProviderError):  # it runs whether or not its console can be read
@@ -198,6 +205,16 @@ class GcpLauncher(VmLauncher):
             launched_at=datetime.fromisoformat(started),
             handle={**attempt.handle, "script": script},
         )
+
+
+def _started(instance: Json) -> str:
+    return str(instance.get("lastStartTimestamp") or instance["creationTimestamp"])
+
+
+def _sighting(instance: Json) -> Sighting:
+    status, started = instance["status"], _started(instance)
+    mark = f"{status} {started} {instance.get('networkInterfaces')}"
+    return Sighting(mark, is_booting=status == "RUNNING" and is_within(started, _LOG_WATCH))
 
 
 def _path(attempt: AttemptSpec) -> str:

@@ -2,16 +2,18 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
 from scheduler_core.model.source import Traits
+from scheduler_core.providers.host.agent.pulse import Pulse
 from scheduler_core.providers.host.commands import RunCommand
 from scheduler_core.providers.host.containers.engine import Engine
 from scheduler_core.providers.host.containers.trial import NO_LIMITS, EnforcedLimits
 from scheduler_core.providers.host.folder import Folder, MachineRecord
+from scheduler_core.providers.host.probe import ProcessStart
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.protocol import ProviderError
 
@@ -27,6 +29,15 @@ class Choice:
     limits: EnforcedLimits = NO_LIMITS
     store: str = ""  # the folder where an engine keeps its containers
     problems: tuple[str, ...] = ()  # why there is no engine, in sentences
+
+
+@dataclass(frozen=True, slots=True)
+class Glance:
+    """What can be seen of a computer's machines without asking an engine."""
+
+    folders: Mapping[str, str]  # by attempt, a text that changes with what is in its folder
+    processes: Mapping[int, ProcessStart]  # of those asked for, the ones that live
+    plain_pulses: Mapping[str, Pulse] = field(default_factory=dict)  # by attempt, of running plain processes
 
 
 class Computer(ABC):
@@ -53,6 +64,10 @@ class Computer(ABC):
 
     @abstractmethod
     def folders(self) -> Sequence[Folder]: ...
+
+    @abstractmethod
+    def glance(self, pids: Sequence[int]) -> Glance:
+        """In one command at most."""
 
     @abstractmethod
     def runtime(self, folder: Folder, record: MachineRecord) -> Runtime: ...

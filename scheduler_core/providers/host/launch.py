@@ -56,7 +56,7 @@ def script_text(attempt: AttemptSpec) -> str:
 def observation(presence: Presence, step: str, ssh: SshAddress, report: str | None) -> Observation:
     """`report` is the agent's. A machine's user can write anything there, so it is only ever taken as text."""
     if report is None:
-        return Observation(presence, step, ssh)
+        return Observation(presence, step, ssh, is_partial=presence == "running")
     status, _, log = report.partition("\n")
     return Observation(
         presence,

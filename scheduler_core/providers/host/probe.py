@@ -1,7 +1,7 @@
 """A computer's CPUs, memory, disks and processes, read with its shell and nothing that has to be installed."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from scheduler_core.providers.host.commands import RunCommand, output_of, shell
@@ -26,6 +26,14 @@ for pid; do
 done
 """
 DF_LINE = re.compile(r"\n(.*?) +(\d+) +-?\d+ +(-?\d+) +(?:\d+%|-) ")
+# A line of /proc/PID/stat, up to its 22nd field, of a process that is no zombie.
+STAT_LINE = re.compile(r"(\d+) \((.*)\) [^ZX] (?:\S+ ){18}(\d+) ", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessStart:
+    name: str
+    started: str  # tells it from a later process with the same id
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,3 +89,7 @@ def read_processes(run: RunCommand, pids: Collection[int]) -> dict[int, Process]
         lineage = tuple(map(int, ids.split()))
         found[lineage[0]] = Process(lineage, uid if user == "UNKNOWN" else user, name)
     return found
+
+
+def process_starts(stat_lines: Iterable[str]) -> dict[int, ProcessStart]:
+    return {int(found[1]): ProcessStart(found[2], found[3]) for found in map(STAT_LINE.match, stat_lines) if found}

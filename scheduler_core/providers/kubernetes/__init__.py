@@ -24,6 +24,7 @@ KIND = Kind(
     _launcher,
     summary="A cluster's nodes and what its pods hold. Machines are pods that you reach with ssh.",
     sync_seconds=30,
+    watch_seconds=2,
     extra="kubernetes",
     module="lightkube",
 )

@@ -39,6 +39,7 @@ from scheduler_core.providers.protocol import (
     Listed,
     ProviderError,
     Refused,
+    Sighting,
     Site,
 )
 from scheduler_core.providers.quoting import Quoting
@@ -47,6 +48,7 @@ from scheduler_core.providers.web import patiently
 
 LOGIN = "root"
 NO_RUN = {"job": ""}  # an empty handle would leave the stored one as it is
+_WATCHED = [kind for kind in KINDS if kind != "Secret"]  # those are large, and only we change them
 NO_SERVICE = "Its Service was deleted in the cluster, so ssh cannot reach it."
 NOT_READY = "The cluster reports its pod as not ready. Its node may be out of reach."
 
@@ -99,6 +101,14 @@ class KubernetesLauncher(Launcher):
             attempt_id: Listed(description=f"{native_name(attempt_id)} in {api.namespace}: {', '.join(names)}")
             for attempt_id, names in kinds.items()
         }
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        versions: dict[str, list[str]] = {}
+        labels = {INSTALLATION_TAG: self._site.installation_id, ATTEMPT_TAG: None}
+        with Api(self._config, LAUNCHER_SECONDS) as api:
+            for about in (item["metadata"] for kind in _WATCHED for item in api.each(kind, labels=labels)):
+                versions.setdefault(about["labels"][ATTEMPT_TAG], []).append(about["resourceVersion"])
+        return {attempt_id: Sighting(" ".join(found)) for attempt_id, found in versions.items()}
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         with Api(self._config, LAUNCHER_SECONDS) as api:
@@ -219,7 +229,7 @@ def _with_log(seen: Observation, api: Api, pod: Json) -> Observation:
     try:
         log = read_script_log(api.log(pod["metadata"]["name"], CONTAINER))
     except ProviderError:  # it comes from the node, and a machine runs without it
-        return seen
+        return replace(seen, is_partial=True)
     handle = {**seen.handle, "script": "ended"} if log.has_ended else seen.handle
     return replace(
         seen,

@@ -13,6 +13,7 @@ KIND = Kind(
     LocalProvider,
     summary="The computer that Nodeyard runs on.",
     sync_seconds=15,
+    watch_seconds=0.5,
     only_one=True,
     open_at_first=True,
 )

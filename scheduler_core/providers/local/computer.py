@@ -5,20 +5,26 @@ import errno
 import ipaddress
 import os
 import socket
+from collections.abc import Sequence
+from pathlib import Path
 
 from scheduler_core.model.source import Traits
+from scheduler_core.providers.host.agent.pulse import take_pulse
+from scheduler_core.providers.host.agent.state import SPEC
 from scheduler_core.providers.host.agent.supervisor import address_family
-from scheduler_core.providers.host.computer import Choice, Computer, Turn
+from scheduler_core.providers.host.computer import Choice, Computer, Glance, Turn
 from scheduler_core.providers.host.containers.choice import choose_engine
 from scheduler_core.providers.host.containers.container import Container
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.folder import ATTEMPT_ID, Folder, MachineRecord
 from scheduler_core.providers.host.launch import ANSWER_SECONDS, GREETING, own_address
+from scheduler_core.providers.host.probe import process_starts
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.local.commands import LocalRun
 from scheduler_core.providers.local.config import LocalConfig
 from scheduler_core.providers.local.folder import MachineFolder, locked, machines_root
 from scheduler_core.providers.local.plain import PROCESS, PlainProcess, plain_traits
+from scheduler_core.providers.local.processes import detached_is_alive
 from scheduler_core.providers.protocol import Refused, Site
 
 RUNTIMES = ("auto", *ENGINES, PROCESS)
@@ -58,6 +64,18 @@ class ThisComputer(Computer):
     def folders(self) -> list[MachineFolder]:
         paths = machines_root(self._site).glob("*")
         return [self.folder(path.name) for path in paths if path.is_dir() and ATTEMPT_ID.fullmatch(path.name)]
+
+    def glance(self, pids: Sequence[int]) -> Glance:
+        folders, pulses, stat_lines = {}, {}, []
+        for folder in self.folders():
+            with contextlib.suppress(FileNotFoundError):
+                folders[folder.id] = str(folder.path.stat().st_mtime_ns)
+                if (folder.path / SPEC).exists() and detached_is_alive(folder.path):
+                    pulses[folder.id] = take_pulse(folder.path, folder.home)
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                stat_lines.append(Path(f"/proc/{pid}/stat").read_text(errors="replace"))
+        return Glance(folders, process_starts(stat_lines), pulses)
 
     def runtime(self, folder: Folder, record: MachineRecord) -> Runtime:
         if record.runtime == PROCESS:

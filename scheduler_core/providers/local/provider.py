@@ -14,9 +14,19 @@ from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
 from scheduler_core.providers.host.reading import ENGINE_FIX, HostReading, read_computer, with_defaults
+from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.local.computer import ThisComputer
 from scheduler_core.providers.local.config import LocalConfig
-from scheduler_core.providers.protocol import AttemptSpec, Dialer, Finding, Launcher, Listed, ProviderError, Site
+from scheduler_core.providers.protocol import (
+    AttemptSpec,
+    Dialer,
+    Finding,
+    Launcher,
+    Listed,
+    ProviderError,
+    Sighting,
+    Site,
+)
 
 READ_SECONDS = 30
 CHECK_SECONDS = 14  # for each of a check's two halves
@@ -99,6 +109,10 @@ class LocalProvider(Launcher):
     @_system_errors()
     def list_machines(self) -> dict[str, Listed]:
         return dict.fromkeys(self._machines().ids(), Listed(description="A machine on this computer"))
+
+    @_system_errors()
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        return watch_computer(self._computer(COMMAND_SECONDS))
 
     def _computer(self, seconds: float) -> ThisComputer:
         return ThisComputer(self._config, self._site, seconds)

@@ -6,7 +6,7 @@ A stopped machine is a shelved server, because one that is only shut off keeps i
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
 from scheduler_core.model.observation import SSH_PORT, Observation, Presence, SshAddress
@@ -18,11 +18,12 @@ from scheduler_core.providers.openstack.config import OpenStackConfig
 from scheduler_core.providers.openstack.new_server import request_server
 from scheduler_core.providers.openstack.servers import Server, act, our_servers, servers_of
 from scheduler_core.providers.openstack.shelving import leftover_images, shelve
-from scheduler_core.providers.protocol import AttemptSpec, Denied, Listed, ProviderError, Refused, Site
+from scheduler_core.providers.protocol import AttemptSpec, Denied, Listed, ProviderError, Refused, Sighting, Site
 from scheduler_core.providers.tags import LOGIN_TAG
 
 STEP_SECONDS = 15  # with a login that may follow, under the 20 that a launcher has
 LOG_LINES = 500
+LOG_WINDOW = timedelta(hours=1)  # after a launch, in which its console is watched
 UNSHELVE_TO_HOST = "2.91"
 
 # The handle's "phase". Nova's state alone does not say whether an unshelve has failed or was never asked for, nor
@@ -108,6 +109,15 @@ class OpenStackLauncher(VmLauncher):
                 description=f"Server {server.id} on {server.node or 'no host'}, {server.status}",
             )
             for server in our_servers(Cloud(self.config, self.site))
+        }
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        found: dict[str, list[Server]] = {}
+        for server in our_servers(self.cloud):
+            found.setdefault(server.attempt_id, []).append(server)
+        return {
+            attempt_id: Sighting(str(list(map(_mark, servers))), is_booting=any(map(_is_booting, servers)))
+            for attempt_id, servers in found.items()
         }
 
     def _servers(self, attempt: AttemptSpec) -> list[Server]:
@@ -199,11 +209,10 @@ class OpenStackLauncher(VmLauncher):
         login = server.raw["metadata"].get(LOGIN_TAG, "")
         login = login if LOGIN_NAME.fullmatch(login) else self.config.ssh_user
         ssh = SshAddress(server.address, SSH_PORT, login, attempt.handle.get("host_key", ""), self.config.jump_host)
-        launched = server.raw.get("OS-SRV-USG:launched_at")
         return Observation(
             "running",
             ssh=ssh if server.address else None,
-            launched_at=datetime.fromisoformat(launched).replace(tzinfo=UTC) if launched else None,
+            launched_at=_launched_at(server),
             alert=alert,
             handle=_handle(attempt, server, UP),
         )
@@ -222,6 +231,20 @@ class OpenStackLauncher(VmLauncher):
             seen = replace(seen, ssh=replace(seen.ssh, host_key=key))
         failed = "The start-up script failed. The log has its output." if _SCRIPT_FAILED.search(log) else ""
         return replace(seen, log=log, alert=seen.alert or failed, handle={**seen.handle, **learnt})
+
+
+def _launched_at(server: Server) -> datetime | None:
+    launched = server.raw.get("OS-SRV-USG:launched_at")
+    return datetime.fromisoformat(launched).replace(tzinfo=UTC) if launched else None
+
+
+def _is_booting(server: Server) -> bool:
+    launched_at = _launched_at(server)
+    return server.status == "ACTIVE" and launched_at is not None and datetime.now(UTC) - launched_at < LOG_WINDOW
+
+
+def _mark(server: Server) -> tuple[object, ...]:
+    return server.id, server.status, server.task, server.node, server.address, server.host_is_lost, server.resized_to
 
 
 def _handle(attempt: AttemptSpec, server: Server, phase: str = "") -> dict[str, str]:

@@ -29,4 +29,6 @@ KIND = Kind(
     _launcher,
     summary="Linux servers that take an ssh key. Machines run in Docker or Podman, and nothing is installed.",
     sync_seconds=30,
+    watch_seconds=1,
+    watched_by_node=True,
 )

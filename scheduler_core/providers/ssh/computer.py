@@ -3,16 +3,18 @@
 import contextlib
 import platform
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from urllib.parse import quote
 
-from scheduler_core.providers.host.computer import Choice, Computer, Turn
+from scheduler_core.providers.host.commands import output_of, shell
+from scheduler_core.providers.host.computer import Choice, Computer, Glance, Turn
 from scheduler_core.providers.host.containers.choice import choose_engine
 from scheduler_core.providers.host.containers.container import Container
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.folder import Folder, MachineRecord
 from scheduler_core.providers.host.launch import own_address
-from scheduler_core.providers.host.probe import read_hardware
+from scheduler_core.providers.host.probe import process_starts, read_hardware
 from scheduler_core.providers.ssh.commands import RemoteRun
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.connections import Route
@@ -20,6 +22,13 @@ from scheduler_core.providers.ssh.folder import RemoteFolder, locked, make_folde
 
 STATE_FOLDER = ".local/state/nodeyard"
 LISTENING = re.compile(r"^ *\d+: \w+:(\w{4}) \w+:\w{4} 0A ", re.MULTILINE)  # a line of /proc/net/tcp
+# Each folder's name and time of change, an empty line, and then the files that were named.
+GLANCE = """
+exec 2> /dev/null
+cd "$1" && stat -c '%n %y' -- *
+shift; echo; cat /dev/null "$@"
+exit 0
+"""
 
 
 class RemoteComputer(Computer):
@@ -62,6 +71,12 @@ class RemoteComputer(Computer):
     def folders(self) -> list[RemoteFolder]:
         found = read_folders(self.run, self._root, "*")
         return [RemoteFolder(self.run, self._root, name, contents) for name, contents in found.items()]
+
+    def glance(self, pids: Sequence[int]) -> Glance:
+        result = shell(self.run, GLANCE, self._root, *(f"/proc/{pid}/stat" for pid in pids))
+        lines = output_of(result, "Looking at the machines").split("\n")
+        folders = dict(line.partition(" ")[::2] for line in lines[: lines.index("")])
+        return Glance(folders, process_starts(lines[lines.index("") :]))
 
     def runtime(self, folder: Folder, record: MachineRecord) -> Container:
         return Container(self, folder, record, self._config.mounts)

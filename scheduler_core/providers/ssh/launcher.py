@@ -10,7 +10,17 @@ from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
-from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, Listed, ProviderError, Refused, Site
+from scheduler_core.providers.host.watching import watch_computer
+from scheduler_core.providers.protocol import (
+    AttemptSpec,
+    Dialer,
+    Launcher,
+    Listed,
+    ProviderError,
+    Refused,
+    Sighting,
+    Site,
+)
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.fleet import answered, on_every_host, one_host
 from scheduler_core.providers.ssh.forwarding import through_host
@@ -74,6 +84,9 @@ class SshLauncher(Launcher):
             key: Listed(name, handle=handle_for(name), description=f"A container on {name}")
             for _, name, key in sorted(places)
         }
+
+    def watch(self, node_name: str) -> dict[str, Sighting]:
+        return watch_computer(one_host(self._config, self._site, node_name, COMMAND_SECONDS))
 
     def _ask(self, attempt: AttemptSpec, call: Callable[[Machines, AttemptSpec], Observation]) -> Observation:
         try:

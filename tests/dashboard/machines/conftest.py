@@ -10,11 +10,12 @@ from dashboard.inventory.models import Node, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.reconcile import reconcile
+from dashboard.machines.reconciling.watching import Watcher
 from dashboard.machines.scheduling.queue import admit_waiting
 from scheduler_core.model.observation import Observation, SshAddress
-from scheduler_core.providers.protocol import Launcher, Listed, ProviderError, Refused
+from scheduler_core.providers.protocol import Launcher, Listed, ProviderError, Refused, Sighting
 from scheduler_core.providers.registry import KINDS
-from tests.fixtures import host
+from tests.fixtures import host, watch_all
 
 
 class OutsideWorld(Launcher):
@@ -75,6 +76,11 @@ class OutsideWorld(Launcher):
     def list_machines(self):
         return dict.fromkeys(self.machines, Listed())
 
+    def watch(self, node_name):
+        if error := self.fail_before.get("watch") or self.fail_before.get("observe"):
+            raise error
+        return {key: Sighting(f"{presence} {self.report}", sees_inside=True) for key, presence in self.machines.items()}
+
 
 @pytest.fixture
 def real_nodes(monkeypatch, load):
@@ -103,11 +109,18 @@ def clock(db):
 
 
 @pytest.fixture
-def wait(clock):
+def watcher(clock):
+    return Watcher()
+
+
+@pytest.fixture
+def wait(clock, watcher):
     """Stops the clock. `wait(seconds=30)` moves it on, and does the background work that is then due, and no other."""
 
     def wait(**length):
         clock.shift(timedelta(**length))
+        if length:
+            watch_all(watcher)
         for _ in range(10):
             admit_waiting()
             due = list(Machine.objects.filter(is_due()).order_by("launch_id", "number").values_list("id", flat=True))

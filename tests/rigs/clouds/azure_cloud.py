@@ -100,6 +100,13 @@ class Cloud:
         _fail_if(SUBSCRIPTION not in path, 404, "SubscriptionNotFound")
         if "/operations/" in path:
             return self._poll(path.rpartition("/")[2])
+        if query.get("statusOnly") == "true":
+            kept = ("id", "name", "type", "location")
+            bare = [
+                {key: vm[key] for key in kept} | {"properties": {"instanceView": vm["properties"]["instanceView"]}}
+                for vm in map(self._with_view, self.all("virtualMachines"))
+            ]
+            return 200, self._page("virtualMachines", bare, path, query), {}
         if not (found := _RESOURCE.fullmatch(path)):
             return 200, self._catalogue(path, query), {}
         group, _, kind, name, action = found.groups()
@@ -156,14 +163,17 @@ class Cloud:
         if resource and kind == "virtualMachines" and self.hidden_reads:
             resource, self.hidden_reads = None, self.hidden_reads - 1
         _fail_if(not resource, 404, "ResourceNotFound")
-        shown = copy.deepcopy(resource)
-        if query.get("$expand") == "instanceView":
-            state, error = shown["properties"]["provisioningState"].lower(), self.statuses[shown["name"]].get("error")
-            first = {"code": f"ProvisioningState/{state}"}
-            if state == "failed":
-                first = {"code": f"{first['code']}/{error['code']}", "message": error["message"], "level": "Error"}
-            shown["properties"]["instanceView"] = {"statuses": [first, {"code": f"PowerState/{self.power(shown)}"}]}
-        return self._judged(kind, shown)
+        has_view = query.get("$expand") == "instanceView"
+        return self._judged(kind, self._with_view(resource) if has_view else copy.deepcopy(resource))
+
+    def _with_view(self, vm):
+        shown = copy.deepcopy(vm)
+        state, error = shown["properties"]["provisioningState"].lower(), self.statuses[shown["name"]].get("error")
+        first = {"code": f"ProvisioningState/{state}"}
+        if state == "failed":
+            first = {"code": f"{first['code']}/{error['code']}", "message": error["message"], "level": "Error"}
+        shown["properties"]["instanceView"] = {"statuses": [first, {"code": f"PowerState/{self.power(shown)}"}]}
+        return shown
 
     def _put(self, kind, path, body):
         faults = model_faults(kind, body, request=True) + (schema_faults(body) if kind == "virtualMachines" else [])

@@ -11,6 +11,7 @@ import pytest
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.dialing.login import log_in, output_of
 from scheduler_core.providers.protocol import ProviderError
+from tests.rigs.waiting import until
 
 
 class Wire:
@@ -172,6 +173,26 @@ class LauncherContract:
             assert rig.machines_of(attempt) == 1
         reach(rig, "delete", running, "absent")
         assert (rig.launcher().create(running).presence, rig.machines_of(attempt)) == ("absent", 0)
+
+    def test_one_watch_shows_each_change_and_nothing_else(self, rig, attempt):
+        def mark():
+            sighting = rig.launcher().watch(attempt.node_name).get(attempt.id)
+            return sighting and sighting.mark
+
+        marks, running = [mark()], replace(reach(rig, "create", attempt, "running"), has_run=True)
+        until(lambda: (mark(), rig.launcher().observe(running), rig.tick())[0] == mark(), "it comes to rest", 30)
+        marks.append(mark())
+        if rig.can_stop:
+            running = reach(rig, "stop", running, "stopped")
+            marks.append(mark())
+        rig.wire.down = True
+        with suppress(ProviderError):
+            assert mark() == marks[-1]  # never an empty list for want of an answer
+        rig.wire.mend()
+        reach(rig, "delete", running, "absent")
+        assert marks[0] is None
+        assert len(set(marks)) == len(marks)
+        assert mark() not in marks[1:]
 
     @staticmethod
     def _broken_creates(rig, after_effect):

@@ -89,6 +89,13 @@ class ContainerState:
     out_of_memory: bool
 
 
+@dataclass(frozen=True, slots=True)
+class ListedContainer:
+    id: str
+    status: str
+    pid: int  # of its first process, or 0
+
+
 def gpu_environment(cards: Sequence[Gpu]) -> dict[str, str]:
     """CUDA images ask for every card this way, and NVIDIA's runtime would oblige."""
     return {"NVIDIA_VISIBLE_DEVICES": ",".join(card.device_id for card in cards if card.vendor != AMD) or "void"}
@@ -122,6 +129,18 @@ class Engine:
         listing = self("ps", "--all", f"--filter={label}", "--format={{.Names}}", seconds=seconds)
         names = "" if listing.code == NOT_INSTALLED else output_of(listing, self.title)
         return {name.removeprefix(self._prefix) for name in names.split() if name.startswith(self._prefix)}
+
+    def listed_containers(self) -> dict[str, ListedContainer]:
+        """By attempt, in two commands for any number."""
+        if not (names := [self.container_name(attempt_id) for attempt_id in self.attempt_ids(AGENT_SECONDS)]):
+            return {}
+        result = self("container", "inspect", "--format={{.Name}} {{.Id}} {{.State.Status}} {{.State.Pid}}", *names)
+        has_lost_one = "no such container" in result.errors.lower()  # between the two
+        rows = map(str.split, (result.output if has_lost_one else output_of(result, self.title)).strip().splitlines())
+        return {
+            name.lstrip("/").removeprefix(self._prefix): ListedContainer(container_id, status, int(pid))
+            for name, container_id, status, pid in rows
+        }
 
     def image(self, name: str) -> Image | None:
         """An image that is already here, under the name given or under the one that a pull gives it.

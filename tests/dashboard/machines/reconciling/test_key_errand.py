@@ -12,6 +12,7 @@ from dashboard.machines.models import Event, Machine
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.protocol import ProviderError
 from scheduler_core.providers.registry import KINDS
+from tests.fixtures import work_a_round
 
 HOST_KEY = generate_key()[1]
 
@@ -86,7 +87,7 @@ def test_an_older_machine_says_why_it_has_no_terminal_until_its_source_adds_the_
     assert "launched without Nodeyard's key" in why_nodeyard_cannot_log_in(row())
     assert "cannot change hands" in why_not_hand_over(row())
     monkeypatch.setitem(KINDS, "file", replace(KINDS["file"], adds_own_key=True))
-    wait(seconds=10)
+    work_a_round()
     assert why_nodeyard_cannot_log_in(row()) == why_not_hand_over(row()) == ""
 
 

@@ -1,0 +1,73 @@
+"""A short text that says whether the agent has news, and how long ago somebody last worked in the machine.
+
+In a container it is the first process's name. Any user of the host may read that in /proc, so one command there learns
+it of all containers, with no call to their engine and without opening a file that a machine has written.
+"""
+
+import contextlib
+import os
+import re
+import signal
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+WORKED = "worked"  # an empty file, touched whenever somebody works in the machine through its ssh server
+# IPython writes each cell there, by whichever way its notebook was reached.
+NOTEBOOK_HISTORY = ".ipython/profile_default/history.sqlite"
+BEAT_SECONDS = 0.5
+MOST_SECONDS = 99_999  # a process's name holds 15 bytes
+_NAME = re.compile(r"ny-([0-9a-f]{6})-([0-9]{1,5})")
+
+
+class Pulse(NamedTuple):
+    digest: str  # of the agent's files, which hold all that it reports
+    untouched_seconds: int
+
+    @property
+    def name(self) -> str:
+        return f"ny-{self.digest}-{self.untouched_seconds}"
+
+    @classmethod
+    def from_name(cls, name: str) -> "Pulse | None":
+        return cls(found[1], int(found[2])) if (found := _NAME.fullmatch(name)) else None
+
+
+def note_work(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        (folder / WORKED).touch()
+
+
+def take_pulse(folder: Path, home: Path, terminals: Path | None = None) -> Pulse:
+    files = [
+        (name, found.st_size, found.st_mtime_ns) for name, found in _stats(folder) if name not in (WORKED, home.name)
+    ]
+    # A program that reads a key from a terminal moves its access time, also in tmux, JupyterLab or an editor.
+    moments = [found.st_atime for name, found in _stats(terminals) if name.isdigit()] if terminals else []
+    for path in (folder / WORKED, home / NOTEBOOK_HISTORY):
+        with contextlib.suppress(OSError):
+            moments.append(path.stat().st_mtime)
+    now = time.time()
+    untouched = min([MOST_SECONDS, *(abs(int(now - moment)) for moment in moments)])
+    return Pulse(f"{zlib.crc32(repr(sorted(files)).encode()) & 0xFFFFFF:06x}", untouched)
+
+
+def show_pulse(folder: Path, home: Path) -> None:
+    """From now on. By a timer and not a thread, since this process forks."""
+
+    def beat(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/comm").write_text(take_pulse(folder, home, Path("/dev/pts")).name)
+        signal.setitimer(signal.ITIMER_REAL, BEAT_SECONDS)
+
+    signal.signal(signal.SIGALRM, beat)
+    beat()
+
+
+def _stats(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                yield entry.name, entry.stat()
