@@ -55,6 +55,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.server
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets
+	$(BIN)/python -m tests.benchmarks.samples
 	$(BIN)/python -m tests.benchmarks.weight
 	$(BIN)/python -m tests.benchmarks.gateway
 

@@ -43,6 +43,11 @@ def by_node(claims: QuerySet[Claim]) -> dict[int, tuple[Workload, ...]]:
     return {node_id: tuple(workloads) for node_id, workloads in found.items()}
 
 
+def claim_ids_by_attempt(claims: QuerySet[Claim]) -> dict[str, str]:
+    pairs = claims.exclude(attempt_id=None).values_list("attempt_id", "id")
+    return {str(attempt_id): str(claim_id) for attempt_id, claim_id in pairs}
+
+
 def under_claim_ids(inventory: Inventory) -> Inventory:
     """Gives what a source reports of an open attempt its claim's id, so that the two are counted once.
 
@@ -50,8 +55,7 @@ def under_claim_ids(inventory: Inventory) -> Inventory:
     """
     if not any(node.workloads for node in inventory.nodes) and not inventory.server_groups:
         return inventory
-    pairs = Claim.objects.exclude(attempt_id=None).values_list("attempt_id", "id")
-    ids = {str(attempt_id): str(claim_id) for attempt_id, claim_id in pairs}
+    ids = claim_ids_by_attempt(Claim.objects.all())
     nodes = [
         replace(node, workloads=tuple(replace(work, id=ids.get(work.id, work.id)) for work in node.workloads))
         if any(work.id in ids for work in node.workloads)

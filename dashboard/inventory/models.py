@@ -130,9 +130,12 @@ class Source(Leased):
     def is_stale(self, now: datetime) -> bool:
         if not self.reads_itself or self.synced_at is None:
             return False
+        return abs(now - self.synced_at) > timedelta(seconds=self.stale_after_seconds)
+
+    @property
+    def stale_after_seconds(self) -> float:
         # Never sooner than at its kind's own pace: one reading may take longer than three short intervals.
-        seconds = max(self.interval_seconds, self.provider.sync_seconds)
-        return abs(now - self.synced_at) > timedelta(seconds=MISSED_READINGS_UNTIL_STALE * seconds)
+        return MISSED_READINGS_UNTIL_STALE * max(self.interval_seconds, self.provider.sync_seconds)
 
     def info(self, now: datetime) -> SourceInfo:
         settings = self.readable_settings if self.provider.launcher and not self.simulated else None

@@ -9,13 +9,13 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
-from dashboard.base.bulk import insert_many
+from dashboard.base.bulk import batches, insert_many
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
 from dashboard.inventory import claims, overlays, server_groups, stored_nodes
@@ -32,8 +32,6 @@ ABANDONED_AFTER = timedelta(minutes=2)  # without a new batch, which a living wr
 VANISHED = "is no longer listed by its source"
 _VANISHED_MARK = f'"obstacle":"{VANISHED}"'
 _CARD_ID_MARK = '"device_id":'
-
-T = TypeVar("T")
 
 
 class Content(NamedTuple):
@@ -235,7 +233,7 @@ def _begin(source: Source, row: QuerySet[Source]) -> int:
         readings = source.readings.filter(number__gt=source.published_number)
         never_listed = source.nodes.filter(readings=None, claims=None, overlay_revision=0)
         for rows in (readings, never_listed):
-            for batch in _batches(list(rows.values_list("pk", flat=True))):
+            for batch in batches(list(rows.values_list("pk", flat=True)), BATCH_ROWS):
                 with _batch_of(source, number):
                     rows.model.objects.filter(pk__in=batch).delete()
     return number
@@ -265,7 +263,7 @@ def discard_staged(source: Source, row: QuerySet[Source]) -> None:
 def _stage(source: Source, changed: list[tuple[str, Content]]) -> int:
     number = _begin(source, _as_published(source))
     node_ids = dict(source.nodes.values_list("name", "id"))
-    for batch in _batches(changed):
+    for batch in batches(changed, BATCH_ROWS):
         new_names = [name for name, _ in batch if name not in node_ids]
         rows = [Reading(source_id=source.pk, number=number, **content._asdict()) for _, content in batch]
         with _batch_of(source, number):
@@ -283,13 +281,9 @@ def _add_nodes(source: Source, names: list[str]) -> dict[str, int]:
 
 
 def _delete(reading_ids: list[int]) -> None:
-    for batch in _batches(reading_ids):
+    for batch in batches(reading_ids, BATCH_ROWS):
         with writing():
             Reading.objects.filter(pk__in=batch).delete()
-
-
-def _batches(items: list[T]) -> Iterator[list[T]]:
-    return (items[start : start + BATCH_ROWS] for start in range(0, len(items), BATCH_ROWS))
 
 
 def _overtaken(source: Source) -> Conflict:

@@ -27,6 +27,7 @@ LONGEST_WAIT_SECONDS = 3600  # whatever a provider asks for
 PROGRESS_SECONDS = 1
 
 disks_measured = Signal()  # with `uses`, for the app above that has the machines
+cards_measured = Signal()  # with `source` and `uses`, for the one that keeps samples
 logger = logging.getLogger(__name__)
 
 
@@ -68,6 +69,8 @@ def _read_and_store(source: Source) -> None:
         pass_prices_on(source)
     if inventory.disk_uses:
         disks_measured.send(Source, uses=inventory.disk_uses)
+    if any(inventory.card_uses.values()):
+        cards_measured.send(Source, source=source, uses=inventory.card_uses)
 
 
 def _reporter(source: Source) -> Callable[[str], None]:

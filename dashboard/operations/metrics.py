@@ -18,6 +18,7 @@ from dashboard.base.api_errors import unauthorized_reply
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.inventory.models import Source
 from dashboard.machines.models import Machine
+from dashboard.operations.use_metrics import use_metrics
 from scheduler_core.lifecycle.states import State
 
 
@@ -26,6 +27,7 @@ class _FromDatabase(Collector):
         now = timezone.now()
         yield from _machines(now)
         yield from _sources(now)
+        yield from use_metrics(now)
         if beat_at := last_beat():
             yield _gauge("worker_age_seconds", "Since background work last ran.", (now - beat_at).total_seconds())
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from dashboard.base.transactions import writing
 from dashboard.machines.models import Event, Machine, Shortage
+from dashboard.samples.store import outdated
 from scheduler_core.lifecycle.states import ENDED
 
 KEEP_EVENTS = timedelta(days=90)
@@ -24,6 +25,8 @@ def prune() -> None:
     _delete(Event.objects.filter(expendable, at__lt=now - KEEP_EVENTS))
     _delete(Shortage.objects.filter(at__lt=now - KEEP_SHORTAGES))
     _delete(Session.objects.filter(expire_date__lt=now))
+    for rows in outdated(now.timestamp()):
+        _delete(rows)
     with writing():
         long_over.exclude(log="").update(log="")
 

@@ -3,6 +3,7 @@ from functools import cache
 from typing import Any
 
 from django.http import QueryDict
+from django.utils import timezone
 
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Forbidden, NotFound
@@ -13,6 +14,8 @@ from dashboard.inventory.models import Source
 from dashboard.live.registry import fragment
 from dashboard.machines.scheduling.limits_ahead import LimitsAhead
 from dashboard.machines.scheduling.privileges import projects_open_to, usual_project
+from dashboard.samples.present import cards_now, held_cards_now
+from dashboard.samples.subjects import ACTIVITY
 from dashboard.search.template_fit import TemplateFit, template_fit
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.providers.registry import THIS_COMPUTER
@@ -38,7 +41,7 @@ def _fits(user: User, node_id: int | None = None) -> list[TemplateFit]:
     return fits
 
 
-@fragment("figures", "overview/home.html#figures", topics=["nodes"])
+@fragment("figures", "overview/home.html#figures", topics=["nodes", ACTIVITY])
 def figures(user: User, params: QueryDict) -> dict[str, Any]:
     with current_fleet() as fleet:
         counted = totals(fleet)
@@ -46,8 +49,9 @@ def figures(user: User, params: QueryDict) -> dict[str, Any]:
     # A lone computer without GPUs, beside the demo, would only add a row of zeros.
     shown = [(tally, simulated) for tally, simulated in tallies if tally.gpus.total]
     shown = shown or [(tally, simulated) for tally, simulated in tallies if tally.nodes]
+    held = held_cards_now({simulated: tally.gpus.in_use for tally, simulated in shown}, timezone.now())
     return {
-        "tallies": shown,
+        "tallies": [(tally, simulated, held[simulated]) for tally, simulated in shown],
         "others": [
             (tally, simulated) for tally, simulated in tallies if tally.nodes and (tally, simulated) not in shown
         ],
@@ -69,7 +73,7 @@ def node_templates(user: User, params: QueryDict) -> dict[str, Any]:
     return {"view": view, "fits": _fits(user, view.id) if view.source.launchable else []}
 
 
-@fragment("this-computer", "overview/first_run.html#computer", topics=[*FITS, "sources"])
+@fragment("this-computer", "overview/first_run.html#computer", topics=[*FITS, "sources", ACTIVITY])
 def this_computer(user: User, params: QueryDict) -> dict[str, Any]:
     source = Source.objects.filter(kind=THIS_COMPUTER).first()
     if source is None:
@@ -79,4 +83,4 @@ def this_computer(user: User, params: QueryDict) -> dict[str, Any]:
     if not views:
         return {"source": source}
     smallest = next((fit for fit in _fits(user, views[0].id) if fit.count), None)
-    return {"source": source, "view": views[0], "fit": smallest}
+    return {"source": source, "view": views[0], "uses": cards_now(views, timezone.now())[views[0].id], "fit": smallest}

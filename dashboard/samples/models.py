@@ -6,7 +6,7 @@ from dashboard.inventory.models import Source
 class Series(models.Model):
     """The use of one node's cards, or of one machine. `store` describes the JSON."""
 
-    subject = models.TextField(unique=True)  # such as "node:12"
+    subject = models.TextField(unique=True)  # see `subjects`
     source = models.ForeignKey(Source, models.CASCADE, related_name="series")
     sampled_at = models.FloatField()  # Unix seconds, like every time in this app
     latest = models.JSONField()

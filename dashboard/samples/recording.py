@@ -6,10 +6,12 @@ from datetime import datetime
 from typing import Any, Protocol
 from uuid import UUID
 
+from dashboard.inventory.claims import claim_ids_by_attempt
+from dashboard.inventory.models import Claim, Source
 from dashboard.live.topics import publish
 from dashboard.samples import store
 from dashboard.samples.store import Measurement, Part
-from dashboard.samples.subjects import OWN, card_figures, card_key, machine_subject, node_subject
+from dashboard.samples.subjects import ACTIVITY, OWN, card_figures, card_key, card_use, machine_subject, node_subject
 from scheduler_core.model.use import CardUse, MachineUse
 
 MACHINE_GOOD_FOR_SECONDS = 180
@@ -28,6 +30,22 @@ class PlacedMachine(Protocol):
     def cards(self) -> Sequence[Mapping[str, Any]]: ...
 
 
+def record_cards(source: Source, uses: Mapping[str, Sequence[CardUse]], now: datetime) -> None:
+    """From a reading of hosts, by node name."""
+    at, claim_ids = now.timestamp(), claim_ids_by_attempt(Claim.objects.filter(node__source=source))
+
+    def part(use: CardUse) -> Part:
+        processes = [it._replace(workload_id=claim_ids.get(it.workload_id, it.workload_id)) for it in use.processes]
+        return Part(card_figures(use), at, source.stale_after_seconds, {"processes": processes})
+
+    measurements = [
+        Measurement(node_subject(node_id), source.pk, {use.device_id: part(use) for use in uses[name]})
+        for name, node_id in source.nodes.values_list("name", "pk")
+        if uses.get(name)
+    ]
+    _add_to_nodes(measurements, store.latest((it.subject for it in measurements), at), at)
+
+
 def record_machines(uses: Sequence[tuple[PlacedMachine, MachineUse]], now: datetime) -> None:
     """Call it once for all the machines of a look, outside any transaction, and at least once a minute.
 
@@ -35,7 +53,7 @@ def record_machines(uses: Sequence[tuple[PlacedMachine, MachineUse]], now: datet
     Elsewhere the machine's own report is also all that is known of its node's cards.
     """
     at = now.timestamp()
-    of_hosts = store.latest({node_subject(it.node_id) for it, _ in uses if it.cards and it.node_id}, at)
+    of_nodes = store.latest({node_subject(it.node_id) for it, _ in uses if it.cards and it.node_id}, at)
     measurements = []
     for_nodes: defaultdict[tuple[str, int], dict[str, Part]] = defaultdict(dict)
     for machine, use in uses:
@@ -45,16 +63,28 @@ def record_machines(uses: Sequence[tuple[PlacedMachine, MachineUse]], now: datet
         parts = {OWN: Part((use.cpus_used, use.memory_used_gib), at, MACHINE_GOOD_FOR_SECONDS)}
         for place, (card, reported) in enumerate(zip(machine.cards, _reported(machine, use), strict=True)):
             key = card_key(card["index"], card.get("device_id", ""))
-            if (read := of_hosts.get(node, {}).get(key)) and read.notes is not None:
+            if (read := of_nodes.get(node, {}).get(key)) and "processes" in read.notes:
                 parts[str(place)] = read._replace(notes=None)
             elif reported:
-                part = Part(card_figures(reported), at, MACHINE_GOOD_FOR_SECONDS)
-                parts[str(place)] = for_nodes[node, machine.source_id][key] = part
+                part = parts[str(place)] = Part(card_figures(reported), at, MACHINE_GOOD_FOR_SECONDS)
+                for_nodes[node, machine.source_id][key] = part._replace(notes={"machine": str(machine.id)})
         measurements.append(Measurement(machine_subject(machine.id), machine.source_id, parts))
-    measurements += [Measurement(node, source_id, parts) for (node, source_id), parts in for_nodes.items()]
-    if measurements:
-        store.add(measurements, at)
-        publish("use")
+    store.add(measurements, at)
+    publish(*(it.subject for it in measurements))
+    _add_to_nodes([Measurement(node, source_id, parts) for (node, source_id), parts in for_nodes.items()], of_nodes, at)
+
+
+def _add_to_nodes(measurements: Sequence[Measurement], before: Mapping[str, Mapping[str, Part]], at: float) -> None:
+    """Lists of nodes show only whether cards are busy, so they hear of nothing less."""
+
+    def is_idle(part: Part | None) -> bool | None:
+        return card_use(part.figures).is_idle if part else None
+
+    store.add(measurements, at)
+    publish(*(it.subject for it in measurements))
+    cards = ((before.get(it.subject, {}).get(key), part) for it in measurements for key, part in it.parts.items())
+    if any(is_idle(was) != is_idle(part) for was, part in cards):
+        publish(ACTIVITY)
 
 
 def _reported(machine: PlacedMachine, use: MachineUse) -> list[CardUse | None]:

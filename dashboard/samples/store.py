@@ -7,12 +7,15 @@ rewrites the series' one row, which sums up the periods in progress. A period be
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from django.db.models import Q, QuerySet
+
 from dashboard.base.bulk import batches
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Source
 from dashboard.samples.models import Sample, Series
 
 Figures = Sequence[float | None]
+Steps = dict[int, dict[str, Figures]]  # by the start of each step, oldest first, each part's means
 MINUTE, HOUR, DAY = 60, 3600, 86400
 BATCH_SERIES = 200  # so that no launch waits long for the write lock
 
@@ -20,6 +23,11 @@ BATCH_SERIES = 200  # so that no launch waits long for the write lock
 class Span(NamedTuple):
     seconds: int
     step_seconds: int
+
+    def starts(self, now: float) -> range:
+        """Of its steps, the last of which is in progress."""
+        last = int(now // self.step_seconds * self.step_seconds)
+        return range(last - self.seconds, last + 1, self.step_seconds)
 
 
 # Each has about as many steps, so that a chart of one costs what a chart of another does.
@@ -53,14 +61,16 @@ def add(measurements: Sequence[Measurement], now: float) -> None:
 def _add(batch: Sequence[Measurement], now: float) -> None:
     sources = set(Source.objects.filter(pk__in={it.source_id for it in batch}).values_list("pk", flat=True))
     rows = Series.objects.filter(subject__in=[it.subject for it in batch])
-    stored = {subject: rest for subject, *rest in rows.values_list("subject", "pk", "latest", "sums")}
+    stored: dict[str, tuple[Any, ...]] = {
+        row[0]: row[1:] for row in rows.values_list("subject", "pk", "latest", "sums")
+    }
+    starts = {span.step_seconds: span.starts(now)[-1] for span in SPANS.values()}
     changed, finished = [], []
     for subject, source_id, parts in batch:
         if source_id not in sources:  # deleted while it was being measured
             continue
         series_id, latest, sums = stored.get(subject, (None, {}, {}))
-        for step in (span.step_seconds for span in SPANS.values()):
-            start = int(now // step * step)
+        for step, start in starts.items():
             began, totals = sums.get(str(step), (start, {}))
             if began != start:
                 finished.append(Sample(series_id=series_id, seconds=step, at=began, means=_means(totals)))
@@ -100,14 +110,24 @@ def latest(subjects: Iterable[str], now: float) -> dict[str, dict[str, Part]]:
     }
 
 
-def past(subject: str, span: Span, now: float) -> dict[int, dict[str, Figures]]:
-    """By the start of each step of the span, oldest first, each part's means. A step without a sample is empty."""
-    step = span.step_seconds
-    last = int(now // step * step)
-    steps: dict[int, dict[str, Figures]] = {at: {} for at in range(last - span.seconds, last + 1, step)}
-    if series := Series.objects.filter(subject=subject).values_list("pk", "sums").first():
-        began, totals = series[1][str(step)]
-        samples = Sample.objects.filter(series=series[0], seconds=step, at__gte=last - span.seconds)
-        found = [*samples.values_list("at", "means"), (began, _means(totals))]
-        steps |= {at: means for at, means in found if at in steps}
-    return steps
+def past(subject: str, span: Span, now: float) -> Steps | None:
+    """A step in which nothing was measured is empty. None if there is no such series."""
+    if not (series := Series.objects.filter(subject=subject).values_list("pk", "sums").first()):
+        return None
+    began, totals = series[1][str(span.step_seconds)]
+    samples = Sample.objects.filter(series=series[0], seconds=span.step_seconds, at__gte=span.starts(now)[0])
+    means = {**dict(samples.values_list("at", "means")), began: _means(totals)}
+    return {at: means.get(at, {}) for at in span.starts(now)}
+
+
+def recent_subjects(prefix: str, now: float) -> list[str]:
+    """At least those that have fresh parts."""
+    recent = Series.objects.filter(subject__startswith=prefix, sampled_at__gt=now - DAY)
+    return list(recent.values_list("subject", flat=True))
+
+
+def outdated(now: float) -> tuple[QuerySet[Sample], QuerySet[Series]]:
+    """What no span shows any longer."""
+    oldest = {step: now - seconds - step for seconds, step in SPANS.values()}
+    too_old = Q(*(Q(seconds=step, at__lt=at) for step, at in oldest.items()), _connector=Q.OR)
+    return Sample.objects.filter(too_old), Series.objects.filter(sampled_at__lt=min(oldest.values()))

@@ -8,7 +8,7 @@ from dashboard.base.paging import Listing, Window
 from dashboard.catalog.resolving import resolve_request
 from dashboard.fleet.answers import answer, scope_for
 from dashboard.fleet.cache import current_fleet, require_node
-from dashboard.search.schemas import ExplanationOut, NodeOut, ResultOut, node_fields, result_out
+from dashboard.search.schemas import ExplanationOut, NodeOut, ResultOut, node_fields, nodes_fields, result_out
 from scheduler_core.model.requests.request import Request
 from scheduler_core.placement.explain import reasons
 from scheduler_core.reports.browse import matching_ids
@@ -33,13 +33,15 @@ class ResultSize(Schema):
 def list_nodes(request: UserRequest, query: Query[NodeQuery]) -> dict[str, Any]:
     with current_fleet() as fleet:
         node_ids = matching_ids(fleet, NodeFilter(q=query.q, sources=(query.source,) if query.source else ()), "name")
-        return query.of(node_ids, lambda node_id: node_fields(require_node(fleet, int(node_id))))
+        found = query.of(node_ids, lambda node_id: require_node(fleet, int(node_id)))
+    return found | {"items": nodes_fields(found["items"])}
 
 
 @router.get("/nodes/{int:id}", response=NodeOut)
 def read_node(request: UserRequest, id: int) -> dict[str, Any]:
     with current_fleet() as fleet:
-        return node_fields(require_node(fleet, id))
+        view = require_node(fleet, id)
+    return node_fields(view)
 
 
 @router.post("/schedule", response=ResultOut)

@@ -46,7 +46,7 @@ FACETS = {
     "region": Facet("Region", "regions"),
     "country": Facet("Country", "countries"),
 }
-AVAILABILITY_WORDS = {"free_gpu": "Has a free GPU", "busy": "Fully busy", "blocked": "Blocked", "offline": "Offline"}
+AVAILABILITY_WORDS = {"free_gpu": "Has a free GPU", "busy": "Fully held", "blocked": "Blocked", "offline": "Offline"}
 RANGES = {
     "free_gpus": Range("Free GPUs", "", "gpus", comes_first=True),
     "gpu_memory_gib": Range("GPU memory", "GiB", "gpu_memory_gib", comes_first=True),

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from django.core.paginator import Paginator
 from django.http import QueryDict
+from django.utils import timezone
 
 from dashboard.fleet.cache import current_fleet
+from dashboard.samples.present import cards_now
 from dashboard.search.forms import FACETS, SORTS, NodesForm, value_label
 from dashboard.search.shown_node import ShownNode
 from scheduler_core.reports.browse import FacetValue, browse, facets
@@ -18,8 +20,8 @@ HEADS = {
     "name": "Node",
     "gpu": "GPU",
     "free_gpus": "Free GPUs",
-    "free_cpus": "CPUs used",
-    "free_memory_gib": "RAM used, GiB",
+    "free_cpus": "CPUs held",
+    "free_memory_gib": "RAM held, GiB",
     "source": "Source",
     "place": "Place",
     "usd_per_hour": "Per hour",
@@ -52,7 +54,8 @@ def table_context(form: NodesForm, username: str) -> dict[str, Any]:
             number = last
             found = browse(fleet, node_filter, form.shown_sort, (number - 1) * rows, rows)
         fleet_size = len(fleet)
-    shown = [ShownNode(view, username) for view in found.views]
+    uses = cards_now(found.views, timezone.now())
+    shown = [ShownNode(view, username, uses[view.id]) for view in found.views]
     return {
         "form": form,
         "count": found.count,
@@ -71,7 +74,7 @@ def _head(form: NodesForm, name: str, title: str) -> Head:
     descends_next = order == "ascending" if order else SORTS[name].largest_first
     query = form.query(sort=f"-{name}" if descends_next else name)
     if order and name in ("free_cpus", "free_memory_gib"):
-        title += " · by free"  # the column shows what is used, and the arrow must not seem to be about that
+        title += " · by free"  # the column shows what is held, and the arrow must not seem to be about that
     return Head(title, SORTS[name].title, query, order, name in ("usd_per_hour", "age"))
 
 

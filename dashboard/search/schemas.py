@@ -1,12 +1,16 @@
 """Nodes and results as the API shows them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
 from pydantic import BaseModel, ConfigDict
 
 from dashboard.fleet.answers import Answer
-from scheduler_core.placement.fleet.usage import NodeView
+from dashboard.samples.present import cards_now
+from scheduler_core.model.use import CardUse
+from scheduler_core.placement.fleet.usage import Card, NodeView
 
 
 class FromAttributes(BaseModel):
@@ -20,7 +24,7 @@ class AmountsOut(FromAttributes):
     gpus: int | float
 
 
-class CardOut(FromAttributes):
+class CardOut(BaseModel):
     index: int
     vendor: str
     model: str
@@ -28,6 +32,10 @@ class CardOut(FromAttributes):
     free_share: int | float
     state: str
     reason: str
+    utilization_percent: int | float | None
+    memory_used_gib: int | float | None
+    temperature_c: int | float | None
+    power_w: int | float | None
 
 
 class NodeOut(BaseModel):
@@ -97,9 +105,24 @@ class ExplanationOut(BaseModel):
 
 
 _AS_REPORTED = ("name", "kind", "status", "labels", "ip", "region", "country", "city", "cell", "usd_per_hour")
+_OF_USE = ("utilization_percent", "memory_used_gib", "temperature_c", "power_w")
+_OF_CARD = [name for name in CardOut.model_fields if name not in _OF_USE]
 
 
 def node_fields(view: NodeView) -> dict[str, Any]:
+    return nodes_fields([view])[0]
+
+
+def nodes_fields(views: Sequence[NodeView]) -> list[dict[str, Any]]:
+    uses = cards_now(views, timezone.now())
+    return [_node_fields(view, uses[view.id]) for view in views]
+
+
+def _card_fields(card: Card, use: CardUse) -> dict[str, Any]:
+    return {name: getattr(card, name) for name in _OF_CARD} | {name: getattr(use, name) for name in _OF_USE}
+
+
+def _node_fields(view: NodeView, uses: Sequence[CardUse]) -> dict[str, Any]:
     return {name: getattr(view.node, name) for name in _AS_REPORTED} | {
         "id": view.id,
         "source": view.source.name,
@@ -115,13 +138,14 @@ def node_fields(view: NodeView) -> dict[str, Any]:
         "spot_usd_per_hour": view.node.offer and view.node.offer.spot_usd_per_hour,
         "total": view.total,
         "free": view.free,
-        "gpus": view.cards,
+        "gpus": list(map(_card_fields, view.cards, uses)),
     }
 
 
 def result_out(answer: Answer) -> ResultOut:
+    matches = answer.result.matches
     nodes = [
-        node_fields(match.view)
+        fields
         | {
             "launchable": match.launchable,
             "why": match.why,
@@ -129,7 +153,7 @@ def result_out(answer: Answer) -> ResultOut:
             "machine_usd_per_hour": match.usd_per_hour,
             "machine_instance_type": match.instance_type or None,
         }
-        for match in answer.result.matches
+        for match, fields in zip(matches, nodes_fields([match.view for match in matches]), strict=True)
     ]
     return ResultOut.model_validate(
         {

@@ -1,5 +1,6 @@
 """One node in the pages' words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 from django.template.defaultfilters import pluralize
 from django.utils.text import capfirst
 
-from dashboard.base.templatetags.display import GPU_WORDS, number, usd
+from dashboard.base.templatetags.display import GPU_WORDS, card_look, number, usd
 from scheduler_core.model.node import OfferFacts, Workload
+from scheduler_core.model.use import CardProcesses, CardUse
 from scheduler_core.placement.fleet.usage import Card, NodeView
 
 _STATUS_WORDS = {"down": "Offline", "standby": "On standby", "draining": "Draining"}
@@ -30,12 +32,27 @@ class Resource(NamedTuple):
     free: float | None
 
 
+class Holder(NamedTuple):
+    work: Workload
+    is_ours: bool
+    processes: CardProcesses | None  # on one card, where they are known
+
+
+class CardRow(NamedTuple):
+    card: Card
+    square: list[Card | ListedCard]
+    state: str  # in words
+    use: CardUse
+    holders: list[Holder]
+
+
 def _price_words(usd_per_hour: float | None) -> str:
     return "unknown" if usd_per_hour is None else usd(usd_per_hour)
 
 
 class ShownNode:
-    def __init__(self, view: NodeView, username: str = "") -> None:
+    def __init__(self, view: NodeView, username: str = "", uses: Sequence[CardUse] = ()) -> None:
+        self.uses = uses or [CardUse()] * len(view.cards)
         self.view, self.node, self.source, self._username = view, view.node, view.source, username
         self.is_offer = view.node.kind == "offer"
         self.status = _STATUS_WORDS.get(view.node.status, "")  # empty while it is up
@@ -87,7 +104,7 @@ class ShownNode:
         if view.used.gpus:
             return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
         if view.workloads:
-            return f"{'CPUs used' if view.cards else 'Used'} by {self._who(list(view.workloads))}"
+            return f"{'CPUs held' if view.cards else 'Held'} by {self._who(list(view.workloads))}"
         if view.earmarks:
             return "Capacity kept for a waiting machine"
         if grid and grid.rented:
@@ -125,15 +142,25 @@ class ShownNode:
         known = (it for it in marked if it[1] or self.is_measured)
         return sorted(known, key=lambda it: (it[0].hold != "using", not it[1], -it[0].gpus))
 
-    def cards(self) -> list[tuple[Card, list[Card | ListedCard], str, list[tuple[Workload, bool]]]]:
-        """Each card with its square, its state in words and its holders."""
-        holders = [] if self.is_offer else self.holders()
-        return [
-            (card, [square], self._state_of(square), [it for it in holders if card.index in it[0].cards])
-            for card, square in zip(self.view.cards, self.squares(), strict=True)
-        ]
+    @cached_property
+    def has_uses(self) -> bool:
+        return any(use != CardUse() for use in self.uses)
 
-    def _state_of(self, card: Card | ListedCard) -> str:
+    def cards(self) -> list[CardRow]:
+        holders, rows = [] if self.is_offer else self.holders(), []
+        for card, square, use in zip(self.view.cards, self.squares(), self.uses, strict=True):
+            processes = {it.workload_id: it for it in use.processes}
+            on_it = [
+                Holder(work, is_ours, processes.get(work.id))
+                for work, is_ours in holders
+                if card.index in work.cards or work.id in processes
+            ]
+            rows.append(CardRow(card, [square], self._state_of(square, use), use, on_it))
+        return rows
+
+    def _state_of(self, card: Card | ListedCard, use: CardUse) -> str:
         if self.source.stale:
             return "unknown"
-        return GPU_WORDS[card.state] if card.free_share in (0, 1) else f"{card.free_share:.0%} {GPU_WORDS[card.state]}"
+        if card.free_share in (0, 1):
+            return GPU_WORDS[card_look(card, use)]
+        return f"{card.free_share:.0%} {GPU_WORDS[card.state]}"

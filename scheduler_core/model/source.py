@@ -8,6 +8,7 @@ from typing import Protocol
 from scheduler_core.model.kinds import KindFacts, facts_of
 from scheduler_core.model.node import Node, ServerGroup
 from scheduler_core.model.requests.request import Request
+from scheduler_core.model.use import CardUse
 
 PLAIN_PROCESS = "Plain process"  # the runtime that isolates nothing
 
@@ -74,6 +75,8 @@ class Inventory:
     unreachable: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()  # sentences for admins, such as the rights that are missing
     disk_uses: Sequence[DiskUse] = ()  # of those that could be measured
+    # By node name. Apart from the nodes, since it differs in every reading and a node is stored only when it changes.
+    card_uses: Mapping[str, Sequence[CardUse]] = field(default_factory=dict)
 
 
 class RequestCheck(Protocol):

@@ -25,6 +25,9 @@ export function look(name) {
 export const figure = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 2 });
 export const shortFigure = (value) => (value < 10000 ? figure(value) : value.toLocaleString("en-US", { notation: "compact" }));
 
+// Plotly knows no time zones, so it is given the reader's wall-clock time.
+export const wallClock = (seconds) => (seconds - 60 * new Date(1000 * seconds).getTimezoneOffset()) * 1000;
+
 export const axis = (more) => ({ fixedrange: true, zeroline: false, showgrid: false, gridcolor: token("line"), ...more });
 
 export const baseLayout = (frame) => ({

@@ -1,6 +1,7 @@
 // Draws each .chart from the figures in its live part, and again only when they, its size or the colours change.
 import { historyFigure } from "./history-figure.js";
 import { rowsFigure } from "./rows-figure.js";
+import { useFigure } from "./use-figure.js";
 
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
 const charts = document.querySelector(".charts");
@@ -48,7 +49,11 @@ function draw(card) {
   const isFirst = !drawn.has(plot);
   drawn.set(plot, source);
   const shown = JSON.parse(figures);
-  const { data, layout } = names ? rowsFigure(shown, frame) : historyFigure(shown, JSON.parse(edge ?? "{}"), frame);
+  const makers = {
+    history: () => historyFigure(shown, JSON.parse(edge ?? "{}"), frame),
+    use: () => useFigure(shown, card.querySelector(".use-panels"), plot),
+  };
+  const { data, layout } = names ? rowsFigure(shown, frame) : makers[shown.kind]();
   Plotly.react(plot, data, layout, CONFIG);
   if (isFirst && names) plot.on("plotly_click", ({ points }) => narrow(card, points[0]));
 }

@@ -1,12 +1,10 @@
 // Stacked areas over time, one panel above the other. Times arrive in seconds.
-import { axis, baseLayout, figure, look, shortFigure, token } from "./chart-style.js";
+import { axis, baseLayout, figure, look, shortFigure, token, wallClock } from "./chart-style.js";
 
 const MARGIN = { l: 40, t: 4, b: 24 };
 const TITLE_HEIGHT = 24;
 const LEAST_SECONDS = 3600;
 
-// Plotly knows no time zones, so it is given the reader's wall-clock time.
-const wallClock = (seconds) => (seconds - 60 * new Date(1000 * seconds).getTimezoneOffset()) * 1000;
 const below = (heights, band) => heights.slice(0, band).reduce((total, height) => total + height, 0);
 
 // Stretches without a gap. Each lasts to the end of its last step; the one still going ends at the present figures.

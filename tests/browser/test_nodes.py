@@ -1,11 +1,15 @@
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from dashboard.samples.recording import record_cards
 from dashboard.search.history import take_snapshots
-from scheduler_core.model.node import Workload
+from scheduler_core.model.node import Gpu, Node, Workload
+from scheduler_core.model.use import CardUse
+from tests.browser.test_accessibility import FIND_FAULTS, axe_script  # noqa: F401
 from tests.fixtures import host
 
 
@@ -159,3 +163,29 @@ def test_history_leaves_a_gap_where_nothing_was_recorded_and_keeps_its_period(la
     page.get_by_role("checkbox", name="L4 24 GB").check()
     expect(page).to_have_url("/nodes/?gpu=L4+24+GB&view=charts&period=day")
     expect(plot).to_contain_text("4 obtainable")
+
+
+LAST_COLUMN = "() => document.querySelector('.plot').data?.[0].z.map((row) => row.at(-1) ?? row.at(-2))"
+
+
+def test_a_nodes_use_is_pushed_to_its_squares_and_its_chart(load, page_as, viewer, axe_script):  # noqa: F811
+    cards = tuple(Gpu("A100", memory_gib=80, device_id=name) for name in "abc")
+    source = load("lab", Node("alder", 8, gpus=cards, workloads=(Workload("w", gpus=3),)), simulate=False)
+    page = page_as(viewer)
+    page.goto(f"/nodes/{source.nodes.get().pk}/")
+    expect(page.locator("#cards .gpu.is-in_use")).to_have_count(3)
+    expect(page.locator(".chart")).to_be_hidden()
+
+    record_cards(source, {"alder": [CardUse("a", 90), CardUse("b", 0)]}, timezone.now())
+    expect(page.locator("#cards .gpu")).to_have_class(["gpu is-busy", "gpu is-idle", "gpu is-in_use"])
+    assert page.wait_for_function(LAST_COLUMN).json_value() == [90, 0, None]
+
+    page.get_by_role("link", name="Month").click()
+    page.wait_for_function("() => document.querySelector('.plot').data[0].z[0].length === 91")
+    assert page.url.endswith("?period=month")
+    record_cards(source, {"alder": [CardUse("c", 40)]}, timezone.now())
+    page.wait_for_function(f"() => ({LAST_COLUMN})()[2] === 40")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.evaluate(Path(axe_script).read_text())
+    assert page.evaluate(FIND_FAULTS, {}) == []

@@ -187,10 +187,11 @@ BODIES = {
     "/api/v1/users": {"username": "new"},
 }
 
-_OF_MACHINE = ("head", "time", "why", "facts", "connect", "guests", "steps")
+_OF_MACHINE = ("head", "time", "why", "facts", "connect", "guests", "steps", "use")
 _CHARTS = ("models", "fits", "prices", "capacity", "history", "history-edge")
 _PLAIN = ("figures", "template-cards", "this-computer", "machine-table", "my-machines", "node-table", "node-facets")
-_OF_NODE = ("node-head", "node-use", "node-facts", "node-templates", "drain-preview", "drain-progress")
+_NODE_PARTS = ("head", "holders", "cards", "chart", "facts", "templates")
+_OF_NODE = (*(f"node-{name}" for name in _NODE_PARTS), "drain-preview", "drain-progress")
 # Each with its query. Whoever asks for the owner's notifications is shown their own.
 FRAGMENTS = {
     **dict.fromkeys((*_PLAIN, "sources", "source-kinds", "worker"), ("", USERS)),

@@ -1,7 +1,7 @@
 """`{% load display %}`: figures, times, icons and small components, written the same way on every page."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from django.utils.html import format_html
 
 from dashboard.base import static_files
 from dashboard.base.templatetags.icon_shapes import SHAPES
+from scheduler_core.model.use import CardUse
 
 register = template.Library()
 register.simple_tag(static_files.plotly_url)
@@ -19,7 +20,9 @@ ENDING_SOON_SECONDS = 3600
 GPU_WORDS = {
     "obtainable": "free",
     "shared": "partly shared",
-    "in_use": "busy",
+    "busy": "busy",
+    "idle": "held but idle",
+    "in_use": "held",
     "blocked": "blocked",
     "offline": "offline",
     "listed": "listed",
@@ -27,10 +30,14 @@ GPU_WORDS = {
 
 
 class DrawnCard(Protocol):
-    index: int
-    state: str
-    free_share: float
-    label: str
+    @property
+    def index(self) -> int: ...
+    @property
+    def state(self) -> str: ...
+    @property
+    def free_share(self) -> float: ...
+    @property
+    def label(self) -> str: ...
 
 
 @register.filter
@@ -128,15 +135,36 @@ def meter(used: float | None, total: float | None, label: str = "") -> dict[str,
 
 
 @register.inclusion_tag("components/gpu_squares.html")
-def gpu_squares(cards: Iterable[DrawnCard]) -> dict[str, Any]:
-    squares = [_square(card) for card in cards]
+def gpu_squares(cards: Iterable[DrawnCard], uses: Sequence[CardUse] = ()) -> dict[str, Any]:
+    squares = [_square(card, uses[card.index] if uses else CardUse()) for card in cards]
     counts = Counter(look for look, _ in squares)
     summary = ", ".join(f"{counts[look]} {word}" for look, word in GPU_WORDS.items() if counts[look])
     return {"squares": squares, "summary": summary}
 
 
-def _square(card: DrawnCard) -> tuple[str, str]:
-    name = f"GPU {card.index}, {card.label}" if card.label else f"GPU {card.index}"
+def card_look(card: DrawnCard, use: CardUse) -> str:
+    """Its square, as a key of GPU_WORDS."""
     if card.state in ("obtainable", "in_use") and 0 < card.free_share < 1:
-        return "shared", f"{name}: partly shared, {card.free_share:.0%} idle"
-    return card.state, f"{name}: {GPU_WORDS[card.state]}"
+        return "shared"
+    if card.state == "in_use" and use.is_idle is not None:
+        return "idle" if use.is_idle else "busy"
+    return card.state
+
+
+def _square(card: DrawnCard, use: CardUse) -> tuple[str, str]:
+    name, look = f"GPU {card.index}, {card.label}" if card.label else f"GPU {card.index}", card_look(card, use)
+    words = [GPU_WORDS[look]]
+    if look == "shared":
+        words.append(f"{card.free_share:.0%} free")
+    if use.utilization_percent is not None and look in ("shared", "busy", "idle"):
+        words.append(f"{use.utilization_percent:.0f}% utilisation")
+    return look, f"{name}: {', '.join(words)}"
+
+
+@register.filter
+def card_figures(use: CardUse, memory_gib: float | None) -> str:
+    """`{{ use|card_figures:80 }}` is "48.1 / 80 GiB · 71 °C · 401 W", without what is unknown."""
+    memory_unit = f"/ {number(memory_gib)} GiB" if memory_gib else "GiB"
+    figures = (use.memory_used_gib, 1, memory_unit), (use.temperature_c, 0, "°C"), (use.power_w, 0, "W")
+    known = (f"{number(figure, places)} {unit}" for figure, places, unit in figures if figure is not None)
+    return " · ".join(text.replace(" ", "\N{NO-BREAK SPACE}") for text in known)

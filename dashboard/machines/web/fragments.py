@@ -3,6 +3,7 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import QueryDict
+from django.utils import timezone
 
 from dashboard.accounts.models import User
 from dashboard.inventory.models import Node
@@ -13,7 +14,10 @@ from dashboard.machines.scheduling.moving import drain_effects
 from dashboard.machines.web.forms import USUAL_EXTENSIONS
 from dashboard.machines.web.queue_positions import QueuePositions
 from dashboard.machines.web.shown_machine import ShownMachine
+from dashboard.machines.web.shown_use import use_context
 from dashboard.machines.web.timeline import steps_of
+from dashboard.samples.subjects import MACHINE
+from dashboard.search.charts.use import chosen_span
 from dashboard.search.fragments import FLEET, node
 from scheduler_core.lifecycle.states import ENDED
 
@@ -56,6 +60,11 @@ def _listed(user: User, machines: MachineQuerySet, rows: int, page_number: str |
 def one_machine(user: User, params: QueryDict) -> dict[str, Any]:
     machine = find_machine(params.get("id", ""))
     return {"machine": machine, "shown": ShownMachine(machine, user, QueuePositions()), "lengths": USUAL_EXTENSIONS}
+
+
+@fragment("machine-use", "search/charts/use.html", topics=[*ONE_MACHINE, MACHINE + "{id}"])
+def use(user: User, params: QueryDict) -> dict[str, Any]:
+    return use_context(find_machine(params.get("id", "")), chosen_span(params), timezone.now())
 
 
 @fragment("machine-steps", "machines/detail.html#steps", topics=ONE_MACHINE)

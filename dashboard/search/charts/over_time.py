@@ -34,7 +34,7 @@ BANDS = {
         ("obtainable", "room"),
         ("offline", "offline"),
     ),
-    "CPU": (("in use", "busy"), ("not in use", "idle")),
+    "CPU": (("held", "busy"), ("not held", "idle")),
 }
 
 

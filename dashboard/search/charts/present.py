@@ -67,14 +67,14 @@ class Chart:
 
 
 GPU_COLUMNS = (
-    ChartColumn("In use", "busy"),
+    ChartColumn("Held", "busy"),
     ChartColumn("Obtainable", "free", ("availability", "free_gpu")),
     ChartColumn("Idle but blocked", "blocked", ("availability", "blocked")),
     ChartColumn("Offline", "offline", ("availability", "offline")),
 )
 FIT_COLUMNS = [ChartColumn(f"{size} GPU{pluralize(size)}", narrows=("min_free_gpus", str(size))) for size in FIT_SIZES]
 CAPACITY_COLUMNS = (
-    ChartColumn("In use", "busy"),
+    ChartColumn("Held", "busy"),
     ChartColumn("Free", "free"),
     ChartColumn("Reserved, draining or offline", "offline"),
 )

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, Workload
 from scheduler_core.model.source import DiskUse, Traits
+from scheduler_core.model.use import CardUse
 from scheduler_core.providers.host.computer import Choice, Computer
 from scheduler_core.providers.host.containers.binds import binds_for, exposure, missing_origins
 from scheduler_core.providers.host.containers.choice import blocked_vendors
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.containers.trial import GPU_FIXES, LIMITS_FIX, loose_limits
 from scheduler_core.providers.host.disk import GIB, read_disk
-from scheduler_core.providers.host.gpus.cards import ProbedCard, card_workloads
+from scheduler_core.providers.host.gpus.cards import ProbedCard, card_workloads, use_with_processes
 from scheduler_core.providers.host.gpus.holders import holders_of
 from scheduler_core.providers.host.gpus.nvidia import read_nvidia
 from scheduler_core.providers.host.gpus.rocm import read_rocm
@@ -35,6 +36,7 @@ class HostReading:
     blocked: Mapping[str, str]  # by vendor, why containers cannot get its cards
     advice: tuple[str, ...] = ()
     disk_uses: tuple[DiskUse, ...] = ()
+    card_uses: tuple[CardUse, ...] = ()
 
     @property
     def warnings(self) -> list[str]:
@@ -89,7 +91,8 @@ def read_computer(
     amd = read_rocm(computer.run)
     survey = read_nvidia(computer.run) + amd
     cards = survey.cards
-    workloads = card_workloads(cards, holders_of(computer, cards))
+    holder_of = holders_of(computer, cards)
+    workloads = card_workloads(cards, holder_of)
     gpus = [_with_memory(card, hardware.memory_bytes) for card in cards]
     orphans = {work.id: work for work in _orphans(computer, gpus, orphan_ids)} if orphan_ids else {}
     working = [gpu for gpu in gpus if gpu.condition == "ok"]  # a faulty card would fail the trial for all
@@ -112,7 +115,8 @@ def read_computer(
         reserved_memory_gib=min(config.reserved_memory_gib, max(0, math.floor(memory_gib) - STARTER_MEMORY_GIB)),
         reserved_disk_gib=disk.reserved_gib,
     )
-    return HostReading(node, choice, blocked, survey.advice, disk.uses)
+    card_uses = tuple(use_with_processes(card, holder_of) for card in cards)
+    return HostReading(node, choice, blocked, survey.advice, disk.uses, card_uses)
 
 
 def _with_memory(card: ProbedCard, computer_bytes: int) -> Gpu:

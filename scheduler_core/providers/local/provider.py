@@ -55,6 +55,7 @@ class LocalProvider(Launcher):
             traits=with_defaults(traits, self._config),
             warnings=reading.warnings,
             disk_uses=reading.disk_uses,
+            card_uses={reading.node.name: reading.card_uses},
         )
 
     @_system_errors()

@@ -44,6 +44,7 @@ class SshReader:
             unreachable={name: why.obstacle for name, why in outcomes.items() if isinstance(why, Unreachable)},
             warnings=_warnings(seen),
             disk_uses=[use for reading in readings for use in reading.disk_uses],
+            card_uses={reading.node.name: reading.card_uses for reading in readings},
         )
 
     def check(self) -> list[Finding]:

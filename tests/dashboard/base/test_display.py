@@ -54,8 +54,8 @@ def test_gpu_squares_say_in_words_what_they_show():
         for i, (state, share) in enumerate(states)
     ]
     html = render("{% gpu_squares cards %}", cards=cards)
-    assert 'aria-label="GPUs: 2 free, 1 partly shared, 1 busy, 1 blocked, 1 offline"' in html
-    assert "GPU 1, &lt;A100&gt;: partly shared, 40% idle" in html
+    assert 'aria-label="GPUs: 2 free, 1 partly shared, 1 held, 1 blocked, 1 offline"' in html
+    assert "GPU 1, &lt;A100&gt;: partly shared, 40% free" in html
 
 
 def test_a_field_shows_its_unit_help_and_error():

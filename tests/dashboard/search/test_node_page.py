@@ -27,7 +27,7 @@ def test_it_shows_what_is_free_and_who_holds_the_rest(load, node_page, api_as, m
     assert "mine member · launched here 1 4 16" in text
     assert "train speech · started elsewhere 0.5 8 32" in text
     assert "System reserve Kept back for the node itself 2 0 0" in text
-    assert "50% free train speech 1 · A100 80 GB A100 Busy mine member" in text
+    assert "50% free train speech 1 · A100 80 GB A100 Held mine member" in text
     assert "Labels items north" in text
     assert f'href="/machines/{Node.objects.get().claims.get().pk}/"' in markup
     assert f'href="/compose/?node={Node.objects.get().pk}"' in markup
@@ -36,7 +36,7 @@ def test_it_shows_what_is_free_and_who_holds_the_rest(load, node_page, api_as, m
 def test_an_offline_node_has_unknown_usage(load, node_page):
     load("lab", host("alder", 1, status="down", workloads=(Workload("w1", "speech", cpus=8),)))
     text = words(node_page())
-    assert "CPUs free unknown of 32 Used unknown" in text
+    assert "CPUs free unknown of 32 Held unknown" in text
     assert "speech" not in text
 
 

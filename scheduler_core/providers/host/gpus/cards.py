@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from scheduler_core.model.node import UNIDENTIFIED, Gpu, Workload
+from scheduler_core.model.use import IDLE_BELOW_PERCENT, CardProcesses, CardUse
 from scheduler_core.providers.host.commands import CommandResult, last_line
 
 NVIDIA = "NVIDIA"
 AMD = "AMD"
-IDLE_BELOW_PERCENT = 5
 USE_UNKNOWN = "Its driver does not tell whether it is in use"
 
 
@@ -18,6 +18,7 @@ USE_UNKNOWN = "Its driver does not tell whether it is in use"
 class GpuProcess:
     pid: int
     program: str = ""
+    memory_mib: float | None = None
 
 
 UNLISTED = GpuProcess(-1)  # stands for whatever holds memory that no listed process accounts for
@@ -30,6 +31,16 @@ class ProbedCard:
     processes: tuple[GpuProcess, ...] = ()  # those that compute on it
     busy_percent: float | None = None
     has_unified_memory: bool = False  # it uses the computer's
+    used_mib: float | None = None
+    temperature_c: float | None = None
+    power_w: float | None = None
+
+    @property
+    def use(self) -> CardUse:
+        # A sensor that fails can read 255, or 65,535.
+        percent = self.busy_percent if (self.busy_percent or 0) <= 100 else None
+        temperature_c = self.temperature_c if (self.temperature_c or 0) < 200 else None
+        return CardUse(self.gpu.device_id, percent, _gib(self.used_mib), temperature_c, self.power_w)
 
     def out_of_use(self, condition: Literal["blocked", "offline"], reason: str) -> "ProbedCard":
         return replace(self, gpu=replace(self.gpu, condition=condition, reason=reason))
@@ -54,6 +65,10 @@ class Holder:
     attempt_id: str = ""
     user: str = ""
     program: str = ""
+
+    @property
+    def workload_id(self) -> str:
+        return self.attempt_id or f"process:{self.user}:{self.program}"
 
 
 HolderOf = Callable[[ProbedCard, GpuProcess], Holder]
@@ -87,7 +102,7 @@ def card_workloads(cards: Sequence[ProbedCard], holder_of: HolderOf) -> tuple[Wo
             held[holder_of(card, process)].add(index)
     workloads = (
         Workload(
-            id=holder.attempt_id or f"process:{holder.user}:{holder.program}",
+            id=holder.workload_id,
             owner=holder.user,
             name=holder.program or ("" if holder.attempt_id else "Unknown work"),
             gpus=len(indexes),
@@ -96,3 +111,19 @@ def card_workloads(cards: Sequence[ProbedCard], holder_of: HolderOf) -> tuple[Wo
         for holder, indexes in held.items()
     )
     return tuple(sorted(workloads, key=lambda workload: workload.id))
+
+
+def use_with_processes(card: ProbedCard, holder_of: HolderOf) -> CardUse:
+    by_holder = defaultdict(list)
+    for process in card.processes:
+        by_holder[holder_of(card, process).workload_id].append(process)
+    groups = []
+    for workload_id, processes in by_holder.items():
+        sizes = [process.memory_mib for process in processes]
+        mib = None if None in sizes else sum(filter(None, sizes))
+        groups.append(CardProcesses(workload_id, sum(process != UNLISTED for process in processes), _gib(mib)))
+    return replace(card.use, processes=tuple(groups))
+
+
+def _gib(mib: float | None) -> float | None:
+    return None if mib is None else round(mib / 1024, 2)

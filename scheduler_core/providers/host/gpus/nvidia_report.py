@@ -37,6 +37,13 @@ UUID = re.compile(r"GPU-[\w-]+|[0-9a-f]{8}-[0-9a-f-]+", re.IGNORECASE)  # a Jets
 ON_THE_CPUS_CHIP = re.compile(r"\b(?:nvgpu|tegra|jetson|xavier|orin|thor|GB\d\d[A-Z]?|N1X?)\b", re.IGNORECASE)
 MAX_PROGRAM_LENGTH = 100
 VIRTUAL_RESERVE = 0.1  # of a vGPU's memory, which older drivers count as used
+# Each generation of drivers has put it elsewhere, and a card fills in only some of them.
+POWER_FIELDS = (
+    "gpu_power_readings/average_power_draw",
+    "gpu_power_readings/instant_power_draw",
+    "gpu_power_readings/power_draw",
+    "power_readings/power_draw",
+)
 
 NEEDS_RESET = "It needs a reset"
 FAILED_MEMORY = "Its memory has failed"
@@ -116,9 +123,17 @@ def _text(element: Element, path: str) -> str:
     return element.findtext(path, "").strip().strip("[]")
 
 
-def _figure(element: Element, path: str, unit: str) -> int | None:
-    found = re.fullmatch(rf"([0-9]{{1,12}}) ?{unit}", _text(element, path))
-    return int(found[1]) if found else None
+def _figure(element: Element, path: str, unit: str) -> float | None:
+    found = re.fullmatch(rf"([0-9]{{1,12}}(?:\.[0-9]+)?) ?{unit}", _text(element, path))
+    return float(found[1]) if found else None
+
+
+def _temperature_c(gpu: Element) -> float | None:
+    return _figure(gpu, "temperature/gpu_temp", "C")
+
+
+def _power_w(gpu: Element) -> float | None:
+    return next((watts for path in POWER_FIELDS if (watts := _figure(gpu, path, "W")) is not None), None)
 
 
 def _fault(gpu: Element) -> str:
@@ -140,7 +155,9 @@ def _whole_card(gpu: Element, whole: Gpu) -> ProbedCard:
     memory = _memory(gpu, gpu, entries)
     is_unified = not whole.memory_gib and bool(ON_THE_CPUS_CHIP.search(whole.model))
     processes = (*_computing(entries), *_unlisted(memory, entries, busy))
-    card = ProbedCard(whole, whole.device_id, processes, busy, is_unified)
+    card = ProbedCard(
+        whole, whole.device_id, processes, busy, is_unified, memory.used_mib, _temperature_c(gpu), _power_w(gpu)
+    )
     if _text(gpu, "gpu_virtualization_mode/virtualization_mode").lower() == "host vgpu":
         return card.out_of_use("blocked", "It is divided among virtual machines")
     # Where the list of processes cannot be had, words stand in its place.
@@ -169,7 +186,11 @@ def _instances(gpu: Element, whole: Gpu, listing: str) -> list[ProbedCard]:
         beside = [entry for entry in entries if _slot(entry)[0] == slot[0] or _slot(entry) not in slots]
         memory = replace(_memory(gpu, devices[index], beside), idle_mib=DRIVER_MIB)
         found = Gpu(f"{whole.model} MIG {line['profile']}", NVIDIA, int(line["gib"]), line["uuid"])
-        cards.append(ProbedCard(found, line["uuid"], (*_computing(own), *_unlisted(memory, beside, None))))
+        processes = (*_computing(own), *_unlisted(memory, beside, None))
+        # The driver tells no instance's utilisation or share of the power.
+        cards.append(
+            ProbedCard(found, line["uuid"], processes, used_mib=memory.used_mib, temperature_c=_temperature_c(gpu))
+        )
     return cards
 
 
@@ -196,7 +217,11 @@ def _unlisted(memory: MemoryUse, entries: Sequence[Element], busy: float | None)
 def _computing(entries: Sequence[Element]) -> list[GpuProcess]:
     has_desktop = any(DESKTOP_PROGRAM.fullmatch(_program(entry)) for entry in entries)
     return [
-        GpuProcess(int(pid) if (pid := _text(entry, "pid")).isdecimal() else 0, _program(entry))
+        GpuProcess(
+            int(pid) if (pid := _text(entry, "pid")).isdecimal() else 0,
+            _program(entry),
+            _figure(entry, "used_memory", "MiB"),
+        )
         for entry in entries
         if not _only_draws(entry, has_desktop=has_desktop)
     ]

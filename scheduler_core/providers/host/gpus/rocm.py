@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from scheduler_core.model.gpu_names import gpu_name, nominal_gib
 from scheduler_core.model.node import Gpu
@@ -20,7 +20,11 @@ from scheduler_core.providers.host.gpus.cards import (
 from scheduler_core.providers.host.gpus.memory import DRIVER_AND_FIRMWARE_MIB, MemoryUse
 
 ANSWER_SECONDS = 6  # for each of its two commands
-FACTS = ("--showproductname", "--showuniqueid", "--showbus", "--showuse", "--showmeminfo", "vram")
+FACTS = ("--showproductname", "--showuniqueid", "--showbus", "--showmeminfo", "vram")
+SENSORS = ("--showuse", "--showtemp", "--showpower")
+# Newer cards have only the second of each.
+TEMPERATURE_KEYS = ("temperature (sensor edge) (c)", "temperature (sensor junction) (c)")
+POWER_KEYS = ("average graphics package power (w)", "current socket graphics package power (w)")
 PROCESS_ENTRY = re.compile(r"PID (\d+) is using \d+ DRM device\(s\):([\d\s]*)")
 BUS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 MIB = 2**20
@@ -28,7 +32,7 @@ MIB = 2**20
 
 def read_rocm(run: RunCommand) -> Survey:
     try:
-        report = run(["rocm-smi", *FACTS, "--json"], seconds=ANSWER_SECONDS)
+        report = run(["rocm-smi", *SENSORS, *FACTS, "--json"], seconds=ANSWER_SECONDS)
         if report.code == NOT_INSTALLED:
             return Survey()
         # Without its driver it exits with 0, and with one card in trouble it may not, so only the report tells.
@@ -67,6 +71,10 @@ def _figure(facts: Mapping[str, str], key: str, unit: int = 1) -> float | None:
     return float(written) / unit if re.fullmatch(r"[0-9]{1,18}(?:\.[0-9]+)?", written) else None
 
 
+def _first(facts: Mapping[str, str], keys: Sequence[str]) -> float | None:
+    return next((figure for key in keys if (figure := _figure(facts, key)) is not None), None)
+
+
 def _card(index: str, facts: Mapping[str, str], processes: tuple[GpuProcess, ...], *, is_listed: bool) -> ProbedCard:
     model, bus = facts.get("card series") or facts.get("card model", ""), facts.get("pci bus", "").lower()
     if not BUS.fullmatch(bus):
@@ -80,7 +88,9 @@ def _card(index: str, facts: Mapping[str, str], processes: tuple[GpuProcess, ...
         processes = (UNLISTED,)
     unique_id = re.fullmatch(r"(?:0x)?0*([1-9a-f][0-9a-f]*)", facts.get("unique id", "").lower())
     selector = f"GPU-{unique_id[1]:0>16}" if unique_id else index
-    card = ProbedCard(Gpu(model, AMD, nominal_gib(total_mib) if total_mib else None, bus), selector, processes, busy)
+    gpu = Gpu(model, AMD, nominal_gib(total_mib) if total_mib else None, bus)
+    temperature_c, power_w = _first(facts, TEMPERATURE_KEYS), _first(facts, POWER_KEYS)
+    card = ProbedCard(gpu, selector, processes, busy, used_mib=used_mib, temperature_c=temperature_c, power_w=power_w)
     if not total_mib and busy is None:
         return card.out_of_use("offline", "rocm-smi can read neither its memory nor its use")
     return card if is_listed or processes or used_mib is not None else card.out_of_use("blocked", USE_UNKNOWN)

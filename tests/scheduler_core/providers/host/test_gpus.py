@@ -3,8 +3,17 @@ import json
 import pytest
 
 from scheduler_core.model.node import Gpu, Workload
+from scheduler_core.model.use import CardUse
 from scheduler_core.providers.host.commands import NOT_INSTALLED, CommandResult
-from scheduler_core.providers.host.gpus.cards import UNLISTED, USE_UNKNOWN, Holder, Survey, card_workloads, idle_count
+from scheduler_core.providers.host.gpus.cards import (
+    UNLISTED,
+    USE_UNKNOWN,
+    Holder,
+    Survey,
+    card_workloads,
+    idle_count,
+    use_with_processes,
+)
 from scheduler_core.providers.host.gpus.nvidia import read_nvidia
 from scheduler_core.providers.host.gpus.rocm import read_rocm
 from tests.scheduler_core.providers.gpu_tools import MIG_LISTING, ROCM_REPORT, card, nvidia_report, process
@@ -292,3 +301,50 @@ def test_no_programs_name_keeps_the_cards_from_being_read(name, shown):
 def test_a_garbled_list_of_clocks_does_not_keep_the_cards_from_being_read():
     clocks = "<supported_clocks>5001 MHz</supported_mem_clock></supported_clocks>"
     assert pids(nvidia(card("GPU-a", process(7)).replace("<processes>", f"{clocks}<processes>"))) == [[7]]
+
+
+def sensors(temperature="71 C", readings="gpu_power_readings", **power):
+    draws = "".join(f"<{name}>{watts}</{name}>" for name, watts in power.items())
+    return f"<temperature><gpu_temp>{temperature}</gpu_temp></temperature><{readings}>{draws}</{readings}>"
+
+
+@pytest.mark.parametrize(
+    ("more", "figures"),
+    [
+        (busy(98) + sensors(power_draw="301.5 W"), (98, 2, 71, 301.5)),
+        (busy(0) + sensors(readings="power_readings", power_draw="26.78 W"), (0, 2, 71, 26.78)),
+        (sensors(average_power_draw="N/A", instant_power_draw="6.1 W"), (None, 2, 71, 6.1)),
+        (sensors("N/A", "module_power_readings", power_draw="900 W"), (None, 2, None, None)),
+        (busy(255) + sensors("65535 C", power_draw="Unknown Error"), (None, 2, None, None)),
+    ],
+)
+def test_a_cards_use_has_what_its_driver_tells_and_no_more(more, figures):
+    assert nvidia(card("GPU-a", used="2048 MiB", more=more))[0].use == CardUse("GPU-a", *figures)
+
+
+def test_a_mig_instance_does_not_take_the_whole_cards_utilisation_or_power():
+    cards = nvidia(card("GPU-a", mig=(1, 2), used="1024 MiB", more=busy(50) + sensors(power_draw="200 W")))
+    assert [card.use for card in cards] == [CardUse("MIG-big", None, 1, 71), CardUse("MIG-small", temperature_c=71)]
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"Temperature (Sensor edge) (C)": "40.0", "Average Graphics Package Power (W)": "139.0"},
+        {
+            "Temperature (Sensor edge) (C)": "N/A",
+            "Temperature (Sensor junction) (C)": "40.0",
+            "Current Socket Graphics Package Power (W)": "139.0",
+        },
+    ],
+)
+def test_an_amd_cards_use_is_read_under_old_and_new_names(facts):
+    facts = facts | {"PCI Bus": "0000:03:00.0", "GPU use (%)": "7", "VRAM Total Used Memory (B)": str(2**29)}
+    assert rocm(json.dumps({"card0": facts}))[0].use == CardUse("0000:03:00.0", 7, 0.5, 40, 139)
+
+
+def test_a_cards_processes_are_summed_up_by_holder():
+    sizes = {1: "1024 MiB", 2: "512 MiB", 3: "N/A"}
+    [found] = nvidia(card("GPU-a", *(process(pid, memory=size) for pid, size in sizes.items())))
+    use = use_with_processes(found, lambda card, it: Holder("ours") if it.pid < 3 else Holder("", "ada", "python"))
+    assert use.processes == (("ours", 2, 1.5), ("process:ada:python", 1, None))
