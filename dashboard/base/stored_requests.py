@@ -68,4 +68,5 @@ def follow_rename(path: str, old: str, new: str) -> None:
     """For a field that holds one name."""
     for row, field, part in list(_naming(path, old)) if old != new else ():
         part[path.rpartition(".")[2]] = new
-        type(row)._default_manager.filter(pk=row.pk).update(**{field: getattr(row, field)})
+        stored = row._meta.get_field(field).pre_save(row, add=False)  # type: ignore[union-attr]  # which may encrypt
+        type(row)._default_manager.filter(pk=row.pk).update(**{field: stored})

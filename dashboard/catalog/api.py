@@ -43,8 +43,8 @@ class TemplateReply(Schema):
 
 @router.get("/templates", response=Listing[TemplateReply])
 def list_templates(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
-    """Smallest first. Only admins are shown a start-up script."""
-    return window.of(MachineTemplate.objects.all(), lambda template: _describe(template, request.user))
+    """Smallest first. Only admins are shown a start-up script, and no list has the values of variables."""
+    return window.of(MachineTemplate.objects.all(), lambda template: _describe(template, request.user, is_listed=True))
 
 
 @router.post("/templates", response={201: TemplateReply})
@@ -110,8 +110,10 @@ def _save(template: MachineTemplate, change: TemplateChange) -> MachineTemplate:
     return template
 
 
-def _describe(template: MachineTemplate, reader: User) -> dict[str, Any]:
+def _describe(template: MachineTemplate, reader: User, *, is_listed: bool = False) -> dict[str, Any]:
     document = dict(template.request)
+    if (is_listed or not reader.is_admin) and (env := (document.get("machine") or {}).get("env")):
+        document["machine"] = document["machine"] | {"env": dict.fromkeys(env)}
     if not reader.is_admin and document.get("machine"):
         document["machine"] = {name: value for name, value in document["machine"].items() if name != "startup_script"}
     return {"name": template.name, "description": template.description, "request": document, "locked": template.locked}

@@ -9,6 +9,7 @@ from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
 from dashboard.base.stored_requests import holds_requests
+from dashboard.catalog.fields import RequestField
 from dashboard.catalog.tenancy import models as tenancy_models  # noqa: F401  (Django finds models by import)
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
@@ -107,7 +108,7 @@ class MachineTemplate(models.Model):
         ],
     )
     description = models.CharField(max_length=500, blank=True)
-    request = models.JSONField(default=dict, blank=True)
+    request = RequestField(default=dict, blank=True)
     locked = models.JSONField(default=list, blank=True)
     # Copied from the request on save, so that the database lists the smallest first.
     gpus = models.FloatField(default=0, editable=False)

@@ -31,7 +31,7 @@ CONTROLS: dict[str, Control] = {
 FIELD_NAMES = {control.path: name for name, control in CONTROLS.items()}
 FIELD_NAMES |= {spelling: FIELD_NAMES[path] for spelling, path in SYNONYMS.items()}
 # Never put these in a URL.
-SECRET_FIELDS = frozenset({"startup_script", "ssh_private"})
+SECRET_FIELDS = frozenset({"startup_script", "command", "env", "ssh_private"})
 
 _PATH_IN_MESSAGE = re.compile(r"\b(?:resources|filters|hints|scheduling|machine)(?:\.\w+)+")
 

@@ -78,6 +78,22 @@ _MACHINE: list[Control] = [
     pairs("machine.metadata", "Tags", "Kept with the machine, such as team=vision, job=42."),
     Typed("machine.startup_script", "Start-up script", "Runs once, at the first start.", example="#!/bin/sh", rows=4),
     Typed(
+        "machine.command",
+        "Command",
+        "Makes it a job: runs after the script, and the machine ends when this does.",
+        example="python train.py --seed $NODEYARD_INDEX",
+        rows=2,
+    ),
+    Typed(
+        "machine.env",
+        "Variables and secrets",
+        "One NAME=value to a line, for logins, the script, the command and apps. Stored encrypted.",
+        read=typed_text.read_env,
+        write=typed_text.show_env,
+        example="HF_TOKEN=…",
+        rows=2,
+    ),
+    Typed(
         "machine.apps",
         "Apps",
         "Buttons on its page, one to a line: a name, a port and the command that starts it. “jupyter” is built in.",
@@ -104,7 +120,7 @@ _LIFETIME: list[Control] = [
     Pick(
         "scheduling.instance_termination_action",
         "When it ends",
-        "At the time limit, or when it gives way.",
+        "With its command, at the time limit, or when it gives way.",
         {"": "Automatic", "STOP": "Stop, keep files", "DELETE": "Delete"},
     ),
     duration("scheduling.notice", "Notice", "Time to save its work before Nodeyard ends it. 30s, or up to 15m."),

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -14,6 +15,7 @@ _OR = r"(?i: or |\||/(?= *[a-z]))"  # but not in a slice of a card, such as A10 
 _ITEM = re.compile(rf'(?:{_QUOTED}|[^,;\n"])+')
 _PAIR = re.compile(rf'({_QUOTED}|[^="]+) *=(.*)', re.DOTALL)
 _RULE = re.compile(rf'({_QUOTED}|[^\s"=!]+)(?: *(!=|==?)| +(not[ _-]?in|in)\b)(.*)', re.IGNORECASE)
+_VARIABLE = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 _APP = re.compile(rf'(?P<name>{_QUOTED}|[^"]{{1,63}}?)[\s:,;=]++(?P<port>[0-9]+)(?:[\s:,;]++(?P<command>.*))?')
 
 
@@ -96,6 +98,35 @@ def read_apps(text: str) -> list[dict[str, Any]]:
 def show_apps(apps: Iterable[Mapping[str, Any]]) -> str:
     parts = ((_quoted(app["name"], " "), app.get("port"), app.get("command")) for app in apps)
     return "\n".join(" ".join(str(part) for part in line if part) for line in parts)
+
+
+def read_env(text: str) -> dict[str, str]:
+    """As a .env file has them. Values are secrets, so a message names a line by its number."""
+    env: dict[str, str] = {}
+    for number, line in enumerate(text.lstrip("\ufeff").split("\n"), 1):
+        if not (line := line.strip()) or line.startswith("#"):
+            continue
+        if not (found := _VARIABLE.fullmatch(line)):
+            raise ValidationError(f"Line {number} is not NAME=value. Write a line break inside double quotes as \\n.")
+        name, value = found[1], _env_value(found[2])
+        if env.setdefault(name, value) != value:
+            raise ValidationError(f"{name[:40]} has two values. Keep one.")
+    return env
+
+
+def _env_value(typed: str) -> str:
+    if len(typed) < 2 or typed[0] != typed[-1] or typed[0] not in "'\"":
+        return typed
+    with suppress(ValueError):
+        return str(json.loads(typed))
+    return typed[1:-1]
+
+
+def show_env(env: Mapping[str, str]) -> str:
+    def is_bare(value: str) -> bool:
+        return value.isprintable() and value == _env_value(value.strip())
+
+    return "\n".join(f"{name}={value if is_bare(value) else json.dumps(value)}" for name, value in env.items())
 
 
 def read_json(text: str) -> Any:

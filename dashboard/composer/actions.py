@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
 from dashboard.composer.admin_forms import spelt_out
-from dashboard.composer.draft import OF_ONE_LAUNCH, UNTIL
+from dashboard.composer.draft import ENV, OF_ONE_LAUNCH, UNTIL
 from dashboard.composer.exchange.export_views import to_export_page
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.models import SavedQuery
@@ -85,7 +85,9 @@ def _delete(request: UserRequest, form: ComposerForm, number: str) -> str:
 
 def _save_as_template(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
     require_admin(request.user)
-    document = spelt_out(_to_keep(form).keyless_document())
+    if ENV in form.draft.given:
+        raise Invalid("Variables are not carried over. Empty that field, and enter them on the template's own page.")
+    document = spelt_out(_to_keep(form).document_without_secrets())
     update_session(request, NEW_TEMPLATE, lambda _: document)
     return redirect("composer:new-template")
 

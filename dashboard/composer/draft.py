@@ -20,7 +20,10 @@ from scheduler_core.model.errors import InvalidInput
 
 Texts = dict[str, list[str]]  # by field name; an empty field is left out
 
-SCRIPT, KEY = "startup_script", "ssh_private"
+SCRIPT, COMMAND, ENV, KEY = "startup_script", "command", "env", "ssh_private"
+KEPT_FIELDS = (SCRIPT, COMMAND)  # in the session
+UNSENT_FIELDS = {KEY: "private key", ENV: "variables"}  # never sent back to the page. With their labels
+_IS_JOB = "job"
 GPUS = "gpus"
 FAIR_FIELDS = frozenset({GPUS, "cpus", "memory_gib"})
 # Each narrows which cards will do, and none holds a card.
@@ -56,6 +59,7 @@ class Base:
     texts: Texts = field(default_factory=dict)
     locked: frozenset[str] = frozenset()
     hides_script: bool = False
+    env_names: tuple[str, ...] = ()
 
     @classmethod
     def named(cls, name: str, user: User) -> Self:
@@ -70,7 +74,8 @@ class Base:
         hides_script = SCRIPT in texts and not user.is_admin
         locked = frozenset(FIELD_NAMES[path] for path in resolved.locked)
         locked |= {UNTIL} if LIMIT in locked else set()
-        return cls(template.name, _without(texts, [SCRIPT] if hides_script else []), locked, hides_script)
+        texts = _without(texts, [SCRIPT] if hides_script else [])
+        return cls(template.name, texts, locked, hides_script, tuple(resolved.env))
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class Draft:
     given: Texts  # what differs from the template
     cleared: frozenset[str]  # emptied on purpose, so neither the template nor the fair share fills them
     following: frozenset[str]  # left to the fair share
-    script_key: str = ""  # under which its script is kept, for the address
+    script_key: str = ""  # under which its script and command are kept, for the address
     displaced: frozenset[str] = frozenset()  # typed, and then locked by the template that was just chosen
 
     @classmethod
@@ -94,9 +99,14 @@ class Draft:
 
     @classmethod
     def from_address(cls, user: User, params: QueryDict) -> Self:
-        """A link cannot bring a script or a key, which would run or log in under the name of whoever follows it."""
+        """A link cannot bring code or a key, which would run or log in under the name of whoever follows it."""
         given = _without(texts_of(params), SECRET_FIELDS)
         return cls.of(user, given, read_ids(params.get("clear", "")), read_ids(params.get("fair", "")))
+
+    @classmethod
+    def from_live_params(cls, user: User, params: QueryDict) -> Self:
+        draft = cls.from_address(user, params)
+        return draft.with_texts({COMMAND: ["true"]}) if _IS_JOB in params else draft
 
     @classmethod
     def from_document(cls, user: User, document: Mapping[str, Any]) -> Self:
@@ -146,6 +156,11 @@ class Draft:
         texts = {name: self.given[name] for name in _NAMES if name in self.given and name not in SECRET_FIELDS}
         texts |= {name: [",".join(sorted(names))] for name, names in lists.items() if names}
         return QueryDict(urlencode(texts, doseq=True))
+
+    @property
+    def live_params(self) -> QueryDict:
+        """For the parts of the page that only search. They need no command, but must know that there is one."""
+        return QueryDict(f"{self.params.urlencode()}&{_IS_JOB}=1") if COMMAND in self.given else self.params
 
     @property
     def address(self) -> str:

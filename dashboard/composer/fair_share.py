@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from dashboard.composer.draft import GPUS, Draft
+from dashboard.composer.draft import COMMAND, GPUS, Draft
 from dashboard.composer.forms import ComposerForm
 from dashboard.fleet.cache import current_fleet
 from scheduler_core.model.errors import InvalidInput
@@ -24,7 +24,7 @@ def with_fair_share(draft: Draft, names: Collection[str]) -> Draft:
     bare = draft.without(names)
     if bare.fillable.isdisjoint(names):
         return bare
-    form = ComposerForm(bare.without(draft.secrets))
+    form = ComposerForm(bare.without(draft.secrets.keys() - {COMMAND}))
     if not form.is_valid():
         return draft
     request, scope = form.resolved.request, form.scope

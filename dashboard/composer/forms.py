@@ -14,14 +14,15 @@ from dashboard.base.local_time import LocalTimeField
 from dashboard.base.typed_numbers import WholeNumberField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.models import MachineTemplate, Size, generic_regions
-from dashboard.catalog.request_form import RequestForm, ShownSection
-from dashboard.composer.draft import KEY, LIMIT, SCRIPT, UNTIL, Draft
+from dashboard.catalog.request_form import CONTROLS, RequestForm, ShownSection
+from dashboard.composer.draft import ENV, LIMIT, SCRIPT, UNSENT_FIELDS, UNTIL, Draft
 from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.actions.launch import MAX_COUNT, with_deadline
 from dashboard.machines.scheduling.limits_ahead import LimitsAhead
 from dashboard.machines.scheduling.privileges import projects_open_to
 from scheduler_core.model.requests.field_types import MAX_RUN_DAYS
+from scheduler_core.model.requests.paths import flatten, nest
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.rules.scope import Scope
 from scheduler_core.reports.choices import choices
@@ -35,7 +36,7 @@ class ShownField(forms.BoundField):
     form: "ComposerForm"
 
     def value(self) -> Any:
-        shown = {name: texts for name, texts in self.form.draft.shown.items() if name != KEY}
+        shown = {name: texts for name, texts in self.form.draft.shown.items() if name not in UNSENT_FIELDS}
         if isinstance(self.field, Ticks):
             return shown.get(self.name, [])
         return self.field.widget.value_from_datadict(MultiValueDict(shown), {}, self.name)
@@ -86,8 +87,10 @@ class ComposerForm(RequestForm):
         self.fields["template"].wide = False
         self.fields[UNTIL].wide = True
         self["template"].help_text = "Fills in the form."
-        # The browser keeps a pasted key when the form is redrawn, since the server never sends it back.
-        self.fields[KEY].widget.attrs["hx-preserve"] = True
+        for name in UNSENT_FIELDS:  # the browser keeps what was pasted when the form is redrawn
+            self.fields[name].widget.attrs["hx-preserve"] = True
+        if draft.base.env_names:
+            self[ENV].help_text += f" The template sets {', '.join(draft.base.env_names)}."
         if draft.base.hides_script:
             choice = "" if SCRIPT in draft.base.locked else " unless you give one here"
             self[SCRIPT].help_text = f"The template has its own, which runs{choice}."
@@ -162,11 +165,9 @@ class ComposerForm(RequestForm):
                 labels.setdefault(message, "" if f"“{label}”" in message else label)
         return [(label, message) for message, label in labels.items()]
 
-    def keyless_document(self) -> dict[str, Any]:
-        document = self.document()
-        if document.get("machine", {}).pop(KEY, None) and not document["machine"]:
-            del document["machine"]
-        return document
+    def document_without_secrets(self) -> dict[str, Any]:
+        secrets = {CONTROLS[name].path for name in UNSENT_FIELDS}
+        return nest({path: value for path, value in flatten(self.document()).items() if path not in secrets})
 
     def _offer_projects(self) -> None:
         if len(self.projects) < 2:

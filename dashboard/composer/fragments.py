@@ -16,7 +16,7 @@ TOPICS = ["nodes", "templates"]
 
 @fragment("compose-results", "composer/results.html", topics=TOPICS)
 def results(user: User, params: QueryDict) -> dict[str, Any]:
-    form = ComposerForm(Draft.from_address(user, params))
+    form = ComposerForm(Draft.from_live_params(user, params))
     found = {}
     try:
         if form.is_valid():
@@ -30,7 +30,7 @@ def results(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("compose-misses", "composer/misses.html", topics=TOPICS)
 def misses(user: User, params: QueryDict) -> dict[str, Any]:
-    form = ComposerForm(Draft.from_address(user, params))
+    form = ComposerForm(Draft.from_live_params(user, params))
     try:
         return {"misses": misses_of(form), "asked": form.cleaned_data["why"]} if form.is_valid() else {"unread": True}
     except InvalidInput:

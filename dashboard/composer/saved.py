@@ -20,7 +20,7 @@ def find_query(user: User, number: str) -> SavedQuery:
 
 @writing()
 def save_query(user: User, name: str, document: dict[str, Any]) -> SavedQuery:
-    _refuse_key(document)
+    _refuse_secrets(document)
     name = " ".join(name.split())
     if not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
         raise Invalid(f"Give the query a name of up to {MAX_NAME_CHARACTERS} characters.")
@@ -35,7 +35,7 @@ def save_query(user: User, name: str, document: dict[str, Any]) -> SavedQuery:
 
 @writing()
 def overwrite_query(query: SavedQuery, document: dict[str, Any]) -> None:
-    _refuse_key(document)
+    _refuse_secrets(document)
     if record_change("saved query", query.name, query.request, document):
         query.request = document
         query.save(update_fields=["request"])
@@ -47,8 +47,7 @@ def delete_query(query: SavedQuery) -> None:
         record("deleted query", query.name)
 
 
-def _refuse_key(document: dict[str, Any]) -> None:
-    if document.get("machine", {}).get("ssh_private"):
-        raise InvalidInput(
-            "A saved query cannot hold a private key. Empty that field, then save.", "machine.ssh_private"
-        )
+def _refuse_secrets(document: dict[str, Any]) -> None:
+    for field, secret in (("ssh_private", "a private key"), ("env", "variables, which may be secrets")):
+        if document.get("machine", {}).get(field):
+            raise InvalidInput(f"A saved query cannot hold {secret}. Empty that field, then save.", f"machine.{field}")

@@ -17,10 +17,10 @@ from dashboard.base.refusals import Refusal, as_refusal
 from dashboard.catalog.request_form import with_labels
 from dashboard.composer.actions import BUTTONS, NEW_TEMPLATE
 from dashboard.composer.admin_forms import machine_template_page
-from dashboard.composer.draft import KEY, SCRIPT, Draft
+from dashboard.composer.draft import COMMAND, KEPT_FIELDS, SCRIPT, UNSENT_FIELDS, Draft
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm, form_choices
-from dashboard.composer.kept_scripts import PARAMETER, keep_script, kept_script
+from dashboard.composer.kept_scripts import PARAMETER, keep_scripts, kept_scripts
 from dashboard.composer.results import check
 from dashboard.composer.saved import find_query
 from scheduler_core.model.errors import InvalidInput
@@ -34,10 +34,10 @@ class ButtonResult(NamedTuple):
     status: int = 200
 
 
-_NOT_SHARED = {SCRIPT: "start-up script", KEY: "private key"}
+_NOT_SHARED = {SCRIPT: "start-up script", COMMAND: "command", **UNSENT_FIELDS}
 _SCRIPT_LOST = ButtonResult(
-    "A script stays with the browser that it was typed in, for its last few pages. Paste it again before you launch.",
-    "This link leaves out a start-up script",
+    "Code stays with the browser that it was typed in, for its last few pages. Paste it again before you launch.",
+    "This link leaves out a start-up script or a command",
 )
 _SCRIPT_DISPLACED = ButtonResult(
     "The template that you chose locks the start-up script. Go back to get yours again.",
@@ -51,7 +51,7 @@ _SCRIPT_DISPLACED = ButtonResult(
 def compose(request: UserRequest) -> HttpResponse:
     if request.method != "POST":
         draft = _linked_draft(request, request.GET)
-        lost = _SCRIPT_LOST if PARAMETER in request.GET and SCRIPT not in draft.given else None
+        lost = _SCRIPT_LOST if PARAMETER in request.GET and not draft.script_key else None
         return _answer(request, _form(request, draft), lost)
     draft = Draft.from_form(request.user, request.POST)
     if button := next((name for name in BUTTONS if name in request.POST), None):
@@ -96,16 +96,16 @@ def _draws_fields(request: UserRequest) -> bool:
 
 def _linked_draft(request: UserRequest, params: QueryDict) -> Draft:
     draft = Draft.from_address(request.user, params)
-    if script := kept_script(request, key := params.get(PARAMETER, "")):
-        draft = replace(draft.with_texts({SCRIPT: [script]}), script_key=key)
+    if scripts := kept_scripts(request, key := params.get(PARAMETER, "")):
+        texts = {name: [text] for name, text in zip(KEPT_FIELDS, scripts, strict=False) if text}
+        draft = replace(draft.with_texts(texts), script_key=key)
     return with_fair_share(draft, draft.following - draft.given.keys())
 
 
 def _form(request: UserRequest, draft: Draft) -> ComposerForm:
-    if SCRIPT in draft.given and (request.method == "POST" or not draft.script_key):
-        draft = replace(
-            draft, script_key=keep_script(request, request.POST.get("page_id", ""), draft.given[SCRIPT][-1])
-        )
+    scripts = [draft.given.get(name, [""])[-1] for name in KEPT_FIELDS]
+    if any(scripts) and (request.method == "POST" or not draft.script_key):
+        draft = replace(draft, script_key=keep_scripts(request, request.POST.get("page_id", ""), scripts))
     form = ComposerForm(draft, choices=form_choices() if _draws_fields(request) else None)
     check(form)
     return form
@@ -132,7 +132,7 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: ButtonResult | No
         "draft": draft,
         "outcome": outcome,
         "draws_fields": _draws_fields(request),
-        "has_key": KEY in draft.given,
+        "unsent": [label for name, label in UNSENT_FIELDS.items() if name in draft.given],
         "not_shared": [label for name, label in _NOT_SHARED.items() if name in draft.given],
         "link": request.build_absolute_uri(draft.address),
         "api_body": json.dumps(_api_body(form), indent=2, ensure_ascii=False) if form.is_valid() else "",
@@ -146,4 +146,4 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: ButtonResult | No
 
 def _api_body(form: ComposerForm) -> dict[str, Any]:
     launch = {name: value for name in ("count", "node", "project") if (value := form.cleaned_data.get(name))}
-    return form.with_end_as_limit(form.keyless_document()) | launch
+    return form.with_end_as_limit(form.document_without_secrets()) | launch

@@ -14,7 +14,7 @@ from dashboard.inventory import claims
 from dashboard.inventory.models import Claim, FleetState
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
-from dashboard.machines import notifications, runs
+from dashboard.machines import jobs, logs, notifications, runs
 from dashboard.machines.held_claims import claim_for, earmark_id
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
 from dashboard.notifications.mentions import retract
@@ -33,6 +33,7 @@ class MachineChange:
         self.machine, self.now = machine, now or timezone.now()
         self.is_new = machine._state.adding
         self.events: list[Event] = []
+        self.console = ""  # the end of it, for the log
         self.notifications: list[notifications.MachineNotification] = []
         self._before = {} if self.is_new else {name: getattr(machine, name) for name in _FIELDS}
         self._facts_before = {} if self.is_new else notifications.facts_of(machine)
@@ -96,6 +97,7 @@ class MachineChange:
         machine = self.machine
         machine.step, machine.outlook, machine.expected_at, machine.awaits = "", "", None, []
         machine.failures, machine.problem, machine.alert, machine.notice_visit = 0, "", "", {}
+        jobs.enter(self, state)
         if state in ACTIVE:
             machine.holding = Holding.ALL
         if state == State.STOPPED and machine.run_resources:
@@ -146,9 +148,7 @@ class MachineChange:
         if self.is_new:
             return lists
         visible = self.changed_fields.keys() - {"due_at", "failures"}
-        topics = [f"machine:{self.machine.id}"] if visible else []
-        if visible - {"log"}:
-            topics += lists
+        topics = [f"machine:{self.machine.id}", *lists] if visible else []
         return [*topics, "queue"] if self.left_the_queue else topics
 
     @property
@@ -195,6 +195,10 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
     for change in changes:
         if fields := change.changed_fields:
             Machine.objects.filter(pk=change.machine.id).update(**fields)
+        if "state_since" in fields or "state" in fields:
+            jobs.follow_while_running(change)
+        if change.console:
+            logs.take_console(change.machine.id, change.console)
     if changed_facts := {change.machine.id: facts for change in changes if (facts := change.changed_facts)}:
         retract(changed_facts)
     for notification in (one for change in changes for one in change.true_notifications):

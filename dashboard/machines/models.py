@@ -11,6 +11,7 @@ from dashboard.accounts.models import Project, Role, User
 from dashboard.background.models import Leased
 from dashboard.base.stored_requests import holds_requests
 from dashboard.inventory.models import Source
+from scheduler_core.lifecycle.jobs import Job, JobState
 from scheduler_core.lifecycle.progress import Progress, Rules
 from scheduler_core.lifecycle.states import ENDED, Reason, State
 from scheduler_core.model.node import Gpu
@@ -44,6 +45,8 @@ class Launch(models.Model):
     given = models.JSONField(default=dict)  # as its owner wrote it, without a key, to launch it again
     document = models.JSONField()  # the resolved request, without its script
     startup_script = models.TextField(blank=True)
+    encrypted_env = models.TextField(blank=True, default="")  # as `env.py` writes it
+    job_count = models.IntegerField(default=0)  # of its machines, if they have a command. Several are a sweep
     machine_id = models.TextField(blank=True, db_index=True)  # the caller's own label
     owner_was_admin = models.BooleanField()
     ssh_public = models.TextField()  # the key given or generated for this launch, or else its owner's first saved key
@@ -97,9 +100,7 @@ class MachineQuerySet(models.QuerySet["Machine"]):
         return self.prefetch_related("guests")
 
     def for_lists(self) -> "MachineQuerySet":
-        return self.select_related("launch__owner", "launch__project").defer(
-            "log", "launch__startup_script", "launch__given"
-        )
+        return self.select_related("launch__owner", "launch__project").defer("launch__startup_script", "launch__given")
 
 
 class Machine(Leased):
@@ -168,10 +169,12 @@ class Machine(Leased):
     alert = models.TextField(blank=True, default="")
     handle = models.JSONField(default=dict)
     ssh_address = models.JSONField(null=True)
-    log = models.TextField(blank=True)
     script_running = models.BooleanField(default=False)
     script_exit_code = models.IntegerField(null=True)
     script_interrupted = models.BooleanField(default=False)  # by a stop or a crash, after which it is not run again
+    job_state = models.CharField(max_length=10, blank=True, default="")  # empty unless it has a command
+    job_run = models.IntegerField(default=0)  # how often its finished command was run again
+    exit_code = models.IntegerField(null=True)  # of its command
     disk_written_gib = models.FloatField(null=True)  # only while that is more than it holds
 
     # While it runs.
@@ -211,6 +214,10 @@ class Machine(Leased):
     @property
     def rules(self) -> Rules:
         return Rules.of(Scheduling.model_construct(**self.scheduling), self.launch.request.machine.timeouts)
+
+    @property
+    def job(self) -> Job | None:
+        return Job(JobState(self.job_state), self.exit_code) if self.job_state else None
 
     @property
     def asked_resources(self) -> Resources:
@@ -336,6 +343,37 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+
+class Log(models.Model):
+    """How far a machine's output has been read. `logs.py` reads and writes it."""
+
+    machine = models.OneToOneField(Machine, models.CASCADE, primary_key=True, related_name="log")
+    size = models.BigIntegerField(default=0)  # in bytes, with those that are no longer kept
+    following = models.CharField(max_length=10, blank=True, db_index=True)  # the program that is being read
+    offsets = models.JSONField(default=dict)  # by program, in its file in the machine
+    console = models.TextField(blank=True)  # as it was last seen, to tell what is new on it
+    problem = models.TextField(blank=True)  # why it cannot be read at present
+
+    def __str__(self) -> str:
+        return f"Log of {self.machine_id}"
+
+
+class LogChunk(models.Model):
+    log = models.ForeignKey(Log, models.CASCADE, related_name="chunks", db_index=False)
+    end = models.BigIntegerField()  # the offset after its last byte
+    program = models.CharField(max_length=10)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["log", "end"], name="one_chunk_for_each_offset")]
+
+    def __str__(self) -> str:
+        return f"{self.start} to {self.end} of {self.log_id}"
+
+    @property
+    def start(self) -> int:
+        return self.end - len(self.data)
 
 
 class Run(models.Model):

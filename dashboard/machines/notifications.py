@@ -11,6 +11,7 @@ from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
 from dashboard.notifications.mentions import News, tell
 from dashboard.notifications.models import MOMENT, Mention
 from dashboard.notifications.sending import admin_ids
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.notices import Notice, given_notice
 from scheduler_core.lifecycle.progress import Progress, has_fixed_limit
 from scheduler_core.lifecycle.states import ENDED, Reason, State
@@ -172,7 +173,13 @@ def of_change(machine: Machine, before: Progress) -> list[MachineNotification]:
         return [MachineNotification(machine, "{names} failed to start", machine.message, urgent=True)]
     if before.state == State.RUNNING and (state == State.STARTING or machine.then == "wait"):
         text = f"{machine.message} Its programs were ended, its files were kept, and a restart was begun."
+        if machine.job_state in (JobState.RUNNING, JobState.CUT_OFF):
+            text += " Its command runs again from its beginning."
         return [MachineNotification(machine, "{names} {was|were} interrupted", text, urgent=True)]
+    if state in (State.STOPPED, State.DELETED) and machine.reason == Reason.FINISHED:
+        title = "{names} {has|have} " + ("failed" if machine.exit_code else "finished")
+        text = f"{machine.message} It is {fate(machine, stops=state == State.STOPPED)}."
+        return [MachineNotification(machine, title, text, "state", urgent=bool(machine.exit_code))]
     # What a user asks for here carries no message. A shutdown from inside, or from a cloud's console, does.
     was_asked_for = machine.reason == Reason.USER and not machine.message
     if state in (State.STOPPED, State.DELETED) and not was_asked_for and not machine.undecided:

@@ -21,8 +21,9 @@ from dashboard.machines.node_conditions import wake_machines_on_failed_nodes
 from dashboard.machines.reconciling.budgets import enforce_budgets
 from dashboard.machines.reconciling.clock_jumps import move_machine_times
 from dashboard.machines.reconciling.disks import take_disk_uses
+from dashboard.machines.reconciling.following import due_logs, follow_log
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
-from dashboard.machines.reconciling.reconcile import reconcile
+from dashboard.machines.reconciling.reconcile import reconcile, spec_of
 from dashboard.machines.reconciling.watching import ROSTER_SECONDS, Watcher
 from dashboard.machines.scheduling.queue import admit_when_changed
 from scheduler_core.lifecycle.states import State
@@ -46,10 +47,15 @@ def _due_scans() -> list[tuple[int, str]]:
     return [(pk, f"orphans-{pk}") for pk in due_sources().exclude(pk__in=elsewhere()).values_list("pk", flat=True)]
 
 
+def follow(machine_id: UUID) -> None:
+    follow_log(machine_id, spec_of)
+
+
 RECONCILE = register(Task(reconcile, _due_machines))
 WATCHER = Watcher()
 every(seconds=ROSTER_SECONDS)(WATCHER.call_roll)
 register(Task(WATCHER.watch, WATCHER.due))
+register(Task(follow, due_logs))
 register(Task(scan_for_orphans, _due_scans))
 every(seconds=0.25)(admit_when_changed)
 every(seconds=1)(wake_machines_on_failed_nodes)

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dashboard.base.transactions import writing
-from dashboard.machines.models import Event, Machine, Shortage
+from dashboard.machines.models import Event, Log, LogChunk, Machine, Shortage
 from dashboard.samples.store import outdated
 from scheduler_core.lifecycle.states import ENDED
 
@@ -27,8 +27,8 @@ def prune() -> None:
     _delete(Session.objects.filter(expire_date__lt=now))
     for rows in outdated(now.timestamp()):
         _delete(rows)
-    with writing():
-        long_over.exclude(log="").update(log="")
+    _delete(LogChunk.objects.filter(log__machine__in=long_over))
+    _delete(Log.objects.filter(machine__in=long_over))
 
 
 def _delete(rows: QuerySet[Any]) -> None:

@@ -18,6 +18,7 @@ ENDED = (State.DELETED, State.FAILED)
 
 class Reason(StrEnum):
     USER = "user"
+    FINISHED = "finished"  # its command
     EXPIRED = "expired"
     PREEMPTED = "preempted"
     MAINTENANCE = "maintenance"

@@ -53,8 +53,9 @@ class Observation:
     presence: Presence  # "running" only once ssh answers, on a machine that has ssh
     step: str = ""  # what it is busy with, such as "Pulling the image"; each new text becomes an event
     ssh: SshAddress | None = None
-    log: str | None = None  # the end of the start-up log; None when it was not read
-    script_running: bool = False
+    # The end of a console, or of a pull's progress, while the machine comes up. These have no offsets to read from.
+    log: str | None = None
+    script_running: bool | None = None  # None where only `Launcher.follow` knows of the script
     script_exit_code: int | None = None
     script_interrupted: bool = False  # an earlier run ended before its script did
     idle_gpus: float | None = None  # how many of its cards do no work now; None where that is not known

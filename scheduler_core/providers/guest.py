@@ -1,10 +1,19 @@
 """What is the same inside a machine on every kind of source: its host name, its script and its log."""
 
+import base64
 import re
 
+from scheduler_core.model.output import READ_BYTES, Output, Phase
 from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES
 
 LOGIN_NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
+# A login may print anything first.
+_REPORT = re.compile(
+    r"^nodeyard-output (unstarted|running|interrupted|[0-9]{1,3}) ([0-9]{1,15}) ([0-9]{1,15})\n"
+    r"([A-Za-z0-9+/\n]*?=?=?\n?)nodeyard-end$",
+    re.MULTILINE,
+)
+_PHASES: dict[str, Phase] = {"unstarted": "unstarted", "running": "running", "interrupted": "cut_off"}
 
 
 def host_name(machine_name: str) -> str:
@@ -18,3 +27,16 @@ def with_interpreter(script: str) -> str:
 
 def end_of_log(log: str) -> str:
     return log.encode()[-LOG_LIMIT_BYTES:].decode(errors="ignore")
+
+
+def read_output(report: str) -> Output | None:
+    """None unless it is whole. A machine's user can write anything there, so it is only ever taken as data."""
+    if not (found := _REPORT.search(report)):
+        return None
+    status, start, size = found[1], int(found[2]), int(found[3])
+    try:
+        data = base64.b64decode(found[4])[:READ_BYTES]
+    except ValueError:
+        return None
+    has_more = len(data) == READ_BYTES and start + len(data) < size
+    return Output(_PHASES.get(status, "exited"), int(status) if status.isdecimal() else None, data, start, has_more)

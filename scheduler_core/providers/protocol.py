@@ -10,6 +10,7 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.output import Output, Program
 from scheduler_core.model.requests.request import Request, Scheduling
 from scheduler_core.model.source import Inventory
 
@@ -85,6 +86,9 @@ class AttemptSpec:
     public_keys: tuple[str, ...] = ()  # its owner's first, and Nodeyard's own last
     login_key: str = field(default="", repr=False)  # the private half of Nodeyard's own
     startup_script: str = ""
+    command: str = ""  # of a job
+    job_run: int = 0  # how often its owner has had a finished command run again
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # secrets, which no provider's API is given
     metadata: Mapping[str, str] = field(default_factory=dict)
     handle: Mapping[str, str] = field(default_factory=dict)
     isolated_only: bool = False  # its owner may not run code outside a container: refuse rather than do so
@@ -99,6 +103,15 @@ class AttemptSpec:
     ssh: SshAddress | None = None  # as last observed, with the host key that is known for it
     started_at: datetime | None = None  # when it last began to run
     has_run: bool = False  # so a create must start what is there, and never make a new, empty machine
+
+    @property
+    def starts_by_login(self) -> bool:
+        """A provider that runs the script can neither keep its variables secret nor start a command after it."""
+        return bool(self.command or self.env)
+
+    @property
+    def boot_script(self) -> str:
+        return "" if self.starts_by_login else self.startup_script
 
     def token(self, purpose: str = "create") -> UUID:
         """An idempotency key: the same for every repeat of this attempt, and another for the next."""
@@ -188,6 +201,14 @@ class Launcher(Protocol):
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         """The route to the ssh port of a running machine, whose last observation gave this address."""
         raise ProviderError("Nodeyard has no way into a machine of this source.")
+
+    def follow(self, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool) -> Output | None:
+        """What a program in a running machine has printed from this offset on. None where `observe` tells all of it.
+
+        If it may, it first starts the program: the script once ever, and the command once for each start of the machine
+        until that run of it has exited.
+        """
+        return None
 
     def authorize(self, attempt: AttemptSpec) -> str | None:
         """From now on, the attempt's public keys log in to a running machine, and none that it was handed before.

@@ -134,6 +134,7 @@ _API = {
     "machines/{machine}/launch-again": {"POST": OWNER_AND_ADMINS},
     "machines/{machine}/events": READ,
     "machines/{machine}/log": {"GET": OWNER_AND_ADMINS},
+    "machines/{machine}/env": {"GET": OWNER},
     "machines/{machine}/key": {"GET": OWNER},
     "machines/{machine}/login": {"GET": OWNER},
     "machines/{machine}/guests/admin": {"PUT": OWNER, "DELETE": OWNER_AND_ADMINS},

@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import UserRequest
-from dashboard.composer.draft import KEY, OF_ONE_LAUNCH, UNTIL
+from dashboard.composer.draft import ENV, KEY, OF_ONE_LAUNCH, UNTIL
 from dashboard.composer.exchange import exports
 from dashboard.composer.exchange.held import held, hold
 from dashboard.composer.forms import ComposerForm
@@ -21,11 +21,13 @@ def to_export_page(request: UserRequest, form: ComposerForm) -> HttpResponse:
     """From the composer's valid form."""
     given = form.draft.given
     warnings = [exports.KEY_WARNING] if KEY in given else []
+    if ENV in given:
+        warnings.append(exports.ENV_WARNING)
     if UNTIL in given:
         warnings.append(Note("Until", "It is written as the time limit that it amounts to now."))
     if launch := [label for name, label in OF_ONE_LAUNCH.items() if name in given]:
         warnings.append(Note(", ".join(launch), "This belongs to one launch, not to the request, and is left out."))
-    document = form.with_end_as_limit(form.keyless_document())
+    document = form.with_end_as_limit(form.document_without_secrets())
     key = hold(request, "export", {"request": document, "warnings": warnings, "back": form.draft.address})
     return redirect("composer:export", key)
 

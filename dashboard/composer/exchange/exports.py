@@ -22,6 +22,7 @@ from scheduler_core.model.requests.paths import nest
 _SCRIPT = "machine.startup_script"
 _LONGEST_ARGUMENT = 100_000  # Linux starts no program with one of 128 KiB
 KEY_WARNING = Note("machine.ssh_private", "A private key is never exported.")
+ENV_WARNING = Note("machine.env", "Variables may be secrets, and are never exported.")
 
 
 class Export(NamedTuple):
@@ -36,6 +37,7 @@ def export_request(request: UserRequest, document: Mapping[str, Any]) -> Export:
     """Raises InvalidInput if the request cannot be used."""
     resolved = resolve_request(document)
     values, warnings = request_values(document), [KEY_WARNING] if resolved.ssh_public else []
+    warnings += [ENV_WARNING] if resolved.env else []
     spelt_out = values
     if template := find_template(resolved.request.template or ""):
         inherited, hidden = _visible(template, request.user)
@@ -48,6 +50,7 @@ def export_machine_template(request: UserRequest, name: str) -> Export:
     if not (template := find_template(name)):
         raise NotFound(f"There is no template named {name[:63]}.")
     values, warnings = _visible(template, request.user)
+    warnings += [ENV_WARNING] if (template.request.get("machine") or {}).get("env") else []
     own = {"name": template.name, "description": template.description, "locked": template.locked}
     document = own | {"request": nest(values)}
     return _export(request, template.name, write_request(values, own), document, "templates", warnings)

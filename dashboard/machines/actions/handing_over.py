@@ -88,6 +88,7 @@ def _launch_for(heir: User, earlier: Launch) -> Launch:
     """A copy with keys of its own, since the launch's other machines stay whose they are."""
     launch = copy(earlier)
     launch.pk, launch.owner, launch.request_id, launch.encrypted_key = None, heir, None, ""
+    launch.encrypted_env = ""
     launch.owner_was_admin &= heir.is_admin
     choose_key(launch, None)
     launch.save()

@@ -19,6 +19,7 @@ from dashboard.catalog.resolving import resolve_request
 from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import require_node
 from dashboard.inventory.models import FleetState, Source
+from dashboard.machines.env import keep_env
 from dashboard.machines.held_claims import PARTS
 from dashboard.machines.logging_in import choose_key
 from dashboard.machines.models import Event, Launch, Machine, Shortage
@@ -29,6 +30,7 @@ from dashboard.machines.scheduling.privileges import check_named_sources, projec
 from dashboard.machines.scheduling.queue import admit_when_changed, skip_pass_for
 from dashboard.machines.scheduling.searches import Search
 from dashboard.machines.tasks import reconcile_soon
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.model.requests.request import Request, ShownOffer
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.model.requests.scheduling import derive_scheduling
@@ -183,6 +185,7 @@ def _new_machines(draft: Launch, launch_request: LaunchRequest) -> list[Machine]
     asked = {part: getattr(request.resources, part) or 0 for part in PARTS}
     shared: dict[str, Any] = {"resources": asked, "scheduling": derive_scheduling(request).model_dump(mode="json")}
     shared |= {"launch": draft, "state_since": now, "queued_at": now, "expires_at": launch_request.until}
+    shared["job_state"] = JobState.PENDING if draft.job_count else ""
     machines = [
         Machine(number=number + 1, remind_at=next_reminder(launch_request.until, now), **shared)
         for number in range(launch_request.count)
@@ -228,5 +231,7 @@ def _draft(user: User, launch_request: LaunchRequest, resolved: Resolved, projec
         may_wait=launch_request.wait,
         owner_was_admin=user.is_admin,
     )
+    draft.job_count = launch_request.count if resolved.request.machine.command else 0
+    keep_env(draft, resolved)
     choose_key(draft, resolved.ssh_public)
     return draft

@@ -11,6 +11,7 @@ from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.launch import LaunchRequest, launch
+from dashboard.machines.env import given_again
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.prices import quote_for
@@ -31,7 +32,7 @@ def relaunch(
     earlier, quote = machine.launch, quote_for(machine)
     offer = shown_offer_of(earlier.request) or quote.offer
     launch_request = LaunchRequest(
-        earlier.given,
+        given_again(user, earlier),
         request_id,
         project=None if earlier.project.deleted else earlier.project.name,
         repeats=machine.id,

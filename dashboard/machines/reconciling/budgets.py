@@ -74,7 +74,7 @@ def enforce_budgets() -> None:
 
 
 def _active() -> MachineQuerySet:
-    return Machine.objects.filter(state__in=ACTIVE).select_related("launch__owner", "source").defer("log")
+    return Machine.objects.filter(state__in=ACTIVE).select_related("launch__owner", "source")
 
 
 def _changes(now: datetime) -> Iterator[MachineChange]:

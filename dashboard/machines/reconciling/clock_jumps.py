@@ -21,7 +21,7 @@ _AHEAD = ("expires_at", "told_expires_at", "remind_at", "reclaim_at", "not_befor
 
 
 def move_machine_times(jump: Jump) -> None:
-    machines = Machine.objects.alive().select_related("launch__owner").defer("log")
+    machines = Machine.objects.alive().select_related("launch__owner")
     changes = [MachineChange(machine, jump.now) for machine in machines]
     for machine in (change.machine for change in changes):
         if _follows_the_old_clock(machine, jump):

@@ -18,7 +18,7 @@ def take_disk_uses(uses: Sequence[DiskUse], **signal: Any) -> None:
     if not any(use.over_gib for use in uses) and not measured.exclude(disk_written_gib=None).exists():
         return
     with writing():
-        changes = [MachineChange(machine) for machine in measured.select_related("launch__owner").defer("log")]
+        changes = [MachineChange(machine) for machine in measured.select_related("launch__owner")]
         changes.sort(key=lambda change: -by_attempt[str(change.machine.attempt_id)].over_gib)
         # One at a time for each host, since the first may be enough.
         handled = {change.machine.node_id for change in changes if _is_stopping_for_disk(change.machine)}

@@ -10,6 +10,7 @@ from dashboard.machines.models import Event, Holding, Machine
 from dashboard.machines.reconciling.key_errand import KeysSent, seconds_until_visit, take_keys
 from dashboard.machines.reconciling.notice_errand import NoticeSent, notice_appointments, take_notice
 from dashboard.machines.reconciling.restoring import move_off_claimed_cards, take_size
+from scheduler_core.lifecycle.jobs import JobState, with_job
 from scheduler_core.lifecycle.progress import NodeCondition, Progress
 from scheduler_core.lifecycle.restoring import step_after_restore
 from scheduler_core.lifecycle.states import State
@@ -66,6 +67,7 @@ def take(change: MachineChange, outcome: Outcome, condition: NodeCondition) -> C
     was_unchecked, held_before = machine.is_unchecked, machine.holding
     decide = step_after_restore if was_unchecked else next_step
     step = decide(machine.progress, machine.rules, condition, presence, change.now, ending)
+    step = with_job(step, machine.job, machine.rules, condition, change.now)
     restarts = (machine.state, step.progress.state) == (State.RUNNING, State.STARTING)
     change.move_to(step.progress, "Starting again" if restarts else "Cleaning up" if _cleans_up(step.progress) else "")
     if machine.restored and machine.state == State.RUNNING and (end := machine.enforced_end) and end > change.now:
@@ -75,7 +77,7 @@ def take(change: MachineChange, outcome: Outcome, condition: NodeCondition) -> C
     elif (held_before, machine.holding) == (Holding.DISK, Holding.ALL):  # it was started since a backup
         move_off_claimed_cards(machine)
     if seen:
-        _take_script(change, seen)
+        take_script(change, seen)
         _take_alert(change, seen)
         if seen.idle_gpus is not None and machine.state == State.RUNNING and machine.cards:
             runs.sample_gpus(machine, seen.idle_gpus, change.now)
@@ -152,14 +154,18 @@ def _has_just_started(machine: Machine, now: datetime) -> bool:
 
 
 def _has_trouble_ahead(machine: Machine, condition: NodeCondition) -> bool:
-    """It has only just come up, on a node that it cannot stay on or with its time already over."""
+    """It has only just come up, on a node that it cannot stay on or with its time or its job already over."""
     if machine.state not in (State.RUNNING, State.WAITING):
         return False
     must_leave = condition.failed or (
         condition.draining and not machine.undecided and on_maintenance(machine.rules, condition) != "block"
     )
     is_over = any(moment and moment <= machine.state_since for moment in (machine.expires_at, machine.reclaim_at))
-    return is_over or (must_leave and machine.state == State.RUNNING and not machine.reclaim_at)
+    return (
+        is_over
+        or machine.job_state == JobState.EXITED
+        or (must_leave and machine.state == State.RUNNING and not machine.reclaim_at)
+    )
 
 
 def _cleans_up(progress: Progress) -> bool:
@@ -185,7 +191,7 @@ def _copy_report(change: MachineChange, seen: Observation) -> None:
         host_key = seen.ssh.host_key or (machine.ssh_address or {}).get("host_key", "")
         machine.ssh_address = dataclasses.asdict(seen.ssh) | {"host_key": host_key}
     machine.launched_at = seen.launched_at or machine.launched_at
-    machine.log = (seen.log or machine.log).replace("\0", "")
+    change.console = seen.log or ""
     if machine.state == State.STARTING and seen.presence != "running" and seen.step not in ("", machine.step):
         machine.step = seen.step
         change.note(seen.step)
@@ -200,9 +206,10 @@ def _take_alert(change: MachineChange, seen: Observation) -> None:
     machine.alert = alert
 
 
-def _take_script(change: MachineChange, seen: Observation) -> None:
+def take_script(change: MachineChange, seen: Observation) -> None:
     machine = change.machine
-    machine.script_running = seen.script_running
+    if seen.script_running is not None or seen.script_exit_code is not None or seen.script_interrupted:
+        machine.script_running = bool(seen.script_running)
     if seen.script_interrupted:
         change.flag_interrupted_script()
     if seen.script_exit_code is None or machine.script_exit_code is not None:

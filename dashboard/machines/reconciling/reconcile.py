@@ -15,9 +15,11 @@ from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, fit_to_show, launcher_for, without_secrets
 from dashboard.machines.changes import MachineChange, save_changes
+from dashboard.machines.env import env_inside
 from dashboard.machines.logging_in import keys_that_log_in, nodeyards_key
 from dashboard.machines.models import Attempt, Machine
 from dashboard.machines.node_conditions import condition_of
+from dashboard.machines.reconciling.following import look_again, take_last_look
 from dashboard.machines.reconciling.key_errand import KeysSent, keys_are_due, note_first_keys
 from dashboard.machines.reconciling.notice_errand import NoticeSent, guest_text, notice_is_due
 from dashboard.machines.reconciling.outcomes import Outcome, next_look, note_quote, settle, take
@@ -43,6 +45,7 @@ def reconcile(machine_id: UUID) -> None:
             lease.release(None)
             return
         seen, condition = _ask(machine, lambda provider, attempt: provider.observe(attempt)), condition_of(machine)
+        look_again(machine)
         # The decision is committed before its call, so that a crash or a racing user finds it.
         if decided := _record(lease, machine, condition, seen, may_call=True):
             machine, call = decided
@@ -114,6 +117,8 @@ def _make_call(machine: Machine, call: str) -> Outcome:
         )
     if call == "authorize":
         return _authorize(machine)
+    if call in ("stop", "delete"):
+        take_last_look(machine, spec_of)
     # Read before the call, so that a key that changes during it is handed over once more.
     lacks_keys = machine.authorized_keys is None and not (machine.simulated or machine.takes_keys_by_login)
     keys = keys_that_log_in(machine) if call == "create" and lacks_keys else None
@@ -169,6 +174,9 @@ def spec_of(machine: Machine, attempt: Attempt) -> AttemptSpec:
         public_keys=() if machine.simulated else tuple(keys_that_log_in(machine)),
         login_key="" if machine.simulated else nodeyards_key(machine)[0],
         startup_script=launch.startup_script,
+        command=options.command or "",
+        job_run=machine.job_run,
+        env=env_inside(machine),
         metadata=options.metadata or {},
         handle=machine.handle,
         isolated_only=not launch.owner_was_admin,

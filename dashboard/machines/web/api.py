@@ -6,7 +6,8 @@ from uuid import UUID
 
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
-from ninja import Field, Query, Router, Status
+from django.utils.cache import add_never_cache_headers
+from ninja import Field, Query, Router, Schema, Status
 
 from dashboard.accounts.access import UserRequest
 from dashboard.accounts.models import User
@@ -16,12 +17,14 @@ from dashboard.machines.access import find_machine
 from dashboard.machines.actions import lifecycle, maintenance
 from dashboard.machines.actions.launch import launch
 from dashboard.machines.actions.relaunch import relaunch
+from dashboard.machines.env import env_shown_to
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.web import downloads
 from dashboard.machines.web.schemas import AgainIn, EventOut, ExtendIn, LaunchIn, MachineOut, StartIn, machine_fields
 from dashboard.search.schemas import NodeOut, node_fields, result_out
 from scheduler_core.lifecycle.states import ENDED, State
+from scheduler_core.model.output import Program
 
 router = Router(tags=["Machines"])
 
@@ -33,6 +36,11 @@ class MachineQuery(Window):
     owner: str | None = Field(None, description="A username, or `me`")
     guest: str | None = Field(None, description="A username, or `me`")
     alive: bool | None = Field(None, description="Whether it is neither deleted nor failed")
+
+
+class LogQuery(Schema):
+    offset: int = Field(0, ge=0, lt=2**63, description="In bytes")
+    only: Program | None = Field(None, description="Leaves out what the other printed")
 
 
 @contextmanager
@@ -138,9 +146,16 @@ def list_events(request: UserRequest, id: UUID, window: Query[Window]) -> dict[s
 
 
 @router.get("/machines/{uuid:id}/log")
-def read_log(request: UserRequest, id: UUID) -> HttpResponse:
-    """The end of the start-up log, as plain text."""
-    return downloads.log(request, id)
+def read_log(request: UserRequest, id: UUID, query: Query[LogQuery]) -> HttpResponse:
+    """What its start-up script and its command printed. The header `Log-End` has the offset to go on from."""
+    return downloads.log_from(request, id, query.offset, query.only)
+
+
+@router.get("/machines/{uuid:id}/env")
+def read_env(request: UserRequest, id: UUID, response: HttpResponse) -> dict[str, str | None]:
+    """Its variables, for the owner alone. Those of its template are null."""
+    add_never_cache_headers(response)
+    return env_shown_to(request.user, find_machine(id))
 
 
 @router.get("/machines/{uuid:id}/key")

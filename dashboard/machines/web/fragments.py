@@ -9,7 +9,7 @@ from dashboard.accounts.models import User
 from dashboard.inventory.models import Node
 from dashboard.live.registry import fragment
 from dashboard.machines.access import find_machine, managed_machine
-from dashboard.machines.models import Holding, Machine, MachineQuerySet
+from dashboard.machines.models import Holding, Log, Machine, MachineQuerySet
 from dashboard.machines.scheduling.moving import drain_effects
 from dashboard.machines.web.forms import USUAL_EXTENSIONS
 from dashboard.machines.web.queue_positions import QueuePositions
@@ -72,9 +72,11 @@ def steps(user: User, params: QueryDict) -> dict[str, Any]:
     return {"steps": steps_of(find_machine(params.get("id", "")), user)}
 
 
-@fragment("machine-log", "machines/detail.html#log", topics=ONE_MACHINE)
+@fragment("machine-log", "machines/detail.html#log", topics=[*ONE_MACHINE, "log:{id}"])
 def log(user: User, params: QueryDict) -> dict[str, Any]:
-    return {"machine": managed_machine(user, params.get("id", ""))}
+    """The head of the log's card. Its size tells the page to fetch what it lacks."""
+    machine = managed_machine(user, params.get("id", ""))
+    return {"machine": machine, "log": Log.objects.filter(machine=machine).defer("console").first()}
 
 
 @fragment("drain-preview", "machines/drain.html#preview", topics=[*FLEET, "machines"])

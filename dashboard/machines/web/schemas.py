@@ -10,6 +10,7 @@ from dashboard.base.api_schemas import Body
 from dashboard.machines.actions.launch import MAX_COUNT, LaunchRequest
 from dashboard.machines.logging_in import connection_to
 from dashboard.machines.models import Machine
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import parse_duration
 from scheduler_core.model.requests.field_types import Cpus, Gib, Gpus
@@ -93,6 +94,9 @@ class MachineOut(BaseModel):
     expires_at: datetime | None
     expected_at: datetime | None
     usd_per_hour: float | None
+    job_state: JobState | None
+    exit_code: int | None
+    sweep_id: int | None
     script_exit_code: int | None
     script_interrupted: bool
     disk_written_gib: float | None
@@ -121,6 +125,7 @@ _AS_STORED = (
     "scheduling",
     "state",
     "attempt_id",
+    "exit_code",
     "script_interrupted",
     "disk_written_gib",
     "why",
@@ -150,6 +155,8 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
         "instance_type": machine.instance_type or None,
         "gpu_cards": machine.card_indexes,
         "created_at": launch.created_at,
+        "job_state": machine.job_state or None,
+        "sweep_id": launch.pk if launch.job_count > 1 else None,
         "script_exit_code": machine.script_exit_code,
         "instance_ip": ssh and ssh.host,
         "instance_launch_time": machine.launched_at or machine.started_at,

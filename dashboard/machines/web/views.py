@@ -25,6 +25,7 @@ from dashboard.machines.actions.lifecycle import (
     why_not_extend,
 )
 from dashboard.machines.actions.relaunch import relaunch
+from dashboard.machines.logs import plain_end
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.limits import OverLimit
@@ -42,7 +43,8 @@ def machine_list(request: UserRequest) -> HttpResponse:
 @require_safe
 @never_cache  # it may show a private key
 def detail(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    return render(request, "machines/detail.html", {"machine": find_machine(machine_id)})
+    machine = find_machine(machine_id)
+    return render(request, "machines/detail.html", {"machine": machine, "log_end": partial(plain_end, machine.id)})
 
 
 @require_POST

@@ -134,8 +134,12 @@ def _request(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def canonical(values: dict[str, Any]) -> dict[str, Any]:
-    """With one spelling of each field, without the private key, and with nulls only where they clear a template's."""
-    kept = {path: value for path, value in without_synonyms(values).items() if path != "machine.ssh_private"}
+    """With one spelling of each field, without secrets, and with nulls only where they clear a template's."""
+    kept = {
+        path: value
+        for path, value in without_synonyms(values).items()
+        if path not in ("machine.ssh_private", "machine.env")
+    }
     return {path: value for path, value in kept.items() if value is not None or values.get("template")}
 
 

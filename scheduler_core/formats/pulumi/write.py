@@ -134,7 +134,8 @@ def _shared_out(values: dict[str, Any]) -> tuple[dict[ResourceType, dict[str, An
 
 def _derived_scheduling(values: dict[str, Any]) -> dict[str, Any]:
     """The provider's own defaults would make Compute Engine refuse spot, a GPU or a time limit."""
-    worked_out = derive_scheduling(parse_request(nest(values))).model_dump(exclude_none=True)
+    of_no_job = values | {"machine.command": None}  # it knows no jobs, and refuses an action that nothing sets off
+    worked_out = derive_scheduling(parse_request(nest(of_no_job))).model_dump(exclude_none=True)
     return {camel_case(name): value for name, value in worked_out.items() if values.get(f"scheduling.{name}") is None}
 
 

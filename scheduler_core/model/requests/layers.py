@@ -12,6 +12,7 @@ from scheduler_core.model.requests.paths import nest, paths_under
 from scheduler_core.model.requests.sizes import GPU, TYPE, Hardware, Size, read_hardware
 
 GPUS, GPU_MODELS = "resources.gpus", "resources.gpu_models"
+ENV = "machine.env"
 # Spellings that say no more than one canonical field does.
 SYNONYMS = {"machine.spot": "scheduling.provisioning_model", "machine.instance_hdd_size": "resources.disk_gib"}
 # The canonical fields that each other spelling can set.
@@ -43,6 +44,8 @@ class Layer:
         # Giving a spelling again replaces all that it set below: `m` over `m+t4` has no GPU.
         kept = {path: value for path, value in below.values.items() if below.spelt_as.get(path) not in self.written}
         values = {path: value for path, value in (kept | self.values).items() if value is not None}
+        if ENV in values:  # variable by variable, since whoever adds one may not know the values of a template's
+            values[ENV] = (kept.get(ENV) or {}) | values[ENV]
         spelt_as = {path: name for path, name in below.spelt_as.items() if path in kept and path not in self.values}
         if self.needs_gpu and GPUS not in values:
             values[GPUS], spelt_as[GPUS] = 1, self.spelt_as[GPU_MODELS]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from scheduler_core.model.kinds import KIND_FACTS
 from scheduler_core.model.requests.apps import Apps
+from scheduler_core.model.requests.env import Env
 from scheduler_core.model.requests.field_types import (
     LOWER_CASE,
     UPPER_CASE,
@@ -161,6 +162,8 @@ class MachineOptions(Part):
     aws_security_group: Text | None = None
     aws_subnet_id: Text | None = None
     cloud: Text | None = None
+    command: Annotated[Script | None, OURS] = Field(default=None, repr=False)
+    env: Annotated[Env | None, OURS] = Field(default=None, repr=False)
     image: Image | None = None
     instance_gpu: Text | None = None
     instance_hdd_size: Gib | None = None

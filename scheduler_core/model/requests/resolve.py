@@ -8,7 +8,7 @@ from typing import Any
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import gpu_name
 from scheduler_core.model.kinds import KIND_FACTS, facts_of
-from scheduler_core.model.requests.layers import GPU_MODELS, SPELLINGS, Layer, read_layer
+from scheduler_core.model.requests.layers import ENV, GPU_MODELS, SPELLINGS, Layer, read_layer
 from scheduler_core.model.requests.locks import canonical_locks, check_locks, size_lock
 from scheduler_core.model.requests.parsing import parse_request
 from scheduler_core.model.requests.paths import nest
@@ -29,13 +29,16 @@ class Template:
 
 @dataclass(frozen=True, slots=True)
 class Resolved:
-    request: Request  # merged, canonical, and without the private key
+    request: Request  # merged, canonical, and without the private key and the variables
     ssh_public: str | None
     size: Size | None  # the generic size, while the resources are still that size's
     locked: frozenset[str]  # canonical paths
     _given: Layer = field(repr=False)
     _base: Layer = field(repr=False)
     _merged: Layer = field(repr=False)
+    # Secrets, which no document of the request holds.
+    env: Mapping[str, str] = field(repr=False)
+    given_env: Mapping[str, str] = field(repr=False)  # without the template's
 
     def document(self) -> dict[str, Any]:
         """The request as JSON, without empty fields. It holds the start-up script. `parse_request` reads it back."""
@@ -72,8 +75,10 @@ def resolve(given: Mapping[str, Any], template: Template | None, sizes: Mapping[
     if template:
         check_locks(template.name, locked, base, merged)
     private_key = merged.values.pop(_KEY, None)
-    layer.written.pop(_KEY, None)
-    layer.values.pop(_KEY, None)
+    env, given_env = merged.values.pop(ENV, {}), layer.values.get(ENV) or {}
+    for secret in (_KEY, *([ENV] if given_env else [])):  # a null that clears the template's variables is no secret
+        layer.written.pop(secret, None)
+        layer.values.pop(secret, None)
     request = parse_request(nest(merged.values))
     check_scheduling(request, spelt_as=merged.spelt_as)
     _check_image(request)
@@ -82,7 +87,7 @@ def resolve(given: Mapping[str, Any], template: Template | None, sizes: Mapping[
     if merged.size or lock:
         beside: dict[str, Any] = {"size": merged.size, "size_lock": lock and SizeLock.model_validate(lock)}
         request = SizedRequest.model_construct(request.model_fields_set, **dict(request), **beside)
-    return Resolved(request, _public_key(private_key), merged.size, locked, layer, base, merged)
+    return Resolved(request, _public_key(private_key), merged.size, locked, layer, base, merged, env, given_env)
 
 
 def _template_layer(template: Template, sizes: Mapping[str, Size]) -> Layer:

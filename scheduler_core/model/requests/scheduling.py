@@ -42,7 +42,7 @@ def derive_scheduling(request: Request, *, can_stop: bool = True) -> Scheduling:
     given, spot = request.scheduling, is_spot(request.scheduling)
     if given.instance_termination_action == "STOP" and not can_stop:
         raise InvalidInput(f"{_ACTION} is STOP, but machines on this source cannot be stopped. Use DELETE.", _ACTION)
-    action = ("STOP" if can_stop else "DELETE") if spot or given.max_run_duration else None
+    action = ("STOP" if can_stop else "DELETE") if _ends_by_itself(request) else None
     maintenance = "TERMINATE" if spot or request.resources.gpus else "MIGRATE"
     return given.model_copy(
         update={
@@ -53,6 +53,10 @@ def derive_scheduling(request: Request, *, can_stop: bool = True) -> Scheduling:
             "instance_termination_action": given.instance_termination_action or action,
         }
     )
+
+
+def _ends_by_itself(request: Request) -> bool:
+    return is_spot(request.scheduling) or bool(request.scheduling.max_run_duration or request.machine.command)
 
 
 def _spot_clashes(given: Scheduling, facts: KindFacts) -> Iterator[_Clash]:
@@ -77,8 +81,8 @@ def _clashes(request: Request) -> Iterator[_Clash]:
     given, cpus = request.scheduling, request.resources.cpus
     if given.on_host_maintenance == "MIGRATE" and request.resources.gpus:
         yield _MAINTENANCE, "resources.gpus", "a machine with a GPU cannot be moved while it runs"
-    if given.instance_termination_action and not given.max_run_duration and not is_spot(given):
-        yield _ACTION, _LIMIT, "without a time limit or spot, nothing would set off the action"
+    if given.instance_termination_action and not _ends_by_itself(request):
+        yield _ACTION, _LIMIT, "without a time limit, spot or a command, nothing would set off the action"
     if (least := given.min_node_cpus) is None:
         return
     if not given.node_affinities:

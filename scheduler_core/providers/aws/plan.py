@@ -50,7 +50,7 @@ class InstanceSettings(BaseModel, frozen=True):
 
 def user_data_of(attempt: AttemptSpec) -> str:
     try:
-        return user_data(attempt.public_keys, attempt.startup_script, max_bytes=MAX_USER_DATA_BYTES)
+        return user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_USER_DATA_BYTES)
     except InvalidInput as error:  # its owner has saved more keys since the request was checked
         raise Denied(str(error)) from None
 

@@ -106,7 +106,7 @@ def _guest(attempt: AttemptSpec) -> Json:
     # Azure insists on one key of a type that it knows, and cloud-init adds them all. That one gets no mark and so
     # stays for good: it is Nodeyard's own, or else a stand-by whose other half nobody holds.
     key = public_key_of(attempt.login_key) if attempt.login_key else generate_key()[1]
-    data = user_data(attempt.public_keys, attempt.startup_script, max_bytes=MAX_CUSTOM_DATA_BYTES)
+    data = user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_CUSTOM_DATA_BYTES)
     return {
         "computerName": host_name(attempt.name) or "machine",
         "adminUsername": LOGIN,

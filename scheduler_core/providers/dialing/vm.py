@@ -7,6 +7,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from scheduler_core.model.observation import SshAddress, is_loopback
+from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.dialing.streams import DIAL_SECONDS, direct
 from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, ProviderError
 
@@ -31,6 +32,13 @@ class VmLauncher(Launcher):
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         return self._dialer(address, DIAL_SECONDS)
+
+    def follow(self, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool) -> Output | None:
+        if not attempt.starts_by_login:
+            return None
+        from scheduler_core.providers.dialing.programs import follow_by_login
+
+        return follow_by_login(self, attempt, program, offset, may_start=may_start, logins_read="profile")
 
     def authorize(self, attempt: AttemptSpec) -> str | None:
         return self._change_keys(attempt)

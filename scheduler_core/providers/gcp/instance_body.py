@@ -86,7 +86,7 @@ def _metadata(attempt: AttemptSpec) -> dict[str, str]:
         "enable-oslogin": "FALSE",
         "block-project-ssh-keys": "TRUE",
         metadata_keys.ITEM: "\n".join(metadata_keys.key_lines(attempt.public_keys)),
-        "startup-script": attempt.startup_script and run_once(attempt.startup_script, attempt.id),
+        "startup-script": attempt.boot_script and run_once(attempt.boot_script, attempt.id),
     }
 
 
@@ -104,9 +104,10 @@ def _scheduling(attempt: AttemptSpec, kind: MachineType) -> Json:
         # Google only ever stops the older preemptible kind. If it is to be deleted, we do that.
         "instanceTerminationAction": None if has_fixed_limit(derived) else derived.instance_termination_action,
     }
-    if (derived.max_run_duration or 0) > LONGEST_RUN_SECONDS:  # a project's max_lifetime, which we then keep alone
+    # We alone end a job, and keep a project's max_lifetime that is longer than Google counts.
+    if not derived.max_run_duration or derived.max_run_duration > LONGEST_RUN_SECONDS:
         fields["instanceTerminationAction"] = fields["instanceTerminationAction"] if derived.preemptible else None
-    elif derived.max_run_duration:
+    else:
         fields["maxRunDuration"] = {"seconds": str(math.ceil(derived.max_run_duration))}
         if kind.local_ssd and derived.instance_termination_action == "STOP":
             fields["onInstanceStopAction"] = {"discardLocalSsd": True}

@@ -192,14 +192,14 @@ class GcpLauncher(VmLauncher):
         if script == "running" or is_within(started, _LOG_WATCH):
             with suppress(ProviderError):  # it runs whether or not its console can be read
                 log = self._api.call("GET", f"{_path(attempt)}/serialPort", start=-_LOG_BYTES).get("contents", "")
-        if attempt.startup_script and script in ("", "running"):
+        if attempt.boot_script and script in ("", "running"):
             found = script_state(log or "")
             script = "interrupted" if (script, found) == ("running", "over") else found or script
         return Observation(
             "running",
             ssh=SshAddress(host, SSH_PORT, LOGIN, host_key_on(log), self._config.jump_host),
             log=log,
-            script_running=script == "running",
+            script_running=None if attempt.starts_by_login else script == "running",
             script_exit_code=int(script) if script.isdecimal() else None,
             script_interrupted=script == "interrupted",
             launched_at=datetime.fromisoformat(started),

@@ -1,17 +1,14 @@
-"""What is the same for every runtime: how the agent is started and briefed, and how its report is read."""
+"""What is the same for every runtime: how the agent is started and briefed."""
 
 import ipaddress
 import json
 import os
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from scheduler_core.model.observation import Observation, Presence, SshAddress
-from scheduler_core.providers.guest import end_of_log
-from scheduler_core.providers.host.agent.state import INTERRUPTED, NOTICE, RUNNING
+from scheduler_core.providers.host.agent.state import NOTICE
 from scheduler_core.providers.protocol import AttemptSpec
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -51,19 +48,3 @@ def keys_text(attempt: AttemptSpec) -> str:
 def script_text(attempt: AttemptSpec) -> str:
     """What an editor or a paste adds in front would hide the #! line."""
     return attempt.startup_script.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
-
-
-def observation(presence: Presence, step: str, ssh: SshAddress, report: str | None) -> Observation:
-    """`report` is the agent's. A machine's user can write anything there, so it is only ever taken as text."""
-    if report is None:
-        return Observation(presence, step, ssh, is_partial=presence == "running")
-    status, _, log = report.partition("\n")
-    return Observation(
-        presence,
-        step,
-        ssh,
-        log=end_of_log(log.replace("\0", "")),
-        script_running=status == RUNNING and presence != "stopped",
-        script_interrupted=status == INTERRUPTED or (status == RUNNING and presence == "stopped"),
-        script_exit_code=int(status) if re.fullmatch(r"[0-9]{1,3}", status) else None,
-    )

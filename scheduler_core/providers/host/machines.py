@@ -6,20 +6,22 @@ import time
 from dataclasses import replace
 
 from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.output import Output, Program
 from scheduler_core.model.ssh_keys import generate_key
+from scheduler_core.providers.guest import read_output
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.computer import Computer
 from scheduler_core.providers.host.containers.choice import StillTrying
 from scheduler_core.providers.host.containers.engine import Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
-from scheduler_core.providers.host.folder import Folder, MachineRecord
+from scheduler_core.providers.host.folder import PULL_LOG, Folder, MachineRecord
 from scheduler_core.providers.host.gpus.cards import NVIDIA, idle_count
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
-from scheduler_core.providers.host.launch import notice_line, observation
+from scheduler_core.providers.host.launch import notice_line
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.host.settings import HostConfig
-from scheduler_core.providers.protocol import AttemptSpec, ProviderError, Refused
+from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError, Refused
 
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
@@ -53,8 +55,7 @@ class Machines:
                 if never_ran:  # it holds nobody's work yet, so a refusal can leave nothing behind
                     self._remove(folder)
                 raise
-        # Asking a container for its report takes a while, and only a script puts anything there.
-        seen = self._observe(attempt, folder, asks_inside=bool(attempt.startup_script))
+        seen = self._observe(attempt, folder)
         if seen.presence == "running":
             folder.forget_starts()
         return replace(seen, presence="starting") if seen.presence == "stopped" else seen
@@ -86,6 +87,23 @@ class Machines:
                 raise ProviderError("The machine is busy with another change.")
             if ours and (record := folder.record()):
                 self._computer.runtime(folder, record).warn(text and notice_line(text))
+
+    def follow(
+        self, launcher: Launcher, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool
+    ) -> Output:
+        """The agent runs the script, which needs no shell in the image. A command is run as on every other kind."""
+        if program == "command":
+            from scheduler_core.providers.dialing.programs import follow_by_login
+
+            return follow_by_login(launcher, attempt, program, offset, may_start=may_start, logins_read="nothing")
+        if not attempt.startup_script:
+            return Output("unstarted")
+        folder = self._computer.folder(attempt.id)
+        if not (record := folder.record()):
+            raise ProviderError(FOLDER_LOST)
+        if not (output := read_output(self._computer.runtime(folder, record).script_report(offset))):
+            raise ProviderError("The machine's report on its start-up script cannot be read.")
+        return output
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """A machine that is not running needs nothing: a start takes the keys from its own attempt."""
@@ -198,7 +216,7 @@ class Machines:
             if not record or self._computer.runtime(folder, record).remove():
                 folder.remove()
 
-    def _observe(self, attempt: AttemptSpec, folder: Folder, *, asks_inside: bool = True) -> Observation:
+    def _observe(self, attempt: AttemptSpec, folder: Folder) -> Observation:
         if folder.has("deleting"):
             return Observation("deleting")
         unstarted = folder.has("unstarted")
@@ -209,11 +227,13 @@ class Machines:
         status = runtime.status()
         if status.vanished:
             return Observation("deleting", cause="Its container was removed outside Nodeyard.")
+        pulled = None if attempt.has_run else folder.read(PULL_LOG)
         if status.alive and self._computer.ssh_answers(folder, record):
-            return replace(observation("running", "", ssh, runtime.report(alive=asks_inside)), size=record.size)
+            script_begins = bool(attempt.startup_script) and not attempt.has_run
+            return Observation("running", ssh=ssh, log=pulled, script_running=script_begins or None, size=record.size)
         if status.alive or status.preparing or unstarted:
-            return observation("starting", status.preparing or runtime.starting_step, ssh, runtime.report(status.alive))
-        return observation("stopped", "", ssh, runtime.report(alive=False))
+            return Observation("starting", status.preparing or runtime.starting_step, ssh, pulled)
+        return Observation("stopped", ssh=ssh)
 
     def _without_record(self, attempt: AttemptSpec, folder: Folder) -> Observation:
         engine = self._containers(for_certain=attempt.has_run).get(folder.id)

@@ -39,8 +39,8 @@ class Runtime(Protocol):
 
     def start(self) -> None: ...
 
-    def report(self, alive: bool) -> str | None:
-        """The agent's report, or None when it cannot be read."""
+    def script_report(self, offset: int) -> str:
+        """As agent/script_output.py writes it, for a machine that is running."""
 
     def last_words(self) -> str:
         """Why the agent ended."""

@@ -65,6 +65,7 @@ AuthenticationMethods publickey
 PermitRootLogin prohibit-password
 AllowUsers root
 StrictModes no
+PermitUserEnvironment yes
 AllowTcpForwarding yes
 AcceptEnv LANG LC_* COLORTERM
 ClientAliveInterval 60

@@ -13,6 +13,7 @@ from typing import cast
 
 from scheduler_core.formats.kubernetes.objects import KubeNode
 from scheduler_core.model.observation import EndedBy, Observation, Presence, SshAddress
+from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.host.launch import notice_line
 from scheduler_core.providers.kubernetes.api import Api, ClusterRejected, unless
 from scheduler_core.providers.kubernetes.config import KubernetesConfig
@@ -118,6 +119,13 @@ class KubernetesLauncher(Launcher):
                 return port_forward(self._config.access, api.namespace, pod["metadata"]["name"])
         raise ProviderError("The machine's pod is gone.")
 
+    def follow(self, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool) -> Output | None:
+        if not attempt.starts_by_login:
+            return None
+        from scheduler_core.providers.dialing.programs import follow_by_login
+
+        return follow_by_login(self, attempt, program, offset, may_start=may_start, logins_read="sshd_environment")
+
     def authorize(self, attempt: AttemptSpec) -> None:
         self._hand_over(attempt, keys_data(attempt))
 
@@ -206,7 +214,7 @@ class KubernetesLauncher(Launcher):
             alert=NO_SERVICE if not service else "" if condition(pod, "Ready") else NOT_READY,
             handle=handle,
         )
-        return _with_log(seen, parts.api, pod) if attempt.startup_script.strip() and "script" not in handle else seen
+        return _with_log(seen, parts.api, pod) if attempt.boot_script.strip() and "script" not in handle else seen
 
 
 def _after_run(parts: Parts, attempt: AttemptSpec, ending: PodEnding | None) -> Observation:

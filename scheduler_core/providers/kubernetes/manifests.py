@@ -76,7 +76,7 @@ class Manifests:
     def secret(self) -> Json:
         private, public = generate_key()
         texts = {"host_key": private}
-        if script := script_text(self._attempt):
+        if self._attempt.boot_script and (script := script_text(self._attempt)):
             texts["startup-script"] = with_interpreter(script)
         data = {name: encoded(text) for name, text in texts.items()} | boot_data() | keys_data(self._attempt)
         return self._object("v1", "Secret", {}, {HOST_KEY_NOTE: public}) | {"data": data}

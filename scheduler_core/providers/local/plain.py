@@ -5,8 +5,9 @@ import pwd
 import sys
 from collections.abc import Sequence
 
+from scheduler_core.model.output import KEPT_BYTES, READ_BYTES
 from scheduler_core.model.source import PLAIN_PROCESS, Traits
-from scheduler_core.providers.host.agent import state
+from scheduler_core.providers.host.agent import script_output, state
 from scheduler_core.providers.host.commands import RunCommand, last_line
 from scheduler_core.providers.host.folder import MachineRecord
 from scheduler_core.providers.host.gpus.cards import AMD
@@ -79,7 +80,7 @@ class PlainProcess:
             home=home,
             host_key=record.host_key,
             startup_script=script_text(attempt),
-            environment=login_environment(base, record.login, home, str(self._folder.path)),
+            environment=login_environment({**base, **attempt.env}, record.login, home, str(self._folder.path)),
             in_container=False,
         )
         state.write_whole(self._folder.path / state.SPEC, spec.to_json())
@@ -105,8 +106,8 @@ class PlainProcess:
             self._folder.path, self._folder.tag, argv, agent_environment(), self._folder.path / state.LOG
         )
 
-    def report(self, alive: bool) -> str:
-        return state.report(self._folder.path)
+    def script_report(self, offset: int) -> str:
+        return script_output.report(self._folder.place, offset, READ_BYTES, KEPT_BYTES)
 
     def last_words(self) -> str:
         return last_line(state.tail(self._folder.path / state.LOG))

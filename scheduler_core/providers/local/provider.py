@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.output import Output, Program
 from scheduler_core.model.source import Inventory
 from scheduler_core.providers.dialing.streams import direct
 from scheduler_core.providers.host.containers.choice import forget_trials
@@ -98,6 +99,10 @@ class LocalProvider(Launcher):
     @_system_errors()
     def warn(self, attempt: AttemptSpec, text: str) -> None:
         self._machines().warn(attempt, text)
+
+    @_system_errors()
+    def follow(self, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool) -> Output:
+        return self._machines().follow(self, attempt, program, offset, may_start=may_start)
 
     @_system_errors()
     def authorize(self, attempt: AttemptSpec) -> None:

@@ -34,7 +34,7 @@ def _body(cloud: Cloud, attempt: AttemptSpec) -> Json:
         raise Denied("The source has no default image. Name one in machine.image, or have an admin set a default.")
     image = find_image(cloud, wanted)
     login = image["os_admin_user"] if LOGIN_NAME.fullmatch(image.get("os_admin_user", "")) else config.ssh_user
-    cloud_config = user_data(attempt.public_keys, attempt.startup_script, max_bytes=MAX_USER_DATA_BYTES)
+    cloud_config = user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_USER_DATA_BYTES)
     notes = {LOGIN_TAG: login, FLAVOR_KEY: attempt.instance_type}
     server: Json = {
         "name": native_name(attempt.id),

@@ -7,6 +7,7 @@ to be absent, and a launch on a host that has just died moves on, rather than wa
 from collections.abc import Callable
 
 from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
@@ -68,6 +69,9 @@ class SshLauncher(Launcher):
         if (record := computer.folder(attempt.id).record()) is None:
             raise ProviderError("This machine's record is gone from its host.")
         return through_host(computer.route, own_address(record.address), record.port)
+
+    def follow(self, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool) -> Output:
+        return self._machines(attempt).follow(self, attempt, program, offset, may_start=may_start)
 
     def authorize(self, attempt: AttemptSpec) -> None:
         self._machines(attempt).authorize(attempt)

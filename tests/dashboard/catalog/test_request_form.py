@@ -68,6 +68,8 @@ EVERYTHING = {
         "region": "eu-west",
         "spot_price": 0.5,
         "ssh_private": generate_key()[0],
+        "command": "python train.py \\\n  --seed $NODEYARD_INDEX",
+        "env": {"TOKEN": "a b=#$c", "KEY": "two\nlines ", "QUOTED": "'x'", "EMPTY": ""},
         "startup_script": "\n#!/bin/sh\n  echo 1\n",
         "timeouts": {"create": 1200, "delete": 90},
     },
@@ -85,7 +87,9 @@ def test_every_field_of_a_request_has_a_control_with_words():
     assert set(FIELD_NAMES) == set(PATHS)
     assert all(control.label and control.help_text for control in CONTROLS.values())
     assert len({control.label for control in CONTROLS.values()}) == len(CONTROLS)
-    assert {CONTROLS[name].path for name in SECRET_FIELDS} == {"machine.startup_script", "machine.ssh_private"}
+    assert {CONTROLS[name].path for name in SECRET_FIELDS} == {
+        f"machine.{name}" for name in ("startup_script", "command", "env", "ssh_private")
+    }
     assert [value for value, _ in CONTROLS["cloud"].widget.choices] == ["", *CLOUDS]
 
 

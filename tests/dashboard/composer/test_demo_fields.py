@@ -58,6 +58,8 @@ NEUTRAL = {
     "machine_id": "job-42",
     "metadata": "team=vision",
     "startup_script": "echo hello",
+    "command": "echo hello",
+    "env": "TOKEN=x",
     "max_run_duration": "8h",
     "notice": "2m",
     "provisioning_model": "SPOT",

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from dashboard.catalog.models import MachineTemplate
 from dashboard.composer.exchange.held import held, hold
-from dashboard.composer.kept_scripts import keep_script, kept_script
+from dashboard.composer.kept_scripts import keep_scripts, kept_scripts
 from tests.dashboard.composer.pages import Page
 
 SCRIPT = "#!/bin/sh\necho precious"
@@ -65,7 +65,7 @@ def test_a_slow_request_that_keeps_a_script_does_not_undo_a_later_export(client_
     slow, later = (SimpleNamespace(session=browser.session) for _ in range(2))
     assert slow.session.items()  # it has read the session by now
     export = hold(later, "export", {"request": {}})
-    script = keep_script(slow, "page", SCRIPT)
+    script = keep_scripts(slow, "page", [SCRIPT])
     after = SimpleNamespace(session=browser.session)
-    assert (held(after, "export", export), kept_script(after, script)) == ({"request": {}}, SCRIPT)
+    assert (held(after, "export", export), kept_scripts(after, script)) == ({"request": {}}, [SCRIPT])
     assert not slow.session.modified

@@ -7,7 +7,7 @@ from websockets.sync.client import connect
 from dashboard.live.consumer import BAD_MESSAGE, SIGNED_OUT
 from dashboard.live.topics import publish
 from dashboard.machines.actions.launch import LaunchRequest, launch
-from dashboard.machines.models import Machine
+from dashboard.machines.models import Log
 from tests.fixtures import host
 
 
@@ -55,7 +55,7 @@ def test_a_snapshot_comes_first_and_then_each_change(open_socket, client_as, mem
 def test_a_fragment_checks_rights_as_a_view_does(open_socket, client_as, admin, member, load):
     load("lab", host("n0"))
     [machine] = launch(admin, LaunchRequest({}))
-    Machine.objects.update(log="private words")
+    Log.objects.create(machine=machine, problem="private words")
     with open_socket(client_as(member)) as socket:
         subscribe(socket, "machine-log", f"id={machine.id}")
         html = html_from(socket)

@@ -7,7 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dashboard.accounts.tokens import make_token
 from dashboard.inventory.models import Source
-from dashboard.machines.models import Event, Machine, Run
+from dashboard.machines.logs import read_log, take_console
+from dashboard.machines.models import Event, Run
 from dashboard.operations.pruning import prune
 from tests.fixtures import host
 
@@ -33,12 +34,13 @@ def test_old_events_go_and_machines_and_their_usage_stay(load, api_as, member, c
     api = api_as(member)
     ended, living = api.post("/machines", json={"count": 2}).json()["items"]
     step(), api.delete(f"/machines/{ended['id']}"), step()
-    Machine.objects.update(log="hello")
+    for machine in (ended, living):
+        take_console(machine["id"], "hello")
     events = Event.objects.count()
     prune()
     assert Event.objects.count() == events
     with time_machine.travel(timezone.now() + timedelta(days=91)):
         prune()
         assert {str(event.machine_id) for event in Event.objects.all()} == {living["id"]}
-        assert (sorted(Machine.objects.values_list("log", flat=True)), Run.objects.count()) == (["", "hello"], 2)
+        assert ([read_log(one["id"]).data for one in (ended, living)], Run.objects.count()) == ([b"", b"hello"], 2)
         assert client_as(member).get(f"/machines/{ended['id']}/").status_code == 200

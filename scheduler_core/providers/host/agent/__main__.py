@@ -1,4 +1,4 @@
-"""`run FOLDER` is the machine, `report FOLDER` prints its log, `warn FOLDER TEXT` tells it that it is about to end,
+"""`run FOLDER` is the machine, `warn FOLDER TEXT` tells it that it is about to end,
 `authorize FOLDER` replaces its keys with standard input, `greet FOLDER` fails unless its ssh server answers,
 and `probe` describes the container around it.
 """
@@ -7,18 +7,16 @@ import sys
 import warnings
 from pathlib import Path
 
-from .state import KEYS, NOTICE, Spec, report, write_whole
+from .state import KEYS, NOTICE, Spec, write_whole
 
 warnings.simplefilter("ignore")  # our libraries' warnings would land in the user's log
 
-# Each case imports its own modules, since a report is asked for every few seconds.
+# Each case imports its own modules, since most are over in a moment.
 match sys.argv[1:]:
     case ["run", folder]:
         from .supervisor import supervise
 
         sys.exit(supervise(Path(folder)))
-    case ["report", folder]:
-        sys.stdout.buffer.write(report(Path(folder)).encode())
     case ["warn", folder, text]:
         write_whole(Path(folder, NOTICE), text)
     case ["authorize", folder]:

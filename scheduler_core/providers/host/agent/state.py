@@ -52,8 +52,3 @@ def tail(path: Path) -> str:
             return file.read(LOG_LIMIT_BYTES).decode(errors="replace")
     except FileNotFoundError:
         return ""
-
-
-def report(folder: Path) -> str:
-    """The script's status on one line, then the log. Read in this order, a finished script's log is complete."""
-    return f"{tail(folder / SCRIPT_STATUS)}\n{tail(folder / LOG)}"

@@ -192,7 +192,9 @@ class Container:
         return mounts
 
     def _spec(self, attempt: AttemptSpec, of_image: Mapping[str, str]) -> str:
-        environment = login_environment({**of_image, **gpu_environment(attempt.cards)}, LOGIN, HOME, STATE)
+        environment = login_environment(
+            {**of_image, **gpu_environment(attempt.cards), **attempt.env}, LOGIN, HOME, STATE
+        )
         return state.Spec(
             address="0.0.0.0",
             port=SSH_PORT,
@@ -207,12 +209,8 @@ class Container:
     def start(self) -> None:
         self._engine.start(self._name)
 
-    def report(self, alive: bool) -> str | None:
-        pulled = self._folder.read(PULL_LOG) or ""
-        if not self._folder.has("installed") and not self._folder.read(SAVED):
-            return f"\n{pulled}"
-        inside = self._engine.report(self._name) if alive else None
-        return None if inside is None else inside.replace("\n", f"\n{pulled}", 1)
+    def script_report(self, offset: int) -> str:
+        return self._engine.script_report(self._name, offset)
 
     def last_words(self) -> str:
         return self._engine.last_words(self._name)

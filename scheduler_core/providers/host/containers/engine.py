@@ -6,16 +6,18 @@ A container gets nothing of the host but the mounts that an admin listed, and no
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SSH_PORT
+from scheduler_core.model.output import KEPT_BYTES, READ_BYTES
 from scheduler_core.providers.guest import host_name
+from scheduler_core.providers.host.agent import script_output
 from scheduler_core.providers.host.agent.state import NOTICE
 from scheduler_core.providers.host.commands import (
     NOT_INSTALLED,
     CommandResult,
-    CommandTimeout,
     RunCommand,
     last_line,
     output_of,
@@ -243,13 +245,9 @@ class Engine:
         if result.code and not self.is_running(name):
             raise Refused(Quoting(f"{self.title} cannot start the container", result.cause))
 
-    def report(self, name: str) -> str | None:
-        """None when the container is too busy or too damaged to say, which does not make it any less alive."""
-        try:
-            result = self("exec", name, *AGENT, "report", STATE, seconds=AGENT_SECONDS)
-        except CommandTimeout:
-            return None
-        return None if result.code else result.output
+    def script_report(self, name: str, offset: int) -> str:
+        program = ["-c", Path(script_output.__file__).read_text(), STATE, *map(str, (offset, READ_BYTES, KEPT_BYTES))]
+        return output_of(self("exec", name, *PYTHON, *program, seconds=AGENT_SECONDS), self.title)
 
     def greets(self, name: str) -> bool:
         """Whether its ssh server answers, asked from inside."""

@@ -47,6 +47,8 @@ ONE_OF = {
     "machine.cloud": ["aws", "gcp", "azure", "k8s", "openstack", "local"],
     "machine.image": ["ubuntu:24.04", "22.04", "ubuntu/* (x)"],
     "machine.startup_script": SCRIPTS,
+    "machine.command": SCRIPTS,
+    "machine.env": [{"TOKEN": "never exported"}],
     "machine.ssh_private": ["never exported"],
     "machine.spot": [True, False],
 }

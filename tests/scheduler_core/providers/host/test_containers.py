@@ -5,12 +5,11 @@ import json
 import pytest
 
 from scheduler_core.model.node import Gpu
-from scheduler_core.model.observation import SshAddress
+from scheduler_core.providers.guest import read_output
 from scheduler_core.providers.host.commands import CommandResult
 from scheduler_core.providers.host.containers.engine import Blueprint, Engine
 from scheduler_core.providers.host.containers.images import checked_image
 from scheduler_core.providers.host.containers.trial import EnforcedLimits, try_engine
-from scheduler_core.providers.host.launch import observation
 from scheduler_core.providers.protocol import ProviderError, Refused
 
 NVIDIA_CARDS = [Gpu(vendor="NVIDIA", device_id="GPU-a"), Gpu(vendor="NVIDIA", device_id="MIG-b")]
@@ -103,6 +102,8 @@ def test_an_image_always_comes_from_a_registry(name, pulled):
     assert Engine("podman", None, "site").pull_command(checked_image(name))[-1] == f"docker://{pulled}"
 
 
-def test_a_report_that_was_written_over_is_only_text():
-    seen = observation("running", "", SshAddress("127.0.0.1", 1, "root"), "9" * 5000 + "\n" + "é\0" * 70_000)
-    assert (seen.script_exit_code, seen.script_running, seen.log) == (None, False, "é" * 32768)
+@pytest.mark.parametrize("head", ["9" * 5000 + " 0 0", "0 -1 0", "running 0"])
+@pytest.mark.parametrize("body", ["", "A\n", "é\0\n"])
+def test_a_report_that_was_written_over_is_none(head, body):
+    assert read_output(f"nodeyard-output {head}\n{body}nodeyard-end\n") is None
+    assert read_output(f"nodeyard-output 0 0 3\n{body}") is None

@@ -70,5 +70,8 @@ class Machine:
     def observe(self):
         return self.bench.provider.observe(self.attempt)
 
+    def script(self, offset=0):
+        return self.bench.provider.follow(self.attempt, "script", offset, may_start=True)
+
     def after_script(self):
-        return until(lambda: seen if (seen := self.observe()).script_exit_code is not None else None)
+        return until(lambda: output if (output := self.script()).phase == "exited" else None)

@@ -26,7 +26,7 @@ def test_it_has_the_images_environment_and_the_limits_that_the_traits_promise(co
     show = 'echo "$PATH|$FROM_IMAGE|$(id -u)"'
     machine = containers.launch(startup_script=show, isolated_only=True)
     expected = "/opt/tools:/bin|two words|0"
-    assert machine.after_script().log == machine.run(show) == f"{expected}\n"
+    assert machine.after_script().data.decode() == machine.run(show) == f"{expected}\n"
     typed = machine.client("ssh", "-tt", machine.target, stdin=f"{show}; exit\n".encode())
     assert b"/opt/tools:/bin:/bin|two words|0" in typed.stdout
     assert machine.run(f"$SHELL -l -c '{show}'").startswith("/opt/tools:/bin")
@@ -38,10 +38,10 @@ def test_it_has_the_images_environment_and_the_limits_that_the_traits_promise(co
 
 def test_its_files_and_its_loopback_are_its_own(containers, tmp_path):
     (tmp_path / "host-file").write_text("of the host")
-    machine = containers.launch()
+    machine = containers.launch(startup_script="true")
     assert machine.client("scp", f"{machine.target}:{tmp_path}/host-file", tmp_path / "copy").returncode == 1
     machine.run(f"ln -sf {tmp_path}/host-file /.nodeyard/state/log")
-    assert machine.observe().log == ""
+    assert machine.script().data == b""
     with socket.create_server(("127.0.0.1", 0)) as service:
         forward = machine.client("ssh", "-W", f"127.0.0.1:{service.getsockname()[1]}", machine.target)
     assert b"open failed" in forward.stderr
@@ -97,8 +97,7 @@ def test_a_slow_pull_shows_its_progress_and_then_the_machine_starts(containers, 
     until(lambda: containers.provider.create(attempt).step == "Pulling the image served-slowly")
     until(lambda: "Copying blob" in containers.provider.observe(attempt).log)
     podman.registry.gate.set()
-    log = containers.launch(attempt).after_script().log
-    assert log.index("Copying blob") < log.index("started")
+    assert containers.launch(attempt).after_script().data == b"started\n"
 
 
 def test_delete_ends_a_pull(containers, podman):

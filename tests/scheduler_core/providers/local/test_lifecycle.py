@@ -49,24 +49,24 @@ def cut_the_power(machine, request):
 def test_the_script_runs_once_at_home_and_all_else_survives_a_stop_and_a_reboot(bench, request):
     machine = bench.launch(startup_script="echo once >> marker\r\necho out\r\necho err >&2\r\nexit 3\r\n")
     first = machine.after_script()
-    assert (first.log, first.script_exit_code, first.script_running) == ("out\nerr\n", 3, False)
+    assert (first.data, first.exit_code) == (b"out\nerr\n", 3)
     reach(bench.provider.stop, machine.attempt, "stopped")
     assert machine.observe().presence == "stopped"
     assert bench.launch(machine.attempt).address == machine.address
     cut_the_power(machine, request)
     reach(bench.provider.observe, machine.attempt, "stopped")
-    assert reach(bench.provider.create, machine.attempt, "running") == first
+    assert bench.launch(machine.attempt).script() == first
     assert machine.run("cat ~/marker") == "once\n"
 
 
-def test_a_script_is_followed_while_it_runs_and_its_log_is_cut_to_the_end(bench):
+def test_a_script_is_followed_while_it_runs_and_its_log_is_read_by_offset(bench):
     script = "\n#! /bin/sh -e\nseq 50000\nwhile [ ! -e go ]; do sleep 0.1; done\necho finished"
     machine = bench.launch(startup_script=script)
-    until(lambda: machine.observe().log.endswith("50000\n"))
-    assert machine.observe().script_running
+    until(lambda: machine.script().data.endswith(b"50000\n"))
+    so_far = machine.script()
+    assert (so_far.phase, len(so_far.data.split())) == ("running", 50000)
     machine.run("touch go")
-    seen = machine.after_script()
-    assert (len(seen.log), seen.log[-15:], seen.script_exit_code) == (65536, "50000\nfinished\n", 0)
+    assert (machine.after_script().exit_code, machine.script(so_far.end).data) == (0, b"finished\n")
 
 
 def test_racing_creates_give_one_machine(bench):

@@ -57,7 +57,7 @@ def test_programs_find_the_notice_in_a_file_that_the_next_start_removes(bench):
     machine = bench.launch(startup_script=watches)
     assert machine.run(READ_NOTICE) == "none\n"
     bench.provider.warn(machine.attempt, "--Ends in 30 s")
-    assert machine.after_script().log == "--Ends in 30 s\n"
+    assert machine.after_script().data == b"--Ends in 30 s\n"
     reach(bench.provider.stop, machine.attempt, "stopped")
     bench.provider.warn(machine.attempt, "Too late")
     assert machine.observe().presence == "stopped"

@@ -33,21 +33,22 @@ def test_an_id_is_never_a_path(plain):
 
 
 def test_a_script_runs_with_the_interpreter_it_names(plain):
-    assert plain.launch(startup_script=f"#!{sys.executable} -u\nprint(6 * 7)").after_script().log == "42\n"
+    assert plain.launch(startup_script=f"#!{sys.executable} -u\nprint(6 * 7)").after_script().data == b"42\n"
 
 
 def test_a_missing_interpreter_is_named_and_the_machine_still_runs(plain):
-    seen = plain.launch(startup_script="#!/no/such\n").after_script()
-    assert (seen.presence, seen.script_exit_code) == ("running", 127)
-    assert "cannot run with /no/such" in seen.log
+    machine = plain.launch(startup_script="#!/no/such\n")
+    seen = machine.after_script()
+    assert machine.observe().presence == "running"
+    assert (seen.exit_code, b"cannot run with /no/such" in seen.data) == (127, True)
 
 
 def test_a_script_that_a_stop_cut_short_does_not_run_again(plain):
     machine = plain.launch(startup_script="echo begun; sleep 600")
-    until(lambda: machine.observe().log)
-    assert not reach(plain.provider.stop, machine.attempt, "stopped").script_running
-    seen = reach(plain.provider.create, machine.attempt, "running")
-    assert (seen.log, seen.script_running, seen.script_interrupted) == ("begun\n", False, True)
+    until(lambda: machine.script().data)
+    reach(plain.provider.stop, machine.attempt, "stopped")
+    seen = plain.launch(machine.attempt).script()
+    assert (seen.data, seen.phase) == (b"begun\n", "cut_off")
 
 
 def test_it_sees_only_its_cards_and_its_processes_are_counted_as_its_own(plain, program):

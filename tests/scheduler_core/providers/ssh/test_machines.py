@@ -21,7 +21,7 @@ from tests.scheduler_core.providers.local.test_lifecycle import processes_with
 
 def test_a_machine_takes_its_script_a_notice_and_new_keys_and_keeps_its_files(containers):
     machine = containers.launch(startup_script="echo once >> marker; echo done")
-    assert machine.after_script().log == "done\n"
+    assert machine.after_script().data == b"done\n"
     containers.provider.warn(machine.attempt, "Ends in '30' s")
     assert machine.run('cat "$NODEYARD_NOTICE"') == "Ends in '30' s\n"
     reach(containers.provider.stop, machine.attempt, "stopped")
@@ -63,7 +63,7 @@ def test_racing_creates_give_one_machine_each_and_no_port_twice(containers, podm
     with ThreadPoolExecutor(4) as pool:
         machines = list(pool.map(containers.launch, attempts * 2))
     assert {machine.address.port for machine in machines} == {first, first + 1}
-    assert [machine.after_script().log for machine in machines] == ["once\n"] * 4
+    assert [machine.after_script().data for machine in machines] == [b"once\n"] * 4
 
 
 def test_a_machine_is_listed_under_the_name_of_its_computer_that_has_its_record(lab, podman, bench_for):

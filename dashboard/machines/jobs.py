@@ -1,0 +1,38 @@
+"""What a change of a machine's state means for its command, and for the reading of its log."""
+
+from typing import TYPE_CHECKING
+
+from dashboard.machines.models import Event, Log
+from scheduler_core.lifecycle.jobs import JobState
+from scheduler_core.lifecycle.states import ENDED, State
+
+if TYPE_CHECKING:
+    from dashboard.machines.changes import MachineChange
+
+RUNS_AGAIN = "It was cut off before it had ended, and starts from its beginning."
+
+
+def enter(change: "MachineChange", state: State) -> None:
+    machine = change.machine
+    if state == State.STOPPED and machine.script_running:
+        change.flag_interrupted_script()
+    if machine.job_state == JobState.EXITED:
+        machine.job_state = JobState.FINISHED
+    elif machine.job_state == JobState.RUNNING and state in (State.STARTING, State.STOPPED, State.WAITING, *ENDED):
+        machine.job_state = JobState.CUT_OFF
+    if state != State.RUNNING or machine.job_state in ("", JobState.FINISHED):
+        return
+    if machine.job_state == JobState.CUT_OFF:
+        change.note("The command runs again", RUNS_AGAIN, Event.Kind.PROBLEM)
+    machine.job_state = JobState.EXITED if machine.simulated else JobState.PENDING
+
+
+def follow_while_running(change: "MachineChange") -> None:
+    """For a change of state, as it is saved."""
+    machine, launch = change.machine, change.machine.launch
+    if machine.simulated or not (launch.startup_script or launch.encrypted_env or machine.job_state):
+        return
+    if machine.state == State.RUNNING:
+        Log.objects.update_or_create(machine_id=machine.id, defaults={"following": "script", "problem": ""})
+    elif machine.state not in (State.STOPPING, State.DELETING):  # which take a last look first
+        Log.objects.filter(machine=machine.id).update(following="", problem="")

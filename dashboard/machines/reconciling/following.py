@@ -1,0 +1,187 @@
+"""Follows a running machine's start-up script and then its command: starts each, and stores its output and its end.
+
+An end is stored with the last of the output, so no machine goes before its log is complete. Only news is written, and
+no lease is needed: a machine starts a program once however often it is asked, and output is stored only at its offset.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import cast
+from uuid import UUID
+
+from django.utils import timezone
+
+from dashboard.base.transactions import writing
+from dashboard.inventory.models import elsewhere
+from dashboard.inventory.providers import calling, launcher_for
+from dashboard.live.topics import publish
+from dashboard.machines.changes import MachineChange, save_changes
+from dashboard.machines.logs import take_output
+from dashboard.machines.models import Attempt, Log, Machine
+from dashboard.machines.reconciling.outcomes import take_script
+from scheduler_core.lifecycle.jobs import JobState
+from scheduler_core.lifecycle.states import State
+from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output, Program
+from scheduler_core.providers.protocol import AttemptSpec, ProviderError
+from scheduler_core.providers.quoting import our_words
+
+YOUNG = timedelta(seconds=30)  # while someone is likely to be watching it start
+# Between looks.
+YOUNG_SECONDS, FLOWING_SECONDS, QUIET_SECONDS, FAILING_SECONDS = 0.3, 1, 2, 5
+SERVICE_SECONDS = 15  # at a quiet script that no command waits for, which may never end
+_NOT_BEGUN = (JobState.PENDING, JobState.PREPARING)
+
+SpecOf = Callable[[Machine, Attempt], AttemptSpec]
+
+_next_looks: dict[UUID, float] = {}  # by this process's steady clock
+
+
+def due_logs() -> list[tuple[UUID, str]]:
+    followed = Log.objects.filter(following__in=("script", "command"), machine__state=State.RUNNING)
+    rows = dict(followed.exclude(machine__source__in=elsewhere()).values_list("machine", "machine__source_name"))
+    for over in _next_looks.keys() - rows.keys():
+        _next_looks.pop(over, None)
+    now = time.monotonic()
+    return [
+        (machine_id, f"logs-{source}") for machine_id, source in rows.items() if _next_looks.get(machine_id, 0) <= now
+    ]
+
+
+def follow_log(machine_id: UUID, spec_of: SpecOf) -> None:
+    pause = 0.0
+    while not pause and (log := _followed(machine_id)) and log.machine.state == State.RUNNING:
+        pause = _look(log, spec_of)
+    _next_looks[machine_id] = time.monotonic() + pause
+
+
+def take_last_look(machine: Machine, spec_of: SpecOf) -> None:
+    """Before a machine is stopped or deleted. It starts nothing, and one that does not answer goes all the same."""
+    for _ in range(KEPT_BYTES // READ_BYTES + 2):
+        if machine.simulated or not (log := _followed(machine.id)):
+            return
+        if _look(log, spec_of):
+            break
+    with writing():
+        Log.objects.filter(machine=machine.id).update(following="", problem="")
+
+
+def look_again(machine: Machine) -> None:
+    """A machine has news, which may be output of its start-up script or of what that has left running."""
+    if machine.state != State.RUNNING or machine.simulated or not machine.launch.startup_script:
+        return
+    _next_looks.pop(machine.id, None)
+    if (at_rest := Log.objects.filter(machine=machine.id, following="", offsets__has_key="script")).exists():
+        with writing():
+            at_rest.update(following="script")
+
+
+def _followed(machine_id: UUID) -> Log | None:
+    logs = Log.objects.filter(machine=machine_id).exclude(following="")
+    return logs.select_related("machine__launch__owner", "machine__source", "machine__attempt").first()
+
+
+def _look(log: Log, spec_of: SpecOf) -> float:
+    """Returns the seconds until the next look: none, if there is more to do now."""
+    machine, program = log.machine, cast(Program, log.following)
+    if machine.source is None or machine.attempt is None or machine.is_unchecked:
+        return QUIET_SECONDS
+    may_start = machine.state == State.RUNNING and (program == "script" or machine.job_state in _NOT_BEGUN)
+    address = SshAddress(**machine.ssh_address) if machine.ssh_address else None  # also while it is on its way out
+    try:
+        with calling(machine.source):
+            attempt = replace(spec_of(machine, machine.attempt), ssh=address)
+            offset = log.offsets.get(program, 0)
+            output = launcher_for(machine.source).follow(attempt, program, offset, may_start=may_start)
+    except ProviderError as error:
+        _note_problem(log, our_words(error.args[0]))
+        return FLOWING_SECONDS if _is_young(machine) else FAILING_SECONDS
+    is_news = output is None or output.data or output.phase != "running" or log.problem
+    if is_news or _states(machine) != _states_while_running(machine, program):
+        _record(log, program, output)
+    if output is None or output.has_more or output.is_complete:
+        return 0
+    if _is_young(machine):
+        return YOUNG_SECONDS
+    return FLOWING_SECONDS if output.data else QUIET_SECONDS if machine.job_state else SERVICE_SECONDS
+
+
+def _is_young(machine: Machine) -> bool:
+    """Only a launch's first machine, or a sweep would flood its hosts with looks."""
+    return machine.number == 1 and timezone.now() - machine.state_since < YOUNG
+
+
+def _states(machine: Machine) -> tuple[bool, str]:
+    return machine.script_running, machine.job_state
+
+
+def _states_while_running(machine: Machine, program: Program) -> tuple[bool, str]:
+    if program == "command":
+        return machine.script_running, JobState.RUNNING
+    return True, JobState.PREPARING if machine.job_state == JobState.PENDING else machine.job_state
+
+
+def _note_problem(log: Log, problem: str) -> None:
+    machine, now = log.machine, timezone.now()
+    if problem != log.problem:
+        with writing():
+            Log.objects.filter(pk=log.pk).exclude(following="").update(problem=problem)
+            publish(f"log:{log.pk}")
+    if machine.job_state == JobState.PENDING and now - machine.state_since > machine.rules.create_timeout:
+        with writing():
+            Machine.objects.filter(pk=machine.pk).update(due_at=now)
+
+
+def _record(asked: Log, program: Program, output: Output | None) -> None:
+    with writing():
+        log = _followed(asked.pk)
+        if log is None or _position(log) != _position(asked):  # another worker was first, or the machine restarted
+            return
+        change = MachineChange(log.machine)
+        if output:
+            take_output(log, program, output)
+        is_over = output is None or output.is_complete
+        (_take_script if program == "script" else _take_command)(change, output)
+        if is_over:
+            has_command_ahead = program == "script" and log.machine.job_state in (*_NOT_BEGUN, JobState.RUNNING)
+            log.following = "command" if has_command_ahead else ""
+        if asked.problem:
+            log.problem = ""
+            publish(f"log:{log.pk}")
+        log.save()
+        save_changes([change])
+
+
+def _position(log: Log) -> object:
+    return log.following, log.offsets, log.machine.attempt_id, log.machine.started_at
+
+
+def _take_script(change: MachineChange, output: Output | None) -> None:
+    machine = change.machine
+    if machine.job_state == JobState.PENDING and output:
+        machine.job_state = JobState.PREPARING
+    if output and machine.launch.startup_script:
+        is_over = output.is_complete
+        seen = Observation(
+            "running",
+            script_running=not is_over,
+            script_exit_code=output.exit_code if is_over else None,
+            script_interrupted=is_over and output.phase == "cut_off",
+        )
+        take_script(change, seen)
+
+
+def _take_command(change: MachineChange, output: Output | None) -> None:
+    machine = change.machine
+    if output is None or (output.phase == "unstarted" and machine.state != State.RUNNING):
+        return
+    if not output.is_complete:
+        if machine.job_state != JobState.RUNNING:
+            change.note("Running the command")
+        machine.job_state = JobState.RUNNING
+    elif output.phase == "exited":
+        machine.job_state, machine.exit_code, machine.due_at = JobState.EXITED, output.exit_code, change.now
+    else:
+        machine.job_state, machine.due_at = JobState.CUT_OFF, change.now

@@ -1,0 +1,71 @@
+// Draws a machine's log as a terminal would. The card's live head says how long the log is, and this fetches the rest.
+
+const FIRST_BYTES = 1_000_000; // of its end. The download has all that is kept
+const MOST_ROWS = 24;
+const RETRY_MS = 3000;
+
+const screen = document.getElementById("log-screen");
+const head = () => document.getElementById("log-head");
+let terminal;
+let offset = 0;
+let isFetching = false;
+
+async function openTerminal() {
+  const [{ Terminal }, { FitAddon }] = await Promise.all([import(screen.dataset.xterm), import(screen.dataset.fit)]);
+  const opened = new Terminal({
+    convertEol: true,
+    disableStdin: true,
+    cursorInactiveStyle: "none",
+    screenReaderMode: true,
+    minimumContrastRatio: 4.5,
+    fontFamily: getComputedStyle(screen).getPropertyValue("--mono"),
+    fontSize: 12,
+    rows: MOST_ROWS,
+    scrollback: 10_000,
+    theme: { background: "#0e1116", foreground: "#e9ecf1" },
+  });
+  const fit = new FitAddon();
+  opened.loadAddon(fit);
+  opened.attachCustomKeyEventHandler((event) => event.shiftKey && event.key.startsWith("Page")); // Tab moves on
+  screen.hidden = false;
+  opened.open(screen.firstElementChild);
+  const fitWidth = () => opened.resize(fit.proposeDimensions()?.cols || opened.cols, MOST_ROWS);
+  fitWidth();
+  new ResizeObserver(fitWidth).observe(screen);
+  return opened;
+}
+
+async function fetchMore() {
+  const size = Number(head()?.dataset.size ?? 0);
+  const from = Math.max(offset, size - FIRST_BYTES);
+  const reply = await fetch(`${screen.dataset.url}?offset=${from}`, { redirect: "error" });
+  if (!reply.ok) return false;
+  const data = new Uint8Array(await reply.arrayBuffer());
+  if (data.length === 0) return false;
+  terminal ??= await openTerminal();
+  if (Number(reply.headers.get("Log-Start")) > offset) terminal.write("\n\x1b[0;2m[earlier output is left out]\x1b[0m\n");
+  await new Promise((drawn) => terminal.write(data, drawn));
+  offset = Number(reply.headers.get("Log-End"));
+  return true;
+}
+
+const isBehind = () => Number(head()?.dataset.size ?? 0) > offset;
+
+async function catchUp() {
+  if (isFetching || !isBehind()) return;
+  isFetching = true;
+  try {
+    while ((await fetchMore()) && isBehind());
+  } catch {
+    setTimeout(catchUp, RETRY_MS);
+  } finally {
+    isFetching = false;
+  }
+}
+
+new MutationObserver(() => catchUp()).observe(screen.previousElementSibling, {
+  subtree: true,
+  childList: true,
+  attributes: true,
+});
+catchUp();
