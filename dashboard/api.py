@@ -10,6 +10,7 @@ from ninja import NinjaAPI, Swagger
 
 from dashboard.accounts import api as accounts
 from dashboard.accounts.tokens import TokenAuth
+from dashboard.alerts import api as alerts
 from dashboard.base.api_errors import (
     QuickJsonRenderer,
     StrictJsonParser,
@@ -70,6 +71,7 @@ for app in (
     people,
     audit,
     notifications,
+    alerts,
     usage,
 ):
     refuse_unknown_parameters(app.router)

@@ -45,6 +45,7 @@ INSTALLED_APPS = [
     "dashboard.overview",
     "dashboard.composer",
     "dashboard.teams",
+    "dashboard.alerts",
     "dashboard.gateway",
     "dashboard.machines",
     "dashboard.search",
@@ -166,6 +167,9 @@ LOGGING = {
         "psycopg.pool": {"level": "ERROR"},
         "celery.worker.consumer": {"level": "CRITICAL"},
         "kombu": {"level": "ERROR"},
+        # These may repeat the address of an alert channel, which is a secret.
+        "apprise": {"propagate": False},
+        "urllib3": {"level": "ERROR"},
     },
 }
 

@@ -18,6 +18,7 @@ urlpatterns = [
     path("", include("dashboard.teams.urls")),
     path("sources/", include("dashboard.inventory.web.urls")),
     path("notifications/", include("dashboard.notifications.urls")),
+    path("alerts/", include("dashboard.alerts.urls")),
     path("accounts/", include("dashboard.accounts.urls")),
     path("metrics", metrics, name="metrics"),
     path("admin/login/", admin_login, name="admin-login"),

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
 
-from dashboard.accounts.models import SshKey, User
+from dashboard.accounts.models import MailTopic, SshKey, User
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.ssh_keys import clean_public_key
 
@@ -64,6 +64,20 @@ class EmailForm(forms.Form):
     email = forms.EmailField(
         label="E-mail address", required=False, max_length=254, help_text="Leave it empty to get no e-mail."
     )
+
+
+class MailTopicsForm(forms.Form):
+    topics = forms.MultipleChoiceField(label="Mail me when", required=False, widget=forms.CheckboxSelectMultiple)
+
+    def __init__(self, user: User, data: Any = None) -> None:
+        offered = [choice for choice in MailTopic.choices if user.is_admin or choice[0] != MailTopic.FLEET]
+        self._offered = [topic for topic, _ in offered]
+        super().__init__(data, initial={"topics": [one for one in self._offered if one not in user.unmailed_topics]})
+        self.fields["topics"].choices = offered  # type: ignore[attr-defined]
+
+    @property
+    def unmailed_topics(self) -> list[str]:
+        return [topic for topic in self._offered if topic not in self.cleaned_data["topics"]]
 
 
 class TokenForm(forms.Form):

@@ -17,8 +17,21 @@ class Role(models.TextChoices):
     VIEWER = "viewer"
 
 
+class MailTopic(models.TextChoices):
+    """What a notification is about, as far as a user chooses whether it is mailed."""
+
+    READY = "ready", "A machine is ready after waiting"
+    ENDING = "ending", "A machine is about to end"
+    ENDED = "ended", "A machine or a job has ended"
+    PROBLEM = "problem", "A machine fails, is interrupted or needs attention"
+    PEOPLE = "people", "Someone acts on my machine, or lets me into theirs"
+    BUDGET = "budget", "A project's budget is nearly spent"
+    FLEET = "fleet", "A node, a GPU or a source has trouble"  # only admins are told
+
+
 class User(AbstractUser):
     role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
+    unmailed_topics = models.JSONField(default=list, blank=True)  # so that a new topic is mailed
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         is_new = self._state.adding

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from dashboard.accounts import ssh_keys
 from dashboard.accounts.access import UserRequest
 from dashboard.accounts.audit import record
-from dashboard.accounts.forms import EmailForm, SshKeyForm, TokenForm, password_form
+from dashboard.accounts.forms import EmailForm, MailTopicsForm, SshKeyForm, TokenForm, password_form
 from dashboard.accounts.models import Identity, User
 from dashboard.accounts.settings import oidc_provider
 from dashboard.accounts.signing_in import CAME_BY_LINK, PASSWORDS_FOR_ONE_USER
@@ -35,6 +35,7 @@ def _profile_page(request: UserRequest, **shown: Any) -> HttpResponse:
     context = {
         "password_form": password_form(user, _asks_for_old_password(request)),
         "email_form": EmailForm(initial={"email": user.email}),
+        "topics_form": MailTopicsForm(user),
         "sends_mail": bool(settings.EMAIL_HOST),
         "provider": (provider := oidc_provider()),
         "identity": provider and Identity.objects.filter(user=user, issuer=provider.issuer).first(),
@@ -104,6 +105,18 @@ def set_email(request: UserRequest) -> HttpResponse:
         if User.objects.filter(pk=request.user.pk).exclude(email=email).update(email=email):
             record("changed their e-mail address")
     return _done(request, "Address saved." if email else "Address removed. You get no e-mail.")
+
+
+@_profile_action
+def set_mail_topics(request: UserRequest) -> HttpResponse:
+    form = MailTopicsForm(request.user, request.POST)
+    if not form.is_valid():
+        return _profile_page(request, topics_form=form)
+    if form.unmailed_topics != request.user.unmailed_topics:
+        with writing():
+            User.objects.filter(pk=request.user.pk).update(unmailed_topics=form.unmailed_topics)
+            record("chose which notifications are mailed")
+    return _done(request, "Saved. The others still appear under Notifications.")
 
 
 @_profile_action

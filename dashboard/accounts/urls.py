@@ -14,6 +14,7 @@ urlpatterns = [
     path("profile/password/", profile.set_password, name="set_password"),
     path("profile/disconnect/", profile.disconnect, name="disconnect"),
     path("profile/email/", profile.set_email, name="set_email"),
+    path("profile/mail-topics/", profile.set_mail_topics, name="set_mail_topics"),
     path("profile/keys/", profile.add_key, name="add_key"),
     path("profile/keys/<int:key_id>/remove/", profile.remove_key, name="remove_key"),
     path("profile/tokens/", profile.add_token, name="add_token"),

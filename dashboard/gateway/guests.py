@@ -5,7 +5,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from dashboard.accounts.access import require_member
-from dashboard.accounts.models import User
+from dashboard.accounts.models import MailTopic, User
 from dashboard.base.refusals import Conflict, Forbidden, Invalid, NotFound
 from dashboard.base.transactions import writing
 from dashboard.live.topics import publish
@@ -38,6 +38,7 @@ def add_guest(user: User, machine_id: UUID, username: str) -> Machine:
         text="A guest may use a machine's terminal, apps and ssh.",
         path=machine.get_absolute_url(),
         simulated=machine.simulated,
+        topic=MailTopic.PEOPLE,
     )
     _pass_keys_on(machine)
     return machine

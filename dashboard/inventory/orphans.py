@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
+from dashboard.accounts.models import MailTopic
 from dashboard.base.refusals import NotFound
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Orphan, Source
@@ -48,6 +49,7 @@ def _tell_admins(source: Source, first_id: str, count: int) -> None:
             text="Nodeyard made it, but has no live record of it. Until deleted, it holds capacity and may cost money.",
             path=reverse("inventory:list"),
             urgent=True,
+            topic=MailTopic.FLEET,
         )
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
@@ -32,6 +32,7 @@ ABANDONED_AFTER = timedelta(minutes=2)  # without a new batch, which a living wr
 VANISHED = "is no longer listed by its source"
 _VANISHED_MARK = f'"obstacle":"{VANISHED}"'
 _CARD_ID_MARK = '"device_id":'
+_TROUBLE_MARKS = ('"status":"down"', '"condition":"offline"', '"gpu_faults":')
 
 
 class Content(NamedTuple):
@@ -83,6 +84,12 @@ def store_reading(
 
 def vanished_count(source: Source) -> int:
     return source.readings.filter(withdrawn=False, data__contains=_VANISHED_MARK).values("node").distinct().count()
+
+
+def troubled_node_ids(source: Source) -> set[int]:
+    """All that are down or have a GPU fault, and perhaps some whose reading is just being replaced."""
+    marked = Q(*(Q(data__contains=mark) for mark in _TROUBLE_MARKS), _connector=Q.OR)
+    return set(source.readings.filter(marked, withdrawn=False).values_list("node", flat=True))
 
 
 def forget_vanished(source: Source) -> None:

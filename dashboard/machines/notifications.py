@@ -1,12 +1,12 @@
 """What a machine's owner is told, and when that is taken back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.urls import reverse
 
-from dashboard.accounts.models import User
+from dashboard.accounts.models import MailTopic, User
 from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
 from dashboard.notifications.mentions import News, tell
 from dashboard.notifications.models import MOMENT, Mention
@@ -46,12 +46,13 @@ class MachineNotification:
     urgent: bool = False
     tells_admins: bool = False
     user_id: int | None = None  # who is told in its owner's place
+    topic: MailTopic = MailTopic.PROBLEM
 
     def send(self) -> None:
         machine = self.machine
         path = reverse("machines:extend" if self.action == "Extend" else "machines:detail", args=[machine.id])
         many = reverse("machines:list", query={"show": _shown_among(machine)})
-        news = News(self.title, self.text, many, self.action, self.moment, self.urgent, machine.simulated)
+        news = News(self.title, self.text, many, self.action, self.moment, self.urgent, machine.simulated, self.topic)
         for user_id in {self.user_id or machine.launch.owner_id, *(admin_ids() if self.tells_admins else ())}:
             tell(user_id, news, Mention(thing_id=machine.id, name=machine.name, path=path, fact=self.fact))
 
@@ -95,17 +96,21 @@ def of_expiry(machine: Machine) -> MachineNotification:
     is_fixed = TIME_LIMIT in machine.launch.locked or has_fixed_limit(machine.launch.request.scheduling)
     is_fixed |= bool(machine.source and not machine.source.traits.can_extend)
     title, text = "{names} {ends|end} soon", f"At {MOMENT} it is {fate_at_limit(machine)}."
-    return MachineNotification(machine, title, text, "end", machine.expires_at, "Open" if is_fixed else "Extend")
+    return MachineNotification(
+        machine, title, text, "end", machine.expires_at, "Open" if is_fixed else "Extend", topic=MailTopic.ENDING
+    )
 
 
 def of_notice(machine: Machine) -> MachineNotification:
     what = "being preempted" if machine.progress.notice_reason == Reason.PREEMPTED else "about to be stopped"
     text = notice_text(machine, f"At {MOMENT}")
-    return MachineNotification(machine, "{names} {is|are} " + what, text, "notice", machine.reclaim_at, urgent=True)
+    return MachineNotification(
+        machine, "{names} {is|are} " + what, text, "notice", machine.reclaim_at, urgent=True, topic=MailTopic.ENDING
+    )
 
 
 def of_reprieve(machine: Machine, cause: str) -> MachineNotification:
-    return MachineNotification(machine, "{names} {runs|run} on", cause, "notice")
+    return MachineNotification(machine, "{names} {runs|run} on", cause, "notice", topic=MailTopic.ENDING)
 
 
 def of_displacement(machine: Machine) -> MachineNotification:
@@ -120,7 +125,9 @@ def of_move(machine: Machine) -> MachineNotification:
 
 def of_admins_action(machine: Machine, admin_name: str, verb: str) -> MachineNotification:
     texts = {"stopped": "Its files were kept.", "deleted": "Its files go with it."}
-    return MachineNotification(machine, f"{admin_name} {verb} {{names}}", texts.get(verb, ""), urgent=verb in texts)
+    return MachineNotification(
+        machine, f"{admin_name} {verb} {{names}}", texts.get(verb, ""), urgent=verb in texts, topic=MailTopic.PEOPLE
+    )
 
 
 def of_hand_over(machine: Machine, admin: User, earlier_owner: User) -> list[MachineNotification]:
@@ -131,7 +138,7 @@ def of_hand_over(machine: Machine, admin: User, earlier_owner: User) -> list[Mac
         heir: MachineNotification(machine, "{names} {is|are} now yours", gained, "owner"),
         earlier_owner: MachineNotification(machine, lost, "Its files went with it.", user_id=earlier_owner.pk),
     }
-    return [notification for user, notification in both.items() if user != admin]
+    return [replace(notification, topic=MailTopic.PEOPLE) for user, notification in both.items() if user != admin]
 
 
 def of_alert(machine: Machine, alert: str, fact: str = "alert") -> MachineNotification:
@@ -168,7 +175,9 @@ def of_change(machine: Machine, before: Progress) -> list[MachineNotification]:
     state = machine.state
     if state == State.RUNNING and machine.waited:
         machine.waited = False
-        return [MachineNotification(machine, "{names} {is|are} ready", "Its wait is over.", "state")]
+        return [
+            MachineNotification(machine, "{names} {is|are} ready", "Its wait is over.", "state", topic=MailTopic.READY)
+        ]
     if state == State.FAILED:
         return [MachineNotification(machine, "{names} failed to start", machine.message, urgent=True)]
     if before.state == State.RUNNING and (state == State.STARTING or machine.then == "wait"):
@@ -179,10 +188,12 @@ def of_change(machine: Machine, before: Progress) -> list[MachineNotification]:
     if state in (State.STOPPED, State.DELETED) and machine.reason == Reason.FINISHED:
         title = "{names} {has|have} " + ("failed" if machine.exit_code else "finished")
         text = f"{machine.message} It is {fate(machine, stops=state == State.STOPPED)}."
-        return [MachineNotification(machine, title, text, "state", urgent=bool(machine.exit_code))]
+        return [
+            MachineNotification(machine, title, text, "state", urgent=bool(machine.exit_code), topic=MailTopic.ENDED)
+        ]
     # What a user asks for here carries no message. A shutdown from inside, or from a cloud's console, does.
     was_asked_for = machine.reason == Reason.USER and not machine.message
     if state in (State.STOPPED, State.DELETED) and not was_asked_for and not machine.undecided:
         title, urgent = "{names} {is|are} " + state, machine.reason != Reason.EXPIRED
-        return [MachineNotification(machine, title, machine.message, "state", urgent=urgent)]
+        return [MachineNotification(machine, title, machine.message, "state", urgent=urgent, topic=MailTopic.ENDED)]
     return []

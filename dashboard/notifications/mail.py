@@ -30,7 +30,8 @@ def send(notification_id: int) -> None:
         if not lease:
             return
         notification, user = lease.row, lease.row.user
-        if not (user.email and user.is_active) or timezone.now() - notification.created_at > TOO_OLD:
+        is_wanted = user.email and user.is_active and notification.topic not in user.unmailed_topics
+        if not is_wanted or timezone.now() - notification.created_at > TOO_OLD:
             lease.release(None)
             return
         try:
@@ -72,7 +73,7 @@ def _message(notification: Notification) -> EmailMessage:
         title,
         *_text(notification),
         f"{notification.action}: {site}{reverse('notifications:follow', args=[notification.pk])}",
-        f"To stop these e-mails, clear your address at {site}{reverse('accounts:profile')}",
+        f"To choose which e-mails you get, open {site}{reverse('accounts:profile')}",
     ]
     # Mail programs decode what follows "=?" in a header.
     subject = Truncator(" ".join(title.split()).replace("=?", "= ?")).chars(SUBJECT_LENGTH)

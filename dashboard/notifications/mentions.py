@@ -15,6 +15,7 @@ from django.conf import settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
+from dashboard.accounts.models import MailTopic
 from dashboard.notifications.models import Mention, Notification
 from dashboard.notifications.sending import announce_change
 
@@ -31,6 +32,7 @@ class News:
     moment: datetime | None = None
     urgent: bool = False
     simulated: bool = False
+    topic: MailTopic = MailTopic.PROBLEM
 
 
 def tell(user_id: int, news: News, mention: Mention) -> None:
@@ -42,6 +44,7 @@ def tell(user_id: int, news: News, mention: Mention) -> None:
         text=news.text,
         simulated=news.simulated,
         action=news.action,
+        topic=news.topic,
         **({"moment__range": (news.moment - GATHER_FOR, news.moment)} if news.moment else {}),
     )
     notification = alike.filter(pk__gt=last_id, read=False, created_at__range=(now - GATHER_FOR, now)).last()

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from dashboard.accounts.models import User
+from dashboard.accounts.models import MailTopic, User
 from dashboard.background.models import Leased
 
 MOMENT = "{moment}"
@@ -19,6 +19,7 @@ class Notification(Leased):
     action = models.TextField()  # the word on the link to `path`
     urgent = models.BooleanField()
     simulated = models.BooleanField()
+    topic = models.CharField(max_length=10, choices=MailTopic, default=MailTopic.PROBLEM)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     # For one that may name several things: its title with "{names}" and "{is|are}" still in it, and its link then.
     title_pattern = models.TextField(blank=True, default="")

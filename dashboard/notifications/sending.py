@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.utils import timezone
 
-from dashboard.accounts.models import Role, User
+from dashboard.accounts.models import MailTopic, Role, User
 from dashboard.live.topics import publish
 from dashboard.notifications.models import Notification
 
@@ -26,13 +26,14 @@ def notify(
     action: str = "Open",
     urgent: bool = False,
     simulated: bool = False,
+    topic: MailTopic = MailTopic.PROBLEM,
 ) -> None:
     """Tell a user once per `key`, with a link named `action` to the site path `path`.
 
     It only writes a row, so it belongs inside the transaction of the change that it reports.
     """
     content = {"title": title, "text": text, "path": path, "action": action, "urgent": urgent, "simulated": simulated}
-    mail_due_at = timezone.now() if settings.EMAIL_HOST else None
-    _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | {"due_at": mail_due_at})
+    mail = {"topic": topic, "due_at": timezone.now() if settings.EMAIL_HOST else None}
+    _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | mail)
     if is_new:
         announce_change(user_id)

@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from dashboard.accounts.audit import as_steps, record
-from dashboard.accounts.models import User
+from dashboard.accounts.models import MailTopic, User
 from dashboard.base.fingerprints import require_unchanged
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
@@ -81,7 +81,15 @@ def remove_demo(admin: User, posted: Mapping[str, Any]) -> None:
         for owner, machines in _machines_by_owner(source).items():
             if owner != admin:
                 title, text = f"{admin} removed the demo", f"{machines} of yours went with it."
-                notify(owner.pk, key=uuid4().hex, title=title, text=text, path=reverse("machines:list"), simulated=True)
+                notify(
+                    owner.pk,
+                    key=uuid4().hex,
+                    title=title,
+                    text=text,
+                    topic=MailTopic.PEOPLE,
+                    path=reverse("machines:list"),
+                    simulated=True,
+                )
         with as_steps():
             source.node_groups.all().delete()  # their nodes and machines go with the source
             delete_simulated_source(source)

@@ -32,6 +32,8 @@ NO_CHANGES = {
     "/api/v1/pulumi/import": "converts a text",
     "/api/v1/pulumi/export": "converts a text",
     "/api/v1/sources/real/test": "tries a connection",
+    "/alerts/unreadable/test/": "sends a message",
+    "/api/v1/alert-channels/unreadable/test": "sends a message",
 }
 
 
@@ -156,6 +158,10 @@ PAGES = [
     Change("/accounts/welcome/{link}", person="nobody"),
     Change("/accounts/profile/password/", {"new_password1": PASSWORD, "new_password2": PASSWORD}),
     Change("/accounts/profile/disconnect/", first=connected),
+    Change("/alerts/", BODIES["/api/v1/alert-channels"]),
+    Change("/alerts/chat/settings/", {"topics": "node"}),
+    Change("/alerts/chat/delete/"),
+    Change("/accounts/profile/mail-topics/", {"topics": "ready"}),
     Change("/accounts/profile/email/", {"email": "admin@example.org"}),
     Change("/accounts/profile/keys/", first=lambda world: {"public_key": generate_key()[1]}),
     Change("/accounts/profile/keys/{key}/remove/", person="owner"),
@@ -220,6 +226,9 @@ API = [
     _api("POST", "machines/{machine}/launch-again", ONCE, first=nobody_waits),
     *(_api("POST", path) for path in ("templates", "node-groups", "sources", "server-groups", "projects")),
     _api("POST", "users"),
+    _api("POST", "alert-channels"),
+    _api("PUT", "alert-channels/chat", {"topics": ["node"]}),
+    _api("DELETE", "alert-channels/chat"),
     _api("PATCH", "users/other", {"active": False}),
     _api("POST", "node-templates", ONCE),
     _api("POST", "me/keys"),

@@ -102,8 +102,9 @@ def test_every_page_keeps_text_as_text_and_has_no_inline_script(world, person):
 
 
 def test_every_fragment_keeps_text_as_text(world):
-    for name, (query, _) in FRAGMENTS.items():
-        html = registry.FRAGMENTS[name].render(world.owner, query.format_map(world.ids), "token")
+    for name, (query, people) in FRAGMENTS.items():
+        user = world.users["owner" if "owner" in people else "admin"]
+        html = registry.FRAGMENTS[name].render(user, query.format_map(world.ids), "token")
         assert Markup(html).faults == [], name
 
 

@@ -84,6 +84,10 @@ PAGES = {
     "/notifications/{notification}/": {"GET": OWNER},
     "/notifications/{notification}/dismiss/": {"POST": USERS},
     "/notifications/{notification}/dismiss-up-to/": {"POST": USERS},
+    "/alerts/": ADMIN_FORM,
+    "/alerts/chat/settings/": ADMIN_FORM,
+    "/alerts/chat/delete/": ADMIN_POST,
+    "/alerts/unreadable/test/": ADMIN_POST,
     "/accounts/login/": {"POST": ANYONE, "*": ANYONE},
     "/accounts/logout/": {"POST": ANYONE},
     "/accounts/link/{link}": {"GET": ANYONE},
@@ -93,6 +97,7 @@ PAGES = {
     "/accounts/profile/password/": OWN_PROFILE,
     "/accounts/profile/disconnect/": OWN_PROFILE,
     "/accounts/profile/email/": OWN_PROFILE,
+    "/accounts/profile/mail-topics/": OWN_PROFILE,
     "/accounts/profile/keys/": OWN_PROFILE,
     "/accounts/profile/keys/{key}/remove/": OWN_PROFILE,
     "/accounts/profile/tokens/": OWN_PROFILE,
@@ -161,6 +166,9 @@ _API = {
     "users": ADMIN_FORM,
     "users/other": ADMIN_READ | {"PATCH": ADMINS},
     "audit": ADMIN_READ,
+    "alert-channels": ADMIN_FORM,
+    "alert-channels/chat": ADMIN_READ | {"PUT": ADMINS, "DELETE": ADMINS},
+    "alert-channels/unreadable/test": ADMIN_POST,
 }
 API = {f"/api/v1/{path}": who for path, who in _API.items()}
 ROUTES = PAGES | ADMIN | API
@@ -186,6 +194,7 @@ BODIES = {
     "/api/v1/server-groups": {"name": "new", "policy": "affinity"},
     "/api/v1/projects": {"name": "new"},
     "/api/v1/users": {"username": "new"},
+    "/api/v1/alert-channels": {"name": "new", "address": "jsons://chat.invalid/new"},
 }
 
 _OF_MACHINE = ("head", "time", "why", "facts", "connect", "guests", "steps", "use")
@@ -200,6 +209,7 @@ FRAGMENTS = {
     **dict.fromkeys(("unread-count", "unread-newest", "notification-list"), ("user={user}", USERS)),
     **{f"chart-{name}": ("", USERS) for name in _CHARTS},
     **{f"machine-{name}": ("id={machine}", USERS) for name in _OF_MACHINE},
+    "alerts": ("", ADMINS),
     "machine-log": ("id={machine}", OWNER_AND_ADMINS),
     "compose-results": ("template=big", USERS),
     "compose-misses": ("template=big&gpus=8", USERS),

@@ -13,6 +13,8 @@ from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.accounts.tokens import make_token
+from dashboard.alerts.models import Channel, Incident
+from dashboard.base.encryption import encrypt
 from dashboard.catalog.models import MachineTemplate, Region, Size
 from dashboard.catalog.tenancy.models import NodeGroup, NodeTemplate, NodeType
 from dashboard.composer.saved import save_query
@@ -107,6 +109,7 @@ class World:
         self._add_catalog()
         self._add_machines()
         self._add_belongings()
+        self._add_alerts()
         take_snapshots(timezone.now())
 
     def _add_sources(self):
@@ -157,6 +160,14 @@ class World:
         self.ids |= {"machine": running.pk, "waiting": waiting.pk}
         self.key_line = private_key(self.owner, self.machine).splitlines()[3]
 
+    def _add_alerts(self):
+        """Nothing is ever sent: one channel takes no topic, and the one that is tested has no address to read."""
+        address = encrypt("jsons://chat.invalid/secret-address")
+        Channel.objects.create(name="chat", scheme="jsons", topics=[], encrypted_address=address)
+        Channel.objects.create(name="unreadable", scheme="json", topics=["wait"], error="It cannot be read.")
+        fields = {"name": AWKWARD, "cause": AWKWARD, "path": "/", "began_at": timezone.now(), "is_told": True}
+        Incident.objects.create(topic="wait", key="1", **fields)
+
     def _add_belongings(self):
         owner = self.owner
         notify(owner.pk, key="own", title=f"secret-notice {AWKWARD}", text=AWKWARD, path="/", urgent=True)
@@ -189,6 +200,7 @@ class World:
         """The private words in the text that are not this person's to see."""
         readers = {
             "secret-password": (),
+            "secret-address": (),
             "secret-orphan": ("admin",),
             "secret-template-script": ("admin",),
             "secret-script": ("owner", "admin"),

@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.accounts.models import Project
+from dashboard.accounts.models import MailTopic, Project
 from dashboard.base.transactions import writing
 from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange, save_changes
@@ -122,5 +122,6 @@ def _warn(project: Project, budget_usd: float, now: datetime) -> None:
                 "When all is spent, its machines that cost money get notice and stop. They keep their files.",
                 path=reverse("teams:projects"),
                 urgent=True,
+                topic=MailTopic.BUDGET,
                 simulated=spent_usd(project, first, now, real_only=True) < WARN_AT_SHARE * budget_usd,
             )

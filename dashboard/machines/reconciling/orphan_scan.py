@@ -15,6 +15,7 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from dashboard.accounts.models import MailTopic
 from dashboard.base.transactions import writing
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
@@ -73,6 +74,7 @@ def _note_failure(source: Source, cause: str) -> None:
                 text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
                 path=reverse("inventory:list"),
                 urgent=True,
+                topic=MailTopic.FLEET,
             )
 
 

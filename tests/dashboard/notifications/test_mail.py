@@ -12,6 +12,7 @@ from aiosmtpd.controller import Controller
 from django.core.mail.utils import DNS_NAME
 from django.utils import timezone
 
+from dashboard.accounts.models import MailTopic
 from dashboard.notifications.tasks import MAIL
 from tests.rigs.notifications import tell
 
@@ -107,3 +108,14 @@ def test_a_disabled_user_gets_no_mail(mailbox, member):
     member.save()
     send_due()
     assert (mailbox.received.qsize(), MAIL.due()) == (0, [])
+
+
+def test_only_the_chosen_topics_are_mailed_and_all_reach_the_inbox(mailbox, member, client_as):
+    page = client_as(member)
+    assert page.get("/accounts/profile/").text.count('name="topics"') == len(MailTopic) - 1
+    page.post("/accounts/profile/mail-topics/", {"topics": ["problem"]})
+    for topic in (MailTopic.READY, MailTopic.PROBLEM, MailTopic.FLEET):  # the last was not put to a member
+        tell(member, topic.value, topic=topic)
+    send_due()
+    subjects = [message["Subject"] for _, message in mailbox.received.queue]
+    assert (sorted(subjects), member.notifications.count()) == (["[Nodeyard] fleet", "[Nodeyard] problem"], 3)

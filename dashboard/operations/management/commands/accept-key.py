@@ -4,6 +4,7 @@ from typing import Any
 from django.contrib.sessions.models import Session
 
 from dashboard.accounts.audit import record
+from dashboard.alerts.models import Channel
 from dashboard.base.commands import NodeyardCommand
 from dashboard.base.encryption import decrypt
 from dashboard.base.installation import installation, key_proof
@@ -26,10 +27,12 @@ class Command(NodeyardCommand):
             self.stdout.write("This is the installation's secret key already.")
             return
         sources = [source.name for source in Source.objects.all() if _is_unreadable(source.encrypted_secrets)]
+        channels = [channel.name for channel in Channel.objects.all() if _is_unreadable(channel.encrypted_address)]
         keys = sum(map(_is_unreadable, Launch.objects.values_list("encrypted_key", flat=True)))
         self.stdout.write(
             "With the new key, everyone signs in again. Passwords, API tokens and machines stay.\n"
             f"Sources whose secrets an admin must enter again: {', '.join(sources) or 'none'}.\n"
+            f"Alert channels whose address an admin must enter again: {', '.join(channels) or 'none'}.\n"
             f"Generated ssh keys that can no longer be downloaded: {keys:,}."
         )
         if not yes:
