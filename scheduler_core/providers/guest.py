@@ -7,6 +7,7 @@ from scheduler_core.model.output import READ_BYTES, Output, Phase
 from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES
 
 LOGIN_NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
+VM_NOTICE_FILE = "/run/nodeyard/notice"  # in memory, so the next boot starts without it
 # A login may print anything first.
 _REPORT = re.compile(
     r"^nodeyard-output (unstarted|running|interrupted|[0-9]{1,3}) ([0-9]{1,15}) ([0-9]{1,15})\n"

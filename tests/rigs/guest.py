@@ -1,5 +1,6 @@
 """The inside of a virtual machine, played by an sshd on loopback that reads ~/.ssh/authorized_keys."""
 
+import contextlib
 import os
 
 import pytest
@@ -12,6 +13,7 @@ from tests.rigs.sshd import open_lab
 class Guest:
     def __init__(self, host):
         self.host, self.key_file = host, host.home / ".ssh/authorized_keys"
+        self.notice_file = host.home / "run/notice"
         self.key_file.parent.mkdir()
         os.chown(self.key_file.parent, host.user.pw_uid, host.user.pw_gid)
         (host.folder / "authorized_keys").unlink()
@@ -27,7 +29,17 @@ class Guest:
         self.key_file.write_text("\n".join(lines))
 
 
-@pytest.fixture
-def guest():
+@contextlib.contextmanager
+def open_guest(monkeypatch):
+    """Its notice goes to its home folder, and to no terminal of this computer's that a test does not name."""
     with open_lab() as lab:
-        yield Guest(lab.host())
+        guest = Guest(lab.host())
+        monkeypatch.setattr("scheduler_core.providers.dialing.notice.VM_NOTICE_FILE", str(guest.notice_file))
+        monkeypatch.setattr("scheduler_core.providers.dialing.notice.TERMINALS", "")
+        yield guest
+
+
+@pytest.fixture
+def guest(monkeypatch):
+    with open_guest(monkeypatch) as guest:
+        yield guest

@@ -4,11 +4,13 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from scheduler_core.model.observation import SshAddress, is_loopback
 from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.dialing.streams import DIAL_SECONDS, direct
+from scheduler_core.providers.guest import VM_NOTICE_FILE
 from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, ProviderError
 
 BRIEF_DIAL_SECONDS = 4  # a firewall that drops our packets must not hold a worker for long
@@ -38,7 +40,13 @@ class VmLauncher(Launcher):
             return None
         from scheduler_core.providers.dialing.programs import follow_by_login
 
+        attempt = replace(attempt, env={**attempt.env, "NODEYARD_NOTICE": VM_NOTICE_FILE})
         return follow_by_login(self, attempt, program, offset, may_start=may_start, logins_read="profile")
+
+    def warn(self, attempt: AttemptSpec, text: str) -> None:
+        from scheduler_core.providers.dialing.notice import warn_by_login
+
+        warn_by_login(self, attempt, text)
 
     def authorize(self, attempt: AttemptSpec) -> str | None:
         return self._change_keys(attempt)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from scheduler_core.lifecycle.progress import has_fixed_limit
 from scheduler_core.model.node import NODE_NAME_KEY
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
+from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.gcp import firewall, hardware, metadata_keys
 from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
@@ -16,6 +17,7 @@ from scheduler_core.providers.protocol import AttemptSpec, Denied, Json, Refused
 from scheduler_core.providers.tags import native_name, tags_of
 
 LONGEST_RUN_SECONDS = 120 * 24 * 3600  # that Google takes
+MAX_METADATA_VALUE_BYTES = 256 * 1024
 
 
 def instance_body(api: Compute, config: GcpConfig, attempt: AttemptSpec, installation_id: str) -> Json:
@@ -86,6 +88,7 @@ def _metadata(attempt: AttemptSpec) -> dict[str, str]:
         "enable-oslogin": "FALSE",
         "block-project-ssh-keys": "TRUE",
         metadata_keys.ITEM: "\n".join(metadata_keys.key_lines(attempt.public_keys)),
+        "user-data": user_data((), "", max_bytes=MAX_METADATA_VALUE_BYTES),  # for the variables of logins
         "startup-script": attempt.boot_script and run_once(attempt.boot_script, attempt.id),
     }
 

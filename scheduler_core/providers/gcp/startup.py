@@ -6,7 +6,7 @@ Google's guest agent runs `startup-script` at every boot. It is in all of Google
 import base64
 import re
 
-from scheduler_core.providers.guest import with_interpreter
+from scheduler_core.providers.guest import VM_NOTICE_FILE, with_interpreter
 
 STATE_FOLDER = "/var/lib/nodeyard"
 _BEGAN = "nodeyard: the start-up script began"
@@ -25,7 +25,7 @@ base64 -d > "$script" <<'END'
 chmod 700 "$script"
 sync "$script"
 echo "{_BEGAN}"
-"$script"
+NODEYARD_NOTICE={VM_NOTICE_FILE} "$script"
 echo "{_ENDED} $?"
 """
 

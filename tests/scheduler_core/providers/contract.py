@@ -11,6 +11,7 @@ import pytest
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.dialing.login import log_in, output_of
 from scheduler_core.providers.protocol import ProviderError
+from tests.rigs.guest import open_guest
 from tests.rigs.waiting import until
 
 
@@ -53,6 +54,10 @@ class Rig:
 
     def objects(self):
         """A set of all that a launch could leave behind: machines, disks, addresses, keys, files."""
+        raise NotImplementedError
+
+    def notice_in(self, attempt):
+        """The text of a running machine's notice file, or None. Only for a rig without a real way in."""
         raise NotImplementedError
 
     def tick(self):
@@ -194,6 +199,24 @@ class LauncherContract:
         assert len(set(marks)) == len(marks)
         assert mark() not in marks[1:]
 
+    @pytest.fixture
+    def way_in(self, rig, attempt):
+        """A running machine, and what reads its notice file."""
+        return replace(reach(rig, "create", attempt, "running"), has_run=True), rig.notice_in
+
+    def test_a_notice_reaches_its_file_and_goes_with_a_withdrawal_or_a_new_run(self, rig, way_in):
+        running, notice_in = way_in
+        rig.launcher().warn(running, "")
+        assert notice_in(running) is None
+        for _ in range(2):
+            rig.launcher().warn(running, "“$(id)” `id` isn't\x1b[2J\nlong for this world")
+        assert notice_in(running) == "“$(id)” `id` isn't [2J long for this world\n"
+        rig.launcher().warn(running, "")
+        assert notice_in(running) is None
+        if rig.can_stop and not isinstance(self, EmulatedContract):  # whose guest cannot boot again
+            rig.launcher().warn(running, "It ends.")
+            assert notice_in(reach(rig, "create", reach(rig, "stop", running, "stopped"), "running")) is None
+
     @staticmethod
     def _broken_creates(rig, after_effect):
         """New attempts, whose first create broke at its first call, at its second, and so on past its last."""
@@ -213,6 +236,19 @@ class LauncherContract:
 class DialContract(LauncherContract):
     """For a rig whose machines have a real ssh server."""
 
+    @pytest.fixture
+    def way_in(self, rig, attempt):
+        private, public = generate_key()
+        running = reach(rig, "create", replace(attempt, public_keys=(*attempt.public_keys, public)), "running")
+
+        async def notice_in(running):
+            address = rig.launcher().observe(running).ssh
+            async with log_in(rig.launcher().dialer(running, address), address, private) as connection:
+                said = await output_of(connection, 'cat "$NODEYARD_NOTICE" 2>/dev/null || echo none', "", 1000, 30)
+            return None if said == b"none\n" else said.decode()
+
+        return replace(running, has_run=True), lambda running: asyncio.run(notice_in(running))
+
     def test_nodeyard_logs_in_over_the_dialer_with_the_observed_host_key(self, rig, attempt):
         private, public = generate_key()
         running = reach(rig, "create", replace(attempt, public_keys=(*attempt.public_keys, public)), "running")
@@ -229,11 +265,21 @@ class DialContract(LauncherContract):
 class EmulatedContract(LauncherContract):
     """For a rig that makes its machines' addresses up."""
 
+    @pytest.fixture
+    def way_in(self, attempt, monkeypatch):
+        private, public = generate_key()
+        with open_guest(monkeypatch) as guest:
+            guest.write(public)
+            running, file = replace(attempt, ssh=guest.address, login_key=private), guest.notice_file
+            yield running, lambda _: file.read_text() if file.exists() else None
+
     def test_an_address_that_an_emulator_hands_out_is_never_dialled(self, rig, attempt):
         running = replace(reach(rig, "create", attempt, "running"), has_run=True)
         address = replace(rig.launcher().observe(running).ssh, host="192.0.2.10")
         with pytest.raises(ProviderError, match="emulator"):
             rig.launcher().dialer(running, address)
+        with pytest.raises(ProviderError, match="emulator"):
+            rig.launcher().warn(replace(running, ssh=replace(address, host_key=generate_key()[1])), "It ends.")
         with pytest.raises(ProviderError, match=r"emulator|metadata"):
             rig.launcher().authorize(replace(running, ssh=address, public_keys=(generate_key()[1],)))
         rig.tick()  # Google's metadata is being changed

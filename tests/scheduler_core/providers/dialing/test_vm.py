@@ -1,12 +1,15 @@
 """The way into a virtual machine, and changing its keys through it."""
 
 import asyncio
+import os
+import select
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from scheduler_core.model.ssh_keys import generate_key
+from scheduler_core.providers.dialing import notice
 from scheduler_core.providers.dialing.emulators import is_emulator
 from scheduler_core.providers.dialing.key_file import marked
 from scheduler_core.providers.dialing.login import log_in, output_of
@@ -98,3 +101,28 @@ def test_only_the_sessions_of_a_removed_key_end(vm):
             return await output_of(kept, "echo still in", "", 4096, 10)
 
     assert b"still in\n" in asyncio.run(scene())
+
+
+def warn(vm, text):
+    Emulated().warn(AttemptSpec("id", "vm", "node", login_key=OURS[0], ssh=vm.address), text)
+
+
+def test_a_notice_and_its_withdrawal_show_once_on_a_terminal(vm, monkeypatch):
+    """The terminal is made here, since an sshd that is not root's can make none."""
+    ours, theirs = os.openpty()
+    with os.fdopen(ours, "rb", buffering=0) as screen, os.fdopen(theirs):
+        os.fchown(theirs, vm.host.user.pw_uid, -1)
+        monkeypatch.setattr(notice, "TERMINALS", os.ttyname(theirs))
+        for text, shown in [("It ends.", "It ends."), ("", notice.NOTICE_WITHDRAWN)]:
+            warn(vm, text), warn(vm, text)
+            assert select.select([screen], [], [], 20)[0]
+            assert screen.read(4096).decode().strip() == f"\aNodeyard: {shown}"
+
+
+def test_a_login_that_may_not_make_the_notices_folder_asks_sudo_and_says_if_that_fails(vm):
+    vm.host.install("mkdir", "exit 1"), vm.host.install("sudo", "exit 1")
+    with pytest.raises(ProviderError, match="sudo"):
+        warn(vm, "It ends.")
+    vm.host.install("sudo", 'shift; exec "$@"')
+    warn(vm, "It ends.")
+    assert vm.notice_file.read_text() == "It ends.\n"

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from scheduler_core.model.node import Gpu
+from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.gcp.hardware import boot_disk_type
 from scheduler_core.providers.gcp.startup import run_once, script_state
 from scheduler_core.providers.protocol import Denied, Refused
@@ -87,6 +88,7 @@ def test_labels_keys_account_disk_and_network_are_the_orders_and_the_sources(rig
         "enable-oslogin": "FALSE",
         "block-project-ssh-keys": "TRUE",
         "ssh-keys": "ubuntu:ssh-ed25519 AAAA\nubuntu:ssh-rsa BBBB",
+        "user-data": user_data([], "", max_bytes=1000),
     }
     scopes = [f"https://www.googleapis.com/auth/{name}" for name in ("devstorage.read_only", "cloud-platform")]
     assert body["serviceAccounts"] == [{"email": "vm@example.org", "scopes": scopes}]

@@ -1,5 +1,6 @@
 import time
 import uuid
+from base64 import b64decode
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from scheduler_core.providers.kubernetes import KIND
 from scheduler_core.providers.protocol import AttemptSpec, Site
-from tests.rigs.kubernetes import JOBS, cluster  # noqa: F401
+from tests.rigs.kubernetes import JOBS, SECRETS, cluster  # noqa: F401
 from tests.scheduler_core.providers.contract import Rig, Wire, reach
 
 
@@ -41,6 +42,10 @@ class KubernetesRig(Rig):
 
     def machines_of(self, attempt):
         return len(self.cluster.items(JOBS, labelSelector=f"nodeyard-machine={attempt.id}"))
+
+    def notice_in(self, attempt):
+        [secret] = self.cluster.items(SECRETS, labelSelector=f"nodeyard-machine={attempt.id}")
+        return b64decode(secret["data"]["notice"]).decode() if "notice" in secret["data"] else None
 
     def objects(self):
         return self.cluster.objects()

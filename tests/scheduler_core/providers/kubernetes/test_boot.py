@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from scheduler_core.model.ssh_keys import generate_key
+from scheduler_core.providers.host.agent.state import NOTICE_WITHDRAWN
 from scheduler_core.providers.kubernetes.config import KubernetesConfig
 from scheduler_core.providers.kubernetes.manifests import HOST_KEY_NOTE, Manifests
 from scheduler_core.providers.kubernetes.script_log import read_script_log
@@ -75,11 +76,17 @@ class Pod:
     def copy(self, files):
         self.podman("cp", "-", f"{self.name}:/", stdin=packed(files))
 
-    def ssh(self, command):
+    def ssh(self, command, *more_options):
         options = ["BatchMode=yes", "HostKeyAlias=pod", "IdentitiesOnly=yes", "StrictHostKeyChecking=yes"]
         options.append(f"UserKnownHostsFile={self.folder / 'known_hosts'}")
         line = ["ssh", "-F", "none", "-p", str(self.port), "-i", self.folder / "key", *(f"-o{it}" for it in options)]
-        return subprocess.run([*line, "root@127.0.0.1", command], capture_output=True, text=True, timeout=30)
+        return subprocess.run(
+            [*line, *more_options, "root@127.0.0.1", command],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=30,
+        )
 
     def log(self):
         return self.podman("logs", self.name)
@@ -107,6 +114,8 @@ def test_its_owner_logs_in_and_the_script_runs_once_across_a_restart(start, podm
     assert pod.script_log() == ("ran with two words\n", True, 3)
     said = pod.ssh('echo "$PWD|$FROM_IMAGE|$NODEYARD_NOTICE|${PATH%%:*}"')
     assert said.stdout == "/root|two words|/.nodeyard/notice|/opt/tools\n", said.stderr
+    told = pod.ssh('echo "It ends." >"$NODEYARD_NOTICE"; sleep 3; rm "$NODEYARD_NOTICE"; sleep 3', "-tt").stdout
+    assert re.findall("Nodeyard: (.*)", told) == ["It ends.", NOTICE_WITHDRAWN]
     pod.ssh("(trap 'sleep 1; echo saved >>runs; exit' TERM; while :; do sleep 1; done) >/dev/null 2>&1 &")
     podman("stop", pod.name)
     assert podman("inspect", "--format={{.State.ExitCode}}", pod.name) == "143"

@@ -48,7 +48,9 @@ def test_a_repeated_notice_shows_once_on_terminals_and_never_in_piped_output(ben
         for _ in range(2):
             bench.provider.warn(machine.attempt, "“train”\x1b[2J ends\nin 30 s")
             terminal.wait_for("Nodeyard: “train” [2J ends in 30 s\r\n".encode())
-        assert terminal.answer().count(b"Nodeyard:") == 1
+        bench.provider.warn(machine.attempt, "")
+        terminal.wait_for(b"Nodeyard: The notice is withdrawn")
+        assert terminal.answer().count(b"Nodeyard:") == 2
         assert piped.answer() == b"ready\n"
 
 
