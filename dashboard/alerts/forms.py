@@ -10,7 +10,7 @@ from dashboard.base.refusals import Invalid
 class ChannelForm(forms.Form):
     name = forms.CharField(max_length=63, help_text="Such as lab-chat.")
     address = forms.CharField(
-        widget=forms.PasswordInput({"autocomplete": "off"}),
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
         help_text="A webhook from Slack, Discord, Teams or Google Chat as it is, or an Apprise URL such as "
         "ntfys://HOST/TOPIC or jsons://HOST/PATH. It is never shown again.",
     )
