@@ -17,6 +17,7 @@ from dashboard.background.health import last_beat
 from dashboard.base.api_errors import unauthorized_reply
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.inventory.models import Source
+from dashboard.inventory.readings import current_nodes, troubled_node_ids
 from dashboard.machines.models import Machine
 from dashboard.operations.use_metrics import use_metrics
 from scheduler_core.lifecycle.states import State
@@ -55,13 +56,16 @@ def _sources(now: datetime) -> Iterator[Metric]:
     age = _gauge("sync_age_seconds", "Since a source was last read whole.", label="source")
     failing = _gauge("sync_failing", "1 if a source's last reading failed.", label="source")
     orphans = _gauge("orphans", "Machines with this installation's tag and no record.", label="source")
+    down = _gauge("nodes_down", "Nodes that were down at a source's last reading.", label="source")
     for source in Source.objects.annotate(orphan_count=Count("orphans")):
         if source.reads_itself:
             failing.add_metric([source.name], bool(source.error))
             orphans.add_metric([source.name], source.orphan_count)
+            troubled = current_nodes(source, troubled_node_ids(source)).values()
+            down.add_metric([source.name], sum(node.status == "down" for node in troubled))
             if source.synced_at:
                 age.add_metric([source.name], (now - source.synced_at).total_seconds())
-    yield from (age, failing, orphans)
+    yield from (age, failing, orphans, down)
 
 
 _registry = CollectorRegistry()

@@ -5,10 +5,12 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from dashboard.accounts.models import Project
+from dashboard.accounts.tokens import make_token
 from dashboard.alerts import incidents
 from dashboard.alerts.models import Incident
 from dashboard.alerts.tasks import DELIVER
@@ -61,9 +63,11 @@ def test_a_node_without_machines_is_told_down_once_and_back_once(read, chat, lat
     assert ([one["type"] for one in chat.received], inbox(member)) == (["warning", "success"], [])
 
 
-def test_admins_are_told_without_any_channel(read, later, admin):
+def test_admins_are_told_without_any_channel_and_metrics_count_it(read, later, admin):
     read(**silent("n0")), later(minutes=1)
     assert inbox(admin) == ["The node n0 of lab is down"]
+    metrics = Client().get("/metrics", headers={"Authorization": f"Bearer {make_token(admin, 'prometheus')}"})
+    assert 'nodeyard_nodes_down{source="lab"} 1.0' in metrics.text
 
 
 def test_a_blip_is_not_told_and_a_node_that_flaps_is_one_incident(read, chat, later):
