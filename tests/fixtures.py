@@ -15,7 +15,7 @@ from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
 from dashboard.machines.reconciling.watching import Watcher
-from dashboard.machines.scheduling.queue import admit_waiting
+from dashboard.machines.scheduling.queue import _LastPass, admit_waiting
 from dashboard.operations.management.commands.serve import server_config
 from scheduler_core.model.node import Gpu, Node
 from scheduler_core.model.source import Inventory
@@ -56,7 +56,7 @@ def work_a_round():
 def _fresh_fleet(monkeypatch):
     """Each test's database starts its revisions again, which the process's copy cannot know."""
     cache.forget()
-    monkeypatch.setattr("dashboard.machines.scheduling.queue._last_pass", (-1, 0.0))
+    monkeypatch.setattr("dashboard.machines.scheduling.queue._last_pass", _LastPass())
 
 
 @pytest.fixture

@@ -121,6 +121,10 @@ class Project(models.Model):
     max_gpus_per_member = models.FloatField(null=True, blank=True)
     monthly_budget_usd = models.FloatField(null=True, blank=True)
     max_lifetime_seconds = models.FloatField(null=True, blank=True)
+    max_booking_ahead_seconds = models.FloatField(null=True, blank=True)
+    max_booked_gpu_hours = models.FloatField(
+        null=True, blank=True
+    )  # of each member, in bookings that have yet to start
     templates_only = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False, editable=False)
 

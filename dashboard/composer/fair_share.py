@@ -11,10 +11,10 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.rules.fair_share import SHARED_PARTS, full_shares
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.schedule import Scope, count_matches, plan
+from scheduler_core.planning.forecast import forecast
 
 _PARTS = {"cpus": "cpus", "memory_gib": "memory"}
 

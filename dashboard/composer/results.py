@@ -17,7 +17,7 @@ from dashboard.composer.paying import burst_for
 from dashboard.composer.ranking import Batch, RankedRow, bare_runtimes, batch_of, matches_needed, ranking_of
 from dashboard.fleet.answers import alternatives
 from dashboard.fleet.cache import current_fleet
-from dashboard.machines.web.queue_positions import requests_waiting
+from dashboard.machines.models import Machine
 from dashboard.search.terms import ProjectLimits, Terms, free_at, terms_of
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.request import Filters, MachineOptions, Request
@@ -25,8 +25,8 @@ from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.explain import dropped, reasons, verdict
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import FunnelStep, Match, Scope, count_matches, schedule
+from scheduler_core.planning.forecast import forecast
 
 
 class FunnelRow(NamedTuple):
@@ -108,7 +108,8 @@ def _waiting(fleet: Fleet, form: ComposerForm, scope: Scope) -> dict[str, Any]:
         return {}
     burst = burst_for(fleet, request, form.machines, scope, form.limits, form.ends_at)
     if wait := wait_for(fleet, request, form.machines, scope, form.limits, form.ends_at):
-        return {"wait": wait, "requests_waiting": requests_waiting(), "burst": burst}
+        requests_waiting = Machine.objects.queued().order_by().values("queued_at", "launch_id").distinct().count()
+        return {"wait": wait, "requests_waiting": requests_waiting, "burst": burst}
     return {"never_fits": True, "burst": burst}
 
 

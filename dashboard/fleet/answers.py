@@ -1,7 +1,9 @@
 """Answers a request from the Fleet, for one user."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from math import inf
 from typing import Any
 
 from django.db.models import Q
@@ -11,11 +13,13 @@ from dashboard.base.timings import DECISION_SECONDS
 from dashboard.catalog.resolving import resolve_request
 from dashboard.fleet.cache import current_fleet
 from dashboard.inventory.models import Source
+from scheduler_core.model.durations import MINUTE, moment_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.schedule import Result, Scope, count_matches, schedule
 from scheduler_core.placement.suggest import suggest
+from scheduler_core.planning.forecast import latest_end
 from scheduler_core.providers.registry import KINDS
 
 
@@ -26,6 +30,7 @@ class Alternative:
     text: str
     request: dict[str, Any]
     count: int
+    ends_by: datetime | None = None  # the end that its shorter time limit stands for
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ def scope_for(
         paid = Q(kind__in=[name for name, kind in KINDS.items() if kind.paid])
         restricted = Source.objects.filter(Q(projects__isnull=False) | paid).exclude(projects__in=projects)
         closed = frozenset(restricted.values_list("name", flat=True))
-    return Scope(launch_only=launch_only, admin=user.is_admin, node_id=node_id, without_sources=closed)
+    lifetime_s = (project and project.max_lifetime_seconds) or inf
+    return Scope(launch_only, user.is_admin, node_id, without_sources=closed, longest_run_s=lifetime_s)
 
 
 def answer(resolved: Resolved, scope: Scope, limit: int = 50) -> Answer:
@@ -63,4 +69,18 @@ def alternatives(fleet: Fleet, resolved: Resolved, scope: Scope) -> list[Alterna
             return 0
 
     found = suggest(fleet, resolved.request, scope, count_with)
-    return [Alternative(one.text, resolved.changed(one.changes), one.count) for one in found]
+    others = [Alternative(one.text, resolved.changed(one.changes), one.count) for one in found]
+    return [*filter(None, [ending_sooner(fleet, resolved, scope)]), *others]
+
+
+def ending_sooner(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int = 1) -> Alternative | None:
+    """In capacity that is kept for later. Its time limit leaves a minute in which to send it."""
+    if (end := latest_end(fleet, resolved.request, machines, scope)) is None:
+        return None
+    minutes = int(end - max(scope.starts_at or 0, fleet.now + MINUTE)) // MINUTE
+    shorter = resolved.changed({"scheduling.max_run_duration": minutes * MINUTE})
+    try:
+        count = count_matches(fleet, resolve_request(shorter).request, replace(scope, ends_at=end))
+    except InvalidInput:  # its template locks the time limit
+        return None
+    return Alternative(f"Fits if it ends by {moment_text(end)}", shorter, count, datetime.fromtimestamp(end, UTC))

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from dashboard.base.refusals import NotFound
 from dashboard.catalog.models import generic_regions
-from dashboard.inventory import claims, overlays, stored_nodes
-from dashboard.inventory.models import Claim, FleetState, Node, Reading, ServerGroup, Source
+from dashboard.inventory import claims, holds, overlays, stored_nodes
+from dashboard.inventory.models import Claim, FleetState, Hold, Node, Reading, ServerGroup, Source
 from dashboard.inventory.revisions import fleet_state
 from scheduler_core.model import node as core
 from scheduler_core.model.source import SourceInfo
@@ -98,6 +98,7 @@ class FleetCopy:
 
     def _describe_sources(self) -> None:
         now = timezone.now()
+        self.fleet.set_time(now.timestamp() // 1)  # so that one page's many searches share their second look
         infos = [source.info(now) for source in self._sources.values()]
         if infos != self._infos:
             self._infos = infos
@@ -109,8 +110,7 @@ class FleetCopy:
         changed = Node.objects.filter(claims_revision__gt=self.revision)
         entries = list(filter(None, map(self.fleet.entry, changed.values_list("pk", flat=True))))
         if entries:
-            held = claims.by_node(Claim.objects.filter(node__in=changed))
-            self._store([replace(entry, claims=held.get(entry.id, ())) for entry in entries])
+            self._store(_with_claims(entries, changed))
 
     def _patch_overlays(self) -> None:
         changed = overlays.changed_since(self.revision)
@@ -135,13 +135,12 @@ class FleetCopy:
         }
 
     def _put(self, decoded: dict[int, tuple[Entry, bool]]) -> None:
-        held = claims.by_node(Claim.objects.filter(node__in=decoded))
         for node_id in self._overlays.keys() & decoded.keys():
             entry, withdrawn = decoded[node_id]
             decoded[node_id] = self._overlaid(entry, entry.node), withdrawn
         self._withdrawn -= decoded.keys()
         self._withdrawn |= {node_id for node_id, (_, withdrawn) in decoded.items() if withdrawn}
-        self._store([replace(entry, claims=held[pk]) if pk in held else entry for pk, (entry, _) in decoded.items()])
+        self._store(_with_claims([entry for entry, _ in decoded.values()], list(decoded)))
 
     def _store(self, entries: list[Entry]) -> None:
         gone = {entry.id for entry in entries if entry.id in self._withdrawn and not entry.claims}
@@ -149,6 +148,19 @@ class FleetCopy:
         self.fleet.put([entry for entry in entries if entry.id not in gone])
         if present := [node_id for node_id in gone if self.fleet.entry(node_id)]:
             self.fleet.remove(present)
+
+
+def _with_claims(entries: list[Entry], nodes: QuerySet[Node] | list[int]) -> list[Entry]:
+    held, kept = (
+        claims.by_node(Claim.objects.filter(node__in=nodes)),
+        holds.by_node(Hold.objects.filter(node__in=nodes)),
+    )
+    return [
+        replace(entry, claims=held.get(entry.id, ()), holds=kept.get(entry.id, ()))
+        if entry.claims or entry.holds or entry.id in held or entry.id in kept
+        else entry
+        for entry in entries
+    ]
 
 
 _copy = FleetCopy()

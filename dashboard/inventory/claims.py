@@ -7,12 +7,12 @@ from dataclasses import replace
 from django.db.models import QuerySet
 
 from dashboard.base.bulk import insert_many
-from dashboard.inventory.models import Claim, FleetState, Node, Source
+from dashboard.inventory.models import Claim, FleetState, Node
 from scheduler_core.model.node import Workload
 from scheduler_core.model.source import Inventory
 
 _AMOUNTS = ("cpus", "memory_gib", "disk_gib", "gpus")
-_AS_STORED = ("owner", "name", *_AMOUNTS, "hold", "spot", "keeps_disk", "leaving", "since", "ends_at")
+_AS_STORED = ("owner", "name", *_AMOUNTS, "reserved", "spot", "keeps_disk", "leaving", "since", "ends_at", "notice_s")
 
 
 def hold(state: FleetState, claims: Sequence[Claim]) -> None:
@@ -23,11 +23,6 @@ def hold(state: FleetState, claims: Sequence[Claim]) -> None:
 def release(state: FleetState, claims: QuerySet[Claim]) -> None:
     Node.objects.filter(pk__in=claims.values("node")).update(claims_revision=state.revision)
     claims.delete()
-
-
-def drop_earmarks(state: FleetState, source: Source) -> None:
-    """They are no machines, and the queue makes them again wherever it still can."""
-    release(state, Claim.objects.filter(node__source=source, hold="earmarked"))
 
 
 def as_workload(claim: Claim) -> Workload:

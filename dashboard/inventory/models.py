@@ -124,8 +124,7 @@ class Source(Leased):
         return _TRAITS.validate_python(self.declared_traits)
 
     def nodes_with_machines(self) -> set[str]:
-        placed = Claim.objects.filter(node__source=self.pk or 0).exclude(hold="earmarked")
-        return set(placed.values_list("node__name", flat=True))
+        return set(Claim.objects.filter(node__source=self.pk or 0).values_list("node__name", flat=True))
 
     def is_stale(self, now: datetime) -> bool:
         if not self.reads_itself or self.synced_at is None:
@@ -194,6 +193,7 @@ class Node(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["source", "name"], name="node_name_unique_in_source")]
+        indexes = [models.Index(fields=["id"], condition=models.Q(draining=True), name="draining_nodes")]
 
     def __str__(self) -> str:
         return self.name
@@ -253,12 +253,38 @@ class Claim(models.Model):
     group = models.ForeignKey(ServerGroup, models.PROTECT, null=True, related_name="claims")
     ties_group = models.BooleanField(default=True)  # whether it counts as a member on this node
     # As on the core's Workload.
-    hold = models.CharField(max_length=10, default="using")
+    reserved = models.BooleanField(default=False)
     spot = models.BooleanField(default=False)
     keeps_disk = models.BooleanField(default=False)
     leaving = models.BooleanField(default=False)
     since = models.FloatField(default=0)
     ends_at = models.FloatField(null=True)
+    notice_s = models.FloatField(default=30)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Hold(models.Model):
+    """Capacity kept for later, as the core's Hold has it. It keeps no node from being deleted."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    node = models.ForeignKey(Node, models.DO_NOTHING, related_name="holds", db_constraint=False)
+    kind = models.CharField(max_length=12)
+    starts_at = models.FloatField(null=True)
+    ends_at = models.FloatField(null=True)
+    owner = models.CharField(max_length=150, blank=True)
+    name = models.TextField(blank=True)
+    cpus = models.FloatField(default=0)
+    memory_gib = models.FloatField(default=0)
+    disk_gib = models.FloatField(default=0)
+    gpus = models.FloatField(default=0)
+    cards = models.JSONField(default=list)
+    group = models.TextField(blank=True)
+    spot = models.BooleanField(default=False)
+    keeps_disk = models.BooleanField(default=False)
+    since = models.FloatField(default=0)
+    due_at = models.FloatField(null=True, db_index=True)  # a maintenance window's next step
 
     def __str__(self) -> str:
         return self.name

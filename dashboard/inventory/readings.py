@@ -18,7 +18,7 @@ from dashboard.accounts.audit import record
 from dashboard.base.bulk import batches, insert_many
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
-from dashboard.inventory import claims, overlays, server_groups, stored_nodes
+from dashboard.inventory import holds, overlays, server_groups, stored_nodes
 from dashboard.inventory.models import FleetState, Node, Reading, Source
 from dashboard.inventory.providers import without_secrets
 from dashboard.inventory.revisions import changing_fleet
@@ -158,7 +158,7 @@ def _made(source: Source, inventory: Inventory, stored: dict[str, Stored]) -> li
 
 
 def _switch_simulation(state: FleetState, source: Source, simulated: bool) -> None:
-    claims.drop_earmarks(state, source)
+    holds.release_on(state, source)
     if source.nodes.filter(claims__isnull=False).exists():
         raise Conflict(
             f"The source {source.name} has simulated machines. Delete them, or import it as simulated again."

@@ -17,7 +17,7 @@ from dashboard.base.fingerprints import require_unchanged
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.stored_requests import who_names
 from dashboard.base.transactions import writing
-from dashboard.inventory import claims, server_groups
+from dashboard.inventory import holds, server_groups
 from dashboard.inventory.configuring import configure
 from dashboard.inventory.models import Source
 from dashboard.inventory.readings import withdraw_nodes
@@ -245,7 +245,7 @@ def effects_of_deleting(source: Source) -> list[str]:
 
 def delete_source(source: Source) -> None:
     with changing_fleet() as state:
-        claims.drop_earmarks(state, source)
+        holds.release_on(state, source)
         if machines := source.nodes.filter(claims__isnull=False).count():
             raise Conflict(
                 f"The source {source.name} still has {machines} machine{pluralize(machines)}, "

@@ -10,12 +10,12 @@ from uuid import UUID
 from django.utils import timezone
 
 from dashboard.base.bulk import insert_many
-from dashboard.inventory import claims
-from dashboard.inventory.models import Claim, FleetState
+from dashboard.inventory import claims, holds
+from dashboard.inventory.models import Claim, FleetState, Hold
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
 from dashboard.machines import jobs, logs, notifications, runs
-from dashboard.machines.held_claims import claim_for, earmark_id
+from dashboard.machines.held_claims import claim_for, end_before_bookings
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
 from dashboard.notifications.mentions import retract
 from scheduler_core.lifecycle.notices import Notice, given_notice, with_notice
@@ -47,6 +47,8 @@ class MachineChange:
     def move_to(self, progress: Progress, title: str = "", detail: str = "") -> None:
         """`title` and `detail` word the event of a change of state, where the state's name would say too little."""
         machine, before = self.machine, self.machine.progress
+        if progress.state == State.RUNNING and progress.expires_at and not before.expires_at:
+            progress = replace(progress, expires_at=end_before_bookings(machine, progress.expires_at))
         machine.progress = progress
         if progress.expires_at != before.expires_at:
             machine.remind_at = notifications.next_reminder(progress.expires_at, self.now)
@@ -96,6 +98,8 @@ class MachineChange:
     def _enter(self, state: State, came_from: State) -> None:
         machine = self.machine
         machine.step, machine.outlook, machine.expected_at, machine.awaits = "", "", None, []
+        machine.doubt, machine.promised_at, machine.place_in_line = "", None, None
+        machine.planned_end = machine.planned_end if state == State.STARTING else None
         machine.failures, machine.problem, machine.alert, machine.notice_visit = 0, "", "", {}
         jobs.enter(self, state)
         if state in ACTIVE:
@@ -148,8 +152,7 @@ class MachineChange:
         if self.is_new:
             return lists
         visible = self.changed_fields.keys() - {"due_at", "failures"}
-        topics = [f"machine:{self.machine.id}", *lists] if visible else []
-        return [*topics, "queue"] if self.left_the_queue else topics
+        return [f"machine:{self.machine.id}", *lists] if visible else []
 
     @property
     def changed_facts(self) -> set[str]:
@@ -222,13 +225,15 @@ def _save_attempts(changes: Sequence[MachineChange]) -> None:
 
 
 def _save_claims(changes: Sequence[MachineChange], state: FleetState | None) -> None:
-    held, released = [], [earmark_id(change.machine) for change in changes if change.left_the_queue]
+    held, released, dequeued = [], [], [change.machine.id for change in changes if change.left_the_queue]
     for change in changes:
         if change.claim_differs(claim := claim_for(change.machine)):
             held += [claim] if claim else []
             released += [] if change.is_new else [change.machine.id]
-    if held or released:
+    if held or released or dequeued:
         with nullcontext(state) if state else changing_fleet() as current:
+            if dequeued:
+                holds.release(current, Hold.objects.filter(pk__in=dequeued))
             if released:
                 claims.release(current, Claim.objects.filter(pk__in=released))
             if held:

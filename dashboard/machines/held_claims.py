@@ -1,10 +1,12 @@
 """A machine's claim follows from its row, so that the two cannot disagree."""
 
-import uuid
+from datetime import UTC, datetime
 
-from dashboard.inventory.models import Claim
+from django.db.models import Min, Q
+
+from dashboard.inventory.models import Claim, Hold
 from dashboard.machines.models import Holding, Machine
-from scheduler_core.lifecycle.progress import stops_at_end
+from scheduler_core.lifecycle.progress import DEFAULT_NOTICE, stops_at_end
 from scheduler_core.lifecycle.states import State
 from scheduler_core.placement.schedule import Match
 
@@ -14,7 +16,7 @@ PARTS = ("cpus", "memory_gib", "disk_gib", "gpus")
 def claim_for(machine: Machine) -> Claim | None:
     if machine.holding == Holding.NOTHING or machine.node_id is None:
         return None
-    claim = _claim(machine, machine.id, machine.node_id)
+    claim = _claim(machine, machine.node_id)
     claim.attempt_id, claim.group_id = machine.attempt_id, machine.launch.request.hints.group
     if machine.holding == Holding.DISK and not machine.is_unchecked:  # which may have been started since the backup
         # One that may start again anywhere must not tie the rest of its server group to this node.
@@ -23,38 +25,42 @@ def claim_for(machine: Machine) -> Claim | None:
     for part in PARTS:
         setattr(claim, part, machine.resources[part])
     claim.cards = machine.card_indexes
-    claim.hold = "reserved" if machine.holding == Holding.RESERVED else "using"
+    claim.reserved, claim.notice_s = machine.holding == Holding.RESERVED, _notice_s(machine)
+    ends = [machine.expires_at or machine.planned_end]
     if machine.state in (State.STOPPING, State.DELETING):
         claim.keeps_disk, claim.leaving = machine.state == State.STOPPING, claim.spot
+        ends.append(machine.state_since)
     else:
         claim.leaving = machine.is_being_evicted
         is_being_stopped = machine.reclaim_at is not None and not claim.leaving
         claim.keeps_disk = is_being_stopped or stops_at_end(machine.scheduling["instance_termination_action"])
-    ends = [moment.timestamp() for moment in (machine.expires_at, machine.reclaim_at) if moment]
-    claim.ends_at = min(ends) if ends and claim.hold == "using" else None
+        ends.append(machine.reclaim_at if claim.leaving else None)  # any other notice may be withdrawn
+    claim.ends_at = min((moment.timestamp() for moment in ends if moment), default=None)
     return claim
 
 
-def earmark_id(machine: Machine) -> uuid.UUID:
-    """Not the machine's own, since a stopped machine that waits also has a claim on its disk."""
-    return uuid.uuid5(machine.id, "earmark")
+def _notice_s(machine: Machine) -> float:
+    seconds: float | None = machine.scheduling.get("notice")
+    return DEFAULT_NOTICE.total_seconds() if seconds is None else seconds
 
 
-def earmark_for(machine: Machine, placement: Match) -> Claim:
-    claim = _claim(machine, earmark_id(machine), placement.node_id)
-    claim.hold, claim.cards = "earmarked", list(placement.cards)
-    for part, amount in held_amounts(placement).items():
-        setattr(claim, part, amount)
-    return claim
+def end_before_bookings(machine: Machine, limit_end: datetime) -> datetime:
+    """Its clock starts later than the plan counted on, by as long as it took to start. No booking waits for that."""
+    if machine.planned_end is None:
+        return limit_end
+    between = Q(starts_at__gte=machine.planned_end.timestamp(), starts_at__lt=limit_end.timestamp())
+    fixed = Hold.objects.filter(between, node=machine.node_id or 0).exclude(kind="planned")
+    first = fixed.aggregate(first=Min("starts_at"))["first"]
+    return limit_end if first is None else datetime.fromtimestamp(first, UTC)
 
 
 def held_amounts(placement: Match) -> dict[str, float]:
     return {part: getattr(placement.held, part) or 0 for part in PARTS}
 
 
-def _claim(machine: Machine, claim_id: uuid.UUID, node_id: int) -> Claim:
+def _claim(machine: Machine, node_id: int) -> Claim:
     return Claim(
-        id=claim_id,
+        id=machine.id,
         node_id=node_id,
         owner=machine.launch.owner.username,
         name=machine.name,

@@ -1,9 +1,10 @@
 import uuid
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from django.db import models
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.requests.request import Request, Resources, Scheduling, SizedRequest
 from scheduler_core.model.source import PLAIN_PROCESS
 
+FURTHEST_BOOKING = timedelta(days=120)
 TIME_LIMIT = "scheduling.max_run_duration"
 ACTIVE = (State.STARTING, State.RUNNING)
 _PROGRESS_FIELDS = (
@@ -56,6 +58,7 @@ class Launch(models.Model):
     pinned_node_id = models.BigIntegerField(null=True)
     only_sources = models.JSONField(null=True)  # the names of those that grant what it asks for
     may_wait = models.BooleanField(default=False)
+    together = models.BooleanField(default=True)  # otherwise each of its machines starts when it fits
     decision = models.JSONField(default=dict)  # how many nodes fitted, and the best of them
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -93,8 +96,12 @@ class MachineQuerySet(models.QuerySet["Machine"]):
 
     def queued(self) -> "MachineQuerySet":
         """Those that wait for capacity, oldest first."""
-        waiting = self.waiting().exclude(holding=Holding.RESERVED)
+        waiting = self.waiting().exclude(holding=Holding.RESERVED).filter(Q(starts_at=None) | Q(has_run=True))
         return waiting.order_by("queued_at", "launch_id", "number")
+
+    def booked(self) -> "MachineQuerySet":
+        """Bookings that have yet to start."""
+        return self.filter(state=State.WAITING, has_run=False, starts_at__isnull=False)
 
     def with_guests(self) -> "MachineQuerySet":
         return self.prefetch_related("guests")
@@ -126,6 +133,7 @@ class Machine(Leased):
 
     first_ran_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)  # when it last began to run
+    planned_end = models.DateTimeField(null=True)  # what the plan counts on until it runs, and its clock starts
     remind_at = models.DateTimeField(null=True)  # of its expiry
     notice_visit = models.JSONField(default=dict)  # as `NoticeVisit` reads it
     failures = models.IntegerField(default=0)  # provider calls in a row that went wrong
@@ -135,7 +143,11 @@ class Machine(Leased):
     queued_at = models.DateTimeField(default=timezone.now)
     waited = models.BooleanField(default=False)  # so its owner is told when it runs
     awaits = models.JSONField(default=list)  # the machines that must leave its reserved capacity
+    starts_at = models.DateTimeField(null=True)  # of a booking
+    doubt = models.TextField(blank=True, default="")  # why a booking may not start on time
     expected_at = models.DateTimeField(null=True)
+    promised_at = models.DateTimeField(null=True)  # the earliest that was since its owner last heard of a slip
+    place_in_line = models.IntegerField(null=True)
     outlook = models.TextField(blank=True)  # what it waits for
     refused_by = models.JSONField(default=list)  # the nodes that would not start it
 
@@ -228,6 +240,11 @@ class Machine(Leased):
     @property
     def has_ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def is_booked(self) -> bool:
+        """A booking that has yet to start."""
+        return self.starts_at is not None and self.state == State.WAITING and not self.has_run
 
     @property
     def is_being_evicted(self) -> bool:

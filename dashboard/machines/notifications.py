@@ -27,6 +27,8 @@ FACTS: dict[str, Callable[[Machine], object]] = {
     "end": lambda machine: (machine.expires_at, machine.remind_at, machine.state in (State.STOPPING, State.DELETING)),
     "notice": lambda machine: (given_notice(machine.progress), machine.state in ACTIVE),
     "alert": lambda machine: machine.alert,
+    "doubt": lambda machine: (machine.doubt, machine.state),
+    "estimate": lambda machine: (machine.promised_at, machine.state),
     "outlook": lambda machine: machine.outlook,
     "message": lambda machine: machine.message,
     "undecided": lambda machine: machine.undecided,
@@ -116,6 +118,39 @@ def of_reprieve(machine: Machine, cause: str) -> MachineNotification:
 def of_displacement(machine: Machine) -> MachineNotification:
     text = f"{machine.message} It keeps its files, and restarts by itself once there is capacity."
     return MachineNotification(machine, "{names} {is|are} waiting to restart", text, "state", urgent=True)
+
+
+def of_slip(machine: Machine, cause: str) -> MachineNotification:
+    outlook = f"It is now expected at {MOMENT}." if machine.expected_at else "It is not known now when it starts."
+    title = "{names} will start later than planned"
+    return MachineNotification(machine, title, f"{cause} {outlook}", "estimate", machine.expected_at)
+
+
+def of_doubt(machine: Machine) -> MachineNotification:
+    if not machine.doubt:
+        text = f"It has its capacity again, and starts at {MOMENT}."
+        return MachineNotification(machine, "The booking of {names} holds again", text, "doubt", machine.starts_at)
+    text = f"{machine.doubt} It is booked for {MOMENT}, and starts as soon after that as there is capacity."
+    title = "The booking of {names} is in doubt"
+    return MachineNotification(machine, title, text, "doubt", machine.starts_at, urgent=True)
+
+
+def maintenance_fact(node_id: int) -> str:
+    """Retracted by the node's window, and not by a change to the machine."""
+    return f"maintenance:{node_id}"
+
+
+def of_maintenance(
+    machine: Machine, node_id: int, node_name: str, starts_at: datetime, effect: str, note: str
+) -> MachineNotification:
+    text = f"{node_name} is drained at {MOMENT}. This machine: {effect[0].lower()}{effect[1:]}"
+    text += f" The admin's note: {note}" if note else ""
+    title = "Maintenance is in the way of {names}"
+    return MachineNotification(machine, title, text, maintenance_fact(node_id), starts_at, urgent=True)
+
+
+def of_maintenance_called_off(machine: Machine) -> MachineNotification:
+    return MachineNotification(machine, "The maintenance in the way of {names} was called off", "")
 
 
 def of_move(machine: Machine) -> MachineNotification:

@@ -22,6 +22,7 @@ from dashboard.machines.reconciling.budgets import enforce_budgets
 from dashboard.machines.reconciling.clock_jumps import move_machine_times
 from dashboard.machines.reconciling.disks import take_disk_uses
 from dashboard.machines.reconciling.following import due_logs, follow_log
+from dashboard.machines.reconciling.maintenance import run_windows
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile, spec_of
 from dashboard.machines.reconciling.watching import ROSTER_SECONDS, Watcher
@@ -58,6 +59,7 @@ register(Task(WATCHER.watch, WATCHER.due))
 register(Task(follow, due_logs))
 register(Task(scan_for_orphans, _due_scans))
 every(seconds=0.25)(admit_when_changed)
+every(seconds=1)(run_windows)
 every(seconds=1)(wake_machines_on_failed_nodes)
 every(seconds=10)(enforce_budgets)
 on_clock_jump(move_machine_times)

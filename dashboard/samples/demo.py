@@ -27,7 +27,7 @@ def tick(now: float) -> float:
 
 
 def card_at(view: NodeView, card: Card, workloads: Sequence[Workload], at: float) -> CardUse:
-    holders = [work for work in workloads if card.index in work.cards and work.hold == "using"]
+    holders = [work for work in workloads if card.index in work.cards and not work.reserved]
     loaded_at = view.source.seen_at.timestamp() if view.source.seen_at else 0
     return demo_card_use(DemoCard(f"{view.node.name} {card.index}", card.memory_gib, holders, loaded_at), at)
 

@@ -38,6 +38,12 @@ class CardOut(BaseModel):
     power_w: int | float | None
 
 
+class MaintenanceOut(BaseModel):
+    starts_at: datetime
+    ends_at: datetime | None
+    note: str
+
+
 class NodeOut(BaseModel):
     id: int
     source: str
@@ -64,6 +70,7 @@ class NodeOut(BaseModel):
     instance_type: str | None
     provider: str | None
     spot_usd_per_hour: float | None
+    maintenance: MaintenanceOut | None
 
 
 class MatchOut(NodeOut):
@@ -83,6 +90,7 @@ class SuggestionOut(FromAttributes):
     text: str
     request: dict[str, Any]
     count: int
+    ends_by: datetime | None
 
 
 class ResultOut(BaseModel):
@@ -123,7 +131,9 @@ def _card_fields(card: Card, use: CardUse) -> dict[str, Any]:
 
 
 def _node_fields(view: NodeView, uses: Sequence[CardUse]) -> dict[str, Any]:
+    window = view.maintenance
     return {name: getattr(view.node, name) for name in _AS_REPORTED} | {
+        "maintenance": window and {"starts_at": window.starts_at, "ends_at": window.ends_at, "note": window.name},
         "id": view.id,
         "source": view.source.name,
         "launchable": view.source.launchable and not view.node.obstacle,

@@ -105,8 +105,6 @@ class ShownNode:
             return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
         if view.workloads:
             return f"{'CPUs held' if view.cards else 'Held'} by {self._who(list(view.workloads))}"
-        if view.earmarks:
-            return "Capacity kept for a waiting machine"
         if grid and grid.rented:
             return "Rented"
         return "Free but for its reserve" if self.has_reserve() else "Whole node free"
@@ -138,9 +136,8 @@ class ShownNode:
     def holders(self) -> list[tuple[Workload, bool]]:
         """Each with whether it is ours: our machines, others' work if it is measured, then what is only kept."""
         marked = [(work, work.id in self.view.claim_ids) for work in self.view.workloads]
-        marked += [(work, True) for work in self.view.earmarks]
         known = (it for it in marked if it[1] or self.is_measured)
-        return sorted(known, key=lambda it: (it[0].hold != "using", not it[1], -it[0].gpus))
+        return sorted(known, key=lambda it: (it[0].reserved, not it[1], -it[0].gpus))
 
     @cached_property
     def has_uses(self) -> bool:

@@ -11,8 +11,8 @@ from scheduler_core.model.requests.summary import summary
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import Match, Scope, count_matches, schedule
+from scheduler_core.planning.forecast import forecast
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.scheduling import derive_scheduling, is_spot
 from scheduler_core.placement.fleet.usage import Amounts
-from scheduler_core.placement.forecast import Forecast
 from scheduler_core.placement.schedule import Match
+from scheduler_core.planning.forecast import Forecast
 
 
 class ProjectLimits(Protocol):

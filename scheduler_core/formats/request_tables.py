@@ -11,11 +11,15 @@ from scheduler_core.formats.tabular.headings import Field, Schema
 from scheduler_core.formats.tabular.raw_files import read_bytes
 from scheduler_core.formats.tabular.records import Record
 from scheduler_core.formats.tabular.tables import Table
+from scheduler_core.model.durations import DAY, HOUR, MINUTE
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import NO_UNITS
 from scheduler_core.model.requests.request import Resources
+from scheduler_core.planning.replay import Timing
 
 MAX_REQUESTS = 1_000_000
+_TIMES = ("arrives_s", "runs_s", "limit_s")
+_SECONDS = {"s": 1, "min": 1 / MINUTE, "h": 1 / HOUR, "d": 1 / DAY}
 
 _REQUEST_TABLE = Schema(
     Field("name", ["request"], required=True),
@@ -26,19 +30,31 @@ _REQUEST_TABLE = Schema(
     Field("gpu_milli", units=NO_UNITS),
     Field("gpu_models", ["gpu_spec", "gpu_model", "gpu type", "gpu types", "gpu name"], vague=["gpu"]),
     GPU_MEMORY,
+    *(Field(name, units=_SECONDS) for name in _TIMES),
+    Field("owner", ["user", "username"]),
 )
 
 
 class RequestTable(NamedTuple):
     requests: list[tuple[str, Resources]]  # by name, in row order; names may repeat
     warnings: list[str]
+    timings: list[Timing]  # one for each request, or none if the table gives no times
 
 
 def read_request_table(path: Path) -> RequestTable:
     table = Table(read_bytes(path), _REQUEST_TABLE, "requests", MAX_REQUESTS)
-    if len(table.columns) == 1:
+    if not table.columns.keys() - {"name", "owner", *_TIMES}:
         raise InvalidInput('The table has no column of resources, such as "cpus", "memory_gib" or "gpus".')
-    return RequestTable([(row.required_text("name"), _resources(row)) for row in table.rows], table.unread_columns())
+    requests = [(row.required_text("name"), _resources(row)) for row in table.rows]
+    timings = list(map(_timing, table.rows)) if table.columns.keys() & _TIMES else []
+    return RequestTable(requests, table.unread_columns(), timings)
+
+
+def _timing(row: Record) -> Timing:
+    arrives_s, runs_s, limit_s = map(row.number, _TIMES)
+    if limit_s == 0:
+        raise row.fault("limit_s", "leaves no time to run. Leave it empty for no limit")
+    return Timing(arrives_s or 0, runs_s, limit_s, (row.text("owner") or "").casefold())
 
 
 def _resources(row: Record) -> Resources:

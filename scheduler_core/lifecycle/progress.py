@@ -74,7 +74,7 @@ class Rules:
             migrates=derived.on_host_maintenance == "MIGRATE",
             create_timeout=timedelta(seconds=timeouts.create) if timeouts.create else DEFAULT_TIMEOUT,
             delete_timeout=timedelta(seconds=timeouts.delete) if timeouts.delete else DEFAULT_TIMEOUT,
-            notice=DEFAULT_NOTICE if derived.notice is None else timedelta(seconds=derived.notice),
+            notice=notice_of(derived),
         )
 
     def stops_for(self, reason: Reason) -> bool:
@@ -95,6 +95,10 @@ class NodeCondition:
     stops: bool = True  # its provider can stop this machine and keep its disk
     binds: bool = False  # its node template wants machines back on this very node
     simulated: bool = False  # so nothing runs in the machine, and a drain has nobody to warn
+
+
+def notice_of(scheduling: Scheduling) -> timedelta:
+    return DEFAULT_NOTICE if scheduling.notice is None else timedelta(seconds=scheduling.notice)
 
 
 def stops_at_end(action: str | None) -> bool:

@@ -17,7 +17,7 @@ MAX_RESTARTS = 5
 FIRST_BACK_OFF = timedelta(seconds=10)  # before the second restart; it doubles from there
 STEADY_RUN = timedelta(minutes=10)  # after which earlier restarts are forgotten
 
-Call = Literal["create", "stop", "delete", "move"]
+Call = Literal["create", "stop", "delete"]
 Maintenance = Literal["move", "block", "restart", "stop"]
 
 
@@ -172,10 +172,8 @@ def _while_running(
 ) -> Step:
     if condition.failed or presence == "stopped":
         return _after_failure(progress, rules, condition, now, cause)
-    if not condition.draining or progress.undecided or (outcome := on_maintenance(rules, condition)) == "block":
-        return Step(progress)
-    if outcome == "move":
-        return Step(progress, "move")
+    if progress.undecided or not drain_stops(rules, condition):
+        return Step(progress)  # one that can move is moved by the plan
     if condition.simulated or not rules.notice:
         return _end(progress, rules, Notice(Reason.MAINTENANCE, now), now)
     return Step(with_notice(progress, rules, Reason.MAINTENANCE, now))

@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import AmbiguousNumber, BadNumber, read_number
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
+MOMENT_TEXT = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
 _LONGEST_SECONDS = 36_500 * DAY
 _UNIT_SECONDS = {
     name: seconds
@@ -63,3 +65,9 @@ def _number(value: Any) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e18:
         return value
     raise InvalidInput(_ADVICE)
+
+
+def moment_text(moment: datetime | float) -> str:
+    """As messages name a time. Pages and the client find this form in a message, and show it on the reader's clock."""
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 NodeStatus = Literal["up", "standby", "draining", "down"]
-# "reserved" is placed here and starts once the machines that it evicts are gone. "earmarked" is still in the queue and
-# may start anywhere; it only keeps this capacity, as it comes free, from later requests.
-Hold = Literal["using", "reserved", "earmarked"]
+HoldKind = Literal["planned", "booked", "maintenance"]
 GroupPolicy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 
 # The labels that Compute Engine gives every node of a group. Nobody else may set one with their prefix.
@@ -49,12 +47,34 @@ class Workload:
     cards: tuple[int, ...] = ()  # which cards; empty when the source gives only a count
     group: str = ""  # the server group that a claim joined
     # The rest is known only of our claims. Times are Unix seconds.
-    hold: Hold = "using"
+    reserved: bool = False  # it starts once the machines that it evicts are gone
     spot: bool = False  # gives way to a standard machine
     keeps_disk: bool = False  # when it gives way or expires, because it is stopped rather than deleted
     leaving: bool = False  # has had its notice, so its capacity is on its way to others
     since: float = 0
     ends_at: float | None = None
+    notice_s: float = 0  # that it gets before it gives way
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Capacity kept for later: for a waiting machine or a booking, under that machine's id, or all of it for upkeep."""
+
+    id: str
+    kind: HoldKind
+    starts_at: float | None  # None while a machine with no end is in the way
+    ends_at: float | None = None
+    owner: str = ""
+    name: str = ""  # of the machine, or the note of a maintenance window
+    cpus: float = 0
+    memory_gib: float = 0
+    disk_gib: float = 0
+    gpus: float = 0
+    cards: tuple[int, ...] = ()
+    group: str = ""
+    spot: bool = False  # so it is only an estimate, which binds no standard machine
+    keeps_disk: bool = False  # after its end
+    since: float = 0  # when it joined the line, or was booked
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""One request set against the fleet as it is now: what searching, launching and explaining all start from."""
+"""One request set against the fleet for its own time: what searching, launching and explaining all start from."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scheduler_core.model.requests.request import Request, size_lock_of
 from scheduler_core.placement.eviction.eviction import Eviction
 from scheduler_core.placement.fleet.fleet import Fleet
+from scheduler_core.placement.fleet.foresight import during
 from scheduler_core.placement.fleet.partial_sort import first_rows
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import Floats, Ints, Mask
@@ -21,7 +22,7 @@ from scheduler_core.placement.rules.compile import requirements_of
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.hints import QUERY_PATH
 from scheduler_core.placement.rules.requirement import Requirement
-from scheduler_core.placement.rules.scope import Scope, launch_rules
+from scheduler_core.placement.rules.scope import Scope, launch_rules, window_of
 from scheduler_core.placement.size_locks import lock_requirements
 from scheduler_core.placement.slots import capacity_slots, slots_while
 
@@ -29,7 +30,9 @@ from scheduler_core.placement.slots import capacity_slots, slots_while
 class Decision:
     """Good only while the caller holds the fleet's lock."""
 
-    def __init__(self, fleet: Fleet, request: Request, scope: Scope) -> None:
+    def __init__(self, fleet: Fleet, request: Request, scope: Scope, *, heeds_holds: bool = True) -> None:
+        self.window = window_of(request, scope, fleet.now)
+        fleet = during(fleet, self.window) if heeds_holds else fleet
         self.fleet, self.request, self.scope = fleet, request, scope
         self.table = FleetView(fleet)
         self.footprint = Footprint.of(request, scope, fleet.sources.values())
@@ -66,7 +69,7 @@ class Decision:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.fleet, self.request, self.rules, self.footprint)
+        return Scorer(self.fleet, self.request, self.scope, self.rules, self.footprint)
 
     @cached_property
     def ranking(self) -> Ranking:

@@ -13,13 +13,13 @@ from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.partial_sort import Key, first_rows
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD, Floats, Ints, Mask, counted, figure, listed
-from scheduler_core.placement.fleet.usage import NodeView
+from scheduler_core.placement.fleet.usage import NOTHING_KEPT, NodeView
 from scheduler_core.placement.rules.cards import CardFilter
 from scheduler_core.placement.rules.hints import QUERY_PATH
 from scheduler_core.placement.rules.requirement import Amount, Requirement
 from scheduler_core.placement.rules.scope import ANYWHERE, Scope
 
-_KEPT = "; capacity is kept for a waiting machine"
+_KEPT = "; capacity is kept for a machine that starts later"
 _EVICTED = ", even with spot machines gone"
 _MOST_KEPT_TRIED = 100  # nodes
 _MOST_NAMED = 2  # requirements, in one sentence
@@ -118,7 +118,7 @@ def _reads_capacity(requirement: Requirement) -> bool:
 
 
 def _pass_with_nothing_kept(decision: Decision, requirements: list[Requirement], rows: Ints) -> Mask:
-    """Which of these nodes would meet these requirements if they had no reservation or earmark."""
+    """Which of these nodes would meet these requirements if they had no reservation or hold."""
     fleet, eviction = decision.fleet, decision.eviction
 
     def nodes(evicting: bool) -> FleetView:
@@ -127,7 +127,9 @@ def _pass_with_nothing_kept(decision: Decision, requirements: list[Requirement],
             ledger = fleet.ledger(fleet.entries[row].id)
             evicted = ledger.yielding_but(eviction.spared) if evicting and eviction and eviction.allowed[row] else []
             entry = ledger.without(evicted)
-            entries.append(replace(entry, claims=tuple(claim for claim in entry.claims if claim.hold == "using")))
+            entries.append(
+                replace(entry, claims=tuple(it for it in entry.claims if not it.reserved), kept=NOTHING_KEPT)
+            )
         return FleetView(fleet.beside(entries))
 
     tables = {evicting: nodes(evicting) for evicting in {it.about == "capacity" for it in requirements}}

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
+from sys import float_info
 
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.eviction.eviction import Clearing
 from scheduler_core.placement.fleet.card_sets import usable_parts
-from scheduler_core.placement.fleet.ledger import Free
+from scheduler_core.placement.fleet.ledger import Free, end_of
 from scheduler_core.placement.fleet.units import (
     CARD,
     CPU,
@@ -107,9 +109,19 @@ class Match:
     def cards(self) -> tuple[int, ...]:
         if self.entry.node.kind == "offer":
             return tuple(range(len(self.entry.node.gpus)))
-        if self.footprint.shape and self.footprint.cards.count:
-            return self.scorer.choose(self.footprint.cards, self.entry.node.gpus, self.remaining.cards)[0]
+        if self.footprint.cards.count and (self.footprint.shape or self.entry.holds):
+            gpus, usable = self.entry.node.gpus, self.remaining.cards
+            return self.scorer.choose(self.footprint.cards, gpus, usable, self._next_holds())[0]
         return self.scorer.choose_cards(self.entry.node.gpus, self.remaining.cards)[0]
+
+    def _next_holds(self) -> dict[int, float]:
+        """When each card is next promised. A short machine takes such a card, and leaves the others to long ones."""
+        starts: dict[int, float] = {}
+        for hold in self.entry.holds:
+            start = float_info.max if hold.starts_at is None else hold.starts_at
+            for index in hold.cards if end_of(hold) > self.scorer.starts_at else ():
+                starts[index] = min(starts.get(index, inf), start)
+        return starts
 
     @property
     def least_held(self) -> Amounts:
@@ -159,9 +171,7 @@ class Match:
         if victims := self.clearing.victims:
             names = listed([victim.name or victim.id for victim in victims], "and")
             return f"Evicts the spot machine{'s' if len(victims) > 1 else ''} {names}."
-        if self.awaits:
-            return f"Waits for {counted(len(self.awaits), 'machine')} already given notice."
-        return "Takes capacity that was kept for a waiting spot machine."
+        return f"Waits for {counted(len(self.awaits), 'machine')} already given notice." if self.awaits else ""
 
     def _group(self) -> str:
         group = self.scorer.group

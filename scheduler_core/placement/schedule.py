@@ -1,6 +1,7 @@
 """Where a request fits: a ranked search, or a plan for a launch. Nothing here changes the fleet."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from scheduler_core.placement.fleet.units import CPU, GIB, in_units
 from scheduler_core.placement.match import Match
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.grid import grid_node_ids
-from scheduler_core.placement.rules.scope import ANYWHERE, Scope
+from scheduler_core.placement.rules.scope import ANYWHERE, Scope, Search
 
 __all__ = [
     "FunnelStep",
@@ -22,9 +23,11 @@ __all__ = [
     "Plan",
     "Result",
     "Scope",
+    "Search",
     "capacity_for",
     "count_matches",
     "demand_after",
+    "first_plan",
     "plan",
     "schedule",
 ]
@@ -70,6 +73,15 @@ def plan(fleet: Fleet, request: Request, count: int = 1, scope: Scope = ANYWHERE
     """Places for `count` machines, or None unless all of them fit."""
     placements = place(Decision(fleet, request, scope), count)
     return Plan(placements, demand_after(fleet.demand, request, count)) if placements else None
+
+
+def first_plan(fleet: Fleet, searches: Sequence[Search], count: int = 1) -> Plan | None:
+    """For the first search that free capacity meets, or else the first that evicting does."""
+    for evict in [False, True] if len(searches) > 1 and fleet.yielding else [True]:
+        for request, scope in searches:
+            if found := plan(fleet, request, count, scope if evict else replace(scope, evict=False)):
+                return found
+    return None
 
 
 def capacity_for(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scheduler_core.formats.node_files import read_node_file
 from scheduler_core.formats.request_tables import read_request_table
-from scheduler_core.placement.replay import Replay
+from scheduler_core.planning.replay import Replay
 
 DEMAND = 1.3  # times the GPUs installed
 TARGETS = {"default": (95.6, 95.7), "gpuspec33": (94.8, 95.2), "multigpu50": (97.3, 97.4), "gpushare100": (87.3, 87.5)}

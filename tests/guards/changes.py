@@ -61,7 +61,7 @@ def stopped(world):
 
 
 def nobody_waits(world):
-    """The waiting machine has earmarked the real node's free cards."""
+    """The real node's free cards are kept for the waiting machine."""
     _settle(world, delete_machine, "waiting")
 
 

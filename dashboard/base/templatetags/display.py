@@ -1,5 +1,6 @@
 """`{% load display %}`: figures, times, icons and small components, written the same way on every page."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -7,10 +8,12 @@ from typing import Any, Protocol
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import conditional_escape, format_html
+from django.utils.safestring import SafeString
 
 from dashboard.base import static_files
 from dashboard.base.templatetags.icon_shapes import SHAPES
+from scheduler_core.model.durations import MOMENT_TEXT
 from scheduler_core.model.use import CardUse
 
 register = template.Library()
@@ -100,16 +103,35 @@ def _two_units(seconds: int) -> str:
 
 
 @register.simple_tag
-def clock(moment: datetime | None, seconds: bool = False) -> str:
+def clock(moment: datetime | float | None, seconds: bool = False) -> str:
     """`{% clock event.at %}` is "14:00" in the browser's time zone, with the day unless it is today."""
     if not moment:
         return "unknown"
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
     return format_html(
         '<time datetime="{}" data-clock="{}">{}</time>',
         moment.isoformat(),
         "seconds" if seconds else "minutes",
         f"{moment.astimezone(UTC):%d %b, %H:%M} UTC",
     )
+
+
+@register.filter
+def with_clocks(text: Any) -> str:
+    """`{{ refusal|with_clocks }}` is its text, with each time that it names on the browser's clock."""
+    return SafeString(MOMENT_TEXT.sub(_as_clock, conditional_escape(text)))
+
+
+def _as_clock(found: re.Match[str]) -> str:
+    try:
+        return clock(datetime.fromisoformat(found[1]).replace(tzinfo=UTC))
+    except ValueError:  # someone's own words, which only look like a time
+        return found[0]
+
+
+@register.filter
+def is_past(unix_seconds: float | str | None) -> bool:
+    return isinstance(unix_seconds, float | int) and unix_seconds <= timezone.now().timestamp()
 
 
 @register.simple_tag

@@ -213,5 +213,4 @@ def _release(state: FleetState, group: NodeGroup, node_ids: Collection[int]) -> 
 
 
 def _machines_on(node_ids: Collection[int]) -> QuerySet[Claim]:
-    """A machine that has only earmarked capacity is still in the queue, and on no node."""
-    return Claim.objects.filter(node__in=node_ids).exclude(hold="earmarked")
+    return Claim.objects.filter(node__in=node_ids)

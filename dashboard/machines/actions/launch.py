@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from copy import copy
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
@@ -24,16 +26,20 @@ from dashboard.machines.held_claims import PARTS
 from dashboard.machines.logging_in import choose_key
 from dashboard.machines.models import Event, Launch, Machine, Shortage
 from dashboard.machines.notifications import next_reminder
+from dashboard.machines.scheduling import booking, limits
 from dashboard.machines.scheduling.explaining import NothingHeld, account_of, check_size_lock, no_capacity
-from dashboard.machines.scheduling.placing import claiming, deciding
+from dashboard.machines.scheduling.line import Line
+from dashboard.machines.scheduling.placing import Placer, claiming, deciding
 from dashboard.machines.scheduling.privileges import check_named_sources, project_for, sources_that_grant
-from dashboard.machines.scheduling.queue import admit_when_changed, skip_pass_for
-from dashboard.machines.scheduling.searches import Search
+from dashboard.machines.scheduling.queue import admit_waiting, admit_when_changed, skip_pass_for
+from dashboard.machines.scheduling.searches import for_its_time
 from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.jobs import JobState
+from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import Request, ShownOffer
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.model.requests.scheduling import derive_scheduling
+from scheduler_core.placement.schedule import Search, capacity_for, plan
 
 MAX_COUNT = 1000
 
@@ -47,6 +53,8 @@ class LaunchRequest:
     project: str | None = None
     wait: bool = False
     until: datetime | None = None  # in place of a time limit
+    starts_at: datetime | None = None  # which makes it a booking
+    together: bool = True  # otherwise each of its machines starts when it fits
     repeats: UUID | None = None  # the machine that this launches again
     prefers_node: bool = False  # `node` is only tried first, which is no reason to evict there or to stay with it
     # What the button that was pressed said. The launch then buys nothing else, whatever has changed since.
@@ -60,9 +68,15 @@ class LaunchRequest:
         return None if self.prefers_node else self.node
 
     @property
+    def may_wait(self) -> bool:
+        return self.wait or not self.together or self.starts_at is not None
+
+    @property
     def digest(self) -> str:
         # Keyed, since the request may hold a private key.
         asked = self.repeats or [self.request, self.count, self.node, self.project, self.wait, self.until]
+        if isinstance(asked, list) and (self.starts_at or not self.together):
+            asked += [self.starts_at, self.together]
         text = json.dumps(
             [asked, self.shown_offer] if self.shown_offer and not self.repeats else asked, sort_keys=True, default=str
         )
@@ -75,19 +89,22 @@ def launch(user: User, launch_request: LaunchRequest) -> list[Machine]:
         return repeated
     if launch_request.until and launch_request.until <= timezone.now():
         raise Invalid("That time has already passed. Choose a later one.", fields=["scheduling.max_run_duration"])
-    resolved = resolve_request(with_deadline(launch_request.request, launch_request.until))
+    if starts_at := launch_request.starts_at:
+        booking.check_start(starts_at, launch_request.until)
+    resolved = resolve_request(with_deadline(launch_request.request, launch_request.until, starts_at))
+    if starts_at:
+        booking.check_bookable(resolved.request)
     only_sources = _as_shown(launch_request, resolved.request, sources_that_grant(user, resolved.request))
     project = project_for(user, launch_request.project, resolved.request, launch_request.node)
     scope = scope_for(user, launch_only=True, node_id=launch_request.node, project=project)
     draft = _draft(user, launch_request, resolved, project)
-    search = Search(
-        _with_script(draft), replace(scope, evict=not launch_request.prefers_node, only_sources=only_sources)
-    )
+    scope = replace(scope, evict=not launch_request.prefers_node, only_sources=only_sources)
+    search = Search(_with_script(draft), for_its_time(scope, _new_machine(draft, launch_request), 0))
     check_named_sources(search.request, draft, launch_request.pinned_node)
     draft.only_sources = None if only_sources is None else sorted(only_sources)
     admit_when_changed()
     try:
-        return claiming(
+        machines = claiming(
             lambda state: _first_answer(user, launch_request) or _claim(state, draft, launch_request, search)
         )
     except NothingHeld:
@@ -95,6 +112,10 @@ def launch(user: User, launch_request: LaunchRequest) -> list[Machine]:
             with writing():
                 _note_shortage(draft, launch_request)
         raise no_capacity(search, launch_request.count, resolved) from None
+    if draft.together or all(machine.node_id for machine in machines):
+        return machines
+    admit_waiting()
+    return list(machines[0].launch.machines.select_related("launch__owner", "launch__project"))
 
 
 def _as_shown(launch_request: LaunchRequest, request: Request, sources: frozenset[str] | None) -> frozenset[str] | None:
@@ -120,30 +141,65 @@ def _claim(state: FleetState, draft: Launch, launch_request: LaunchRequest, sear
     with deciding(state) as placer:
         if launch_request.node is not None and not placer.behind:
             require_node(placer.fleet, launch_request.node)
-        found = placer.find([search], launch_request.count)
-        if not found and not launch_request.prefers_node:
-            check_size_lock(placer.fleet, search, draft.locked)
-        if found:
-            draft.decision = account_of(placer.fleet, search)
-            placer.place(machines, found)
-        elif launch_request.wait:
-            placer.check_may_wait(machines, search)
-            _note_shortage(draft, launch_request)
-            placer.keep_waiting(machines, search)
-            for machine in machines:
-                machine.due_at = machine.expires_at
-                placer.change_to(machine).note("Waiting", "It starts when there is capacity.", Event.Kind.STATE)
+        if launch_request.starts_at:
+            _book(placer, machines, search)
         else:
-            raise NothingHeld
+            _start_or_queue(placer, machines, launch_request, search)
     draft.save()
     for machine in machines:
         machine.launch = draft  # now that it has an id
     placer.write(state)
     _record_launch(draft, machines)
-    if not (placer.earmarks and draft.project.monthly_budget_usd is not None):  # only a pass adds up what waits
+    # Only a pass adds up what waits, and minds a booking's start.
+    if not (launch_request.starts_at or (placer.holds and draft.project.monthly_budget_usd is not None)):
         skip_pass_for(state)
     reconcile_soon(change.machine for change in placer.changes.values())
     return machines
+
+
+def _start_or_queue(placer: Placer, machines: list[Machine], launch_request: LaunchRequest, search: Search) -> None:
+    draft = machines[0].launch
+    starting = machines if draft.together else machines[: capacity_for(placer.fleet, *search)]
+    found = placer.find([search], len(starting)) if starting else None
+    if not found and not launch_request.prefers_node:
+        check_size_lock(placer.fleet, search, draft.locked)
+    if found:
+        # Of a sweep, the queue then starts as many as the limits allow.
+        with nullcontext() if draft.together else suppress(limits.OverLimit):
+            placer.place(starting, found)
+            draft.decision = account_of(placer.fleet, search)
+    elif not draft.may_wait:
+        raise NothingHeld
+    if not (waiting := [one for one in machines if one.node_id is None]):
+        return
+    placer.check_may_wait(waiting, search)
+    if not found:
+        _note_shortage(draft, launch_request)
+    for machine in waiting:
+        machine.due_at = machine.expires_at
+        placer.change_to(machine).note("Waiting", "It starts when there is capacity.", Event.Kind.STATE)
+    if draft.together:  # a sweep is left to the next pass, which has to count those that have just started
+        Line(placer, waiting, search).plan()
+
+
+def _book(placer: Placer, machines: list[Machine], search: Search) -> None:
+    draft, line = machines[0].launch, Line(placer, machines, search)
+    limits.check_waiting(draft.owner, len(machines))
+    (waiting, answer), *_ = line.plan().items()
+    if answer.at != waiting.booked_for and not answer.placements:
+        if (refusal := line.refusals.get(waiting)) and plan(placer.fleet, search.request, len(machines), search.scope):
+            raise refusal
+        booking.check_not_an_offer(placer.fleet, search)
+        check_size_lock(placer.fleet, search, draft.locked)
+        raise NothingHeld
+    # It may be moved until it starts, but never from real hardware to a simulated node, or the other way.
+    node_ids = [held.node_id for held in answer.held] or [placement.node_id for placement in answer.placements]
+    sorts = {placer.fleet.source(placer.fleet.known_entry(node_id).source).simulated for node_id in node_ids}
+    alike = {name for name, source in placer.fleet.sources.items() if source.simulated in sorts}
+    draft.only_sources = sorted(alike if draft.only_sources is None else alike.intersection(draft.only_sources))
+    for machine in machines:
+        machine.due_at, machine.simulated = machine.due_at or machine.expires_at, sorts == {True}
+        placer.change_to(machine).note("Booked", machine.outlook, Event.Kind.STATE)
 
 
 def _record_launch(accepted: Launch, machines: list[Machine]) -> None:
@@ -152,7 +208,9 @@ def _record_launch(accepted: Launch, machines: list[Machine]) -> None:
         subject += f" and {len(machines) - 1:,} more"
     if template := accepted.request.template:
         detail += f", from template {template}"
-    record("launched", subject, detail=detail)
+    if starts_at := machines[0].starts_at:
+        detail += f", for {moment_text(starts_at)}"
+    record("booked" if starts_at else "launched", subject, detail=detail)
 
 
 def _with_script(draft: Launch) -> Request:
@@ -168,29 +226,40 @@ def _note_shortage(draft: Launch, launch_request: LaunchRequest) -> None:
         project=draft.project,
         resources=asked,
         count=launch_request.count,
-        waited=launch_request.wait,
+        waited=launch_request.may_wait and not launch_request.starts_at,
     )
 
 
-def with_deadline(request: Mapping[str, Any], until: datetime | None) -> dict[str, Any]:
+def with_deadline(request: Mapping[str, Any], until: datetime | None, start: datetime | None = None) -> dict[str, Any]:
     """A deadline is checked as the time limit that it amounts to, so that locks and forbidden combinations hold."""
     if until is None:
         return dict(request)
-    seconds = round((until - timezone.now()).total_seconds())
+    seconds = round((until - (start or timezone.now())).total_seconds())
     return {**request, "scheduling": {**(request.get("scheduling") or {}), "max_run_duration": seconds}}
 
 
+def _new_machine(draft: Launch, launch_request: LaunchRequest) -> Machine:
+    request, now, starts_at, until = draft.request, timezone.now(), launch_request.starts_at, launch_request.until
+    if starts_at and not until:
+        until = starts_at + timedelta(seconds=request.scheduling.max_run_duration or 0)
+    return Machine(
+        launch=draft,
+        resources={part: getattr(request.resources, part) or 0 for part in PARTS},
+        scheduling=derive_scheduling(request).model_dump(mode="json"),
+        state_since=now,
+        queued_at=now,
+        job_state=JobState.PENDING if draft.job_count else "",
+        starts_at=starts_at,
+        expires_at=until,
+        remind_at=None if starts_at else next_reminder(until, now),
+    )
+
+
 def _new_machines(draft: Launch, launch_request: LaunchRequest) -> list[Machine]:
-    request, now = draft.request, timezone.now()
-    asked = {part: getattr(request.resources, part) or 0 for part in PARTS}
-    shared: dict[str, Any] = {"resources": asked, "scheduling": derive_scheduling(request).model_dump(mode="json")}
-    shared |= {"launch": draft, "state_since": now, "queued_at": now, "expires_at": launch_request.until}
-    shared["job_state"] = JobState.PENDING if draft.job_count else ""
-    machines = [
-        Machine(number=number + 1, remind_at=next_reminder(launch_request.until, now), **shared)
-        for number in range(launch_request.count)
-    ]
-    for machine in machines:
+    request, first = draft.request, _new_machine(draft, launch_request)
+    machines = [copy(first) for _ in range(launch_request.count)]
+    for number, machine in enumerate(machines, 1):
+        machine.id, machine.number = uuid4(), number
         if not request.machine.name:
             machine.name = f"{request.template or 'machine'}-{machine.id.hex[:4]}"
         elif launch_request.count > 1:
@@ -228,7 +297,8 @@ def _draft(user: User, launch_request: LaunchRequest, resolved: Resolved, projec
         machine_id=resolved.request.machine.machine_id or "",
         locked=sorted(resolved.locked),
         pinned_node_id=launch_request.pinned_node,
-        may_wait=launch_request.wait,
+        may_wait=launch_request.may_wait,
+        together=launch_request.together or launch_request.count == 1 or launch_request.starts_at is not None,
         owner_was_admin=user.is_admin,
     )
     draft.job_count = launch_request.count if resolved.request.machine.command else 0

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from uuid import UUID
 
 from dashboard.accounts.access import require_member
 from dashboard.accounts.audit import record
 from dashboard.accounts.models import User
-from dashboard.base.refusals import Conflict, Invalid, Locked
+from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
 from dashboard.fleet.answers import Answer
 from dashboard.inventory.models import FleetState
@@ -18,23 +18,20 @@ from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.shutting_out import why_shut_out
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.logging_in import why_keys_stay
-from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
+from dashboard.machines.models import ACTIVE, Machine
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.explaining import NoCapacity, nothing_fits
+from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project
 from dashboard.machines.scheduling.queue import admit_when_changed
 from dashboard.machines.scheduling.resizing import differences, resize, size_text
 from dashboard.machines.scheduling.searches import searches_for
 from dashboard.machines.tasks import reconcile_soon
-from scheduler_core.lifecycle.progress import has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import drain_stops
-from scheduler_core.model.durations import duration_text
 from scheduler_core.placement.schedule import schedule
-
-LONGEST_RUN = timedelta(days=120)
 
 
 @contextmanager
@@ -56,10 +53,10 @@ def record_on(machine: Machine, action: str, detail: str = "") -> None:
 def _wind_down(change: MachineChange, state: State, user: User) -> None:
     machine = change.machine
     change.move_to(machine.progress.decided().to(state, change.now, Reason.USER), detail=f"Asked by {user.username}")
-    _tell_owner(change, user, "stopped" if state == State.STOPPING else "deleted")
+    tell_owner(change, user, "stopped" if state == State.STOPPING else "deleted")
 
 
-def _tell_owner(change: MachineChange, user: User, verb: str) -> None:
+def tell_owner(change: MachineChange, user: User, verb: str) -> None:
     if user.pk != change.machine.launch.owner_id:
         change.notifications.append(notifications.of_admins_action(change.machine, user.username, verb))
 
@@ -129,72 +126,32 @@ def _start(state: FleetState, user: User, machine: Machine, wait: bool, resource
         if size := size_text(machine):
             change.note("Other resources for this run", size)
         machine.queued_at = placer.now
-        placer.set_aside(machine)
         searches = searches_for(placer.fleet, machine)
         if found := placer.find(searches):
             placer.place([machine], found)
         elif wait:
             placer.check_may_wait([machine], searches[-1])
             change.move_to(machine.progress.to(State.WAITING, placer.now), detail="It starts when there is capacity.")
-            placer.keep_waiting([machine], searches[-1])
+            machine.waited = True
+            Line(placer, [machine]).plan()
         else:
             where = f" Its files are on {machine.node_name}, so it starts only there." if len(searches) == 1 else ""
             message = f"{nothing_fits(placer.fleet, searches[-1])}{where} It can wait for capacity."
             raise NoCapacity(message, Answer(schedule(placer.fleet, *searches[-1]), []))
-    _tell_owner(change, user, "started")
+    tell_owner(change, user, "started")
     placer.write(state)
     record_on(machine, "started machine", size)
     reconcile_soon(change.machine for change in placer.changes.values())
     return machine
 
 
-def extend_machine(user: User, machine_id: UUID, more: timedelta | datetime) -> Machine:
-    """By a length of time, or until a moment."""
-    with _changing(user, machine_id) as change:
-        machine = change.machine
-        if TIME_LIMIT in machine.launch.locked:
-            raise Locked(why_not_extend(machine), fields=[TIME_LIMIT])
-        if (obstacle := why_not_extend(machine)) or machine.expires_at is None:
-            raise Conflict(obstacle)
-        require_project(user, machine.launch)
-        until = machine.expires_at + more if isinstance(more, timedelta) else more
-        if until <= machine.expires_at:
-            raise Invalid("An extension must end later than the machine does now.", fields=["by"])
-        if until - (machine.started_at or change.now) > LONGEST_RUN:
-            raise Invalid(f"One run lasts at most {LONGEST_RUN.days} days. Stop it and start it again.", fields=["by"])
-        _check_limits(machine, until, change.now)
-        added = duration_text(round((until - machine.expires_at).total_seconds()))
-        change.move_to(replace(machine.progress.decided(), expires_at=until))
-        change.note("Extended", f"By {added}, asked by {user.username}")
-        _tell_owner(change, user, "extended")
-        record_on(machine, "extended machine", f"By {added}")
-    return machine
-
-
-def _check_limits(machine: Machine, until: datetime | None, now: datetime) -> None:
+def check_limits_until(machine: Machine, until: datetime | None, now: datetime) -> None:
     """For a machine that is to run until then."""
-    limits.check_lifetime(machine, until, now)
+    start = max(machine.starts_at, now) if machine.is_booked and machine.starts_at else now
+    limits.check_lifetime(machine, until, start)
     paid = bool(machine.source and machine.source.traits.paid)
-    use = limits.Use(machine.resources["gpus"], machine.usd_per_hour, until, paid)
+    use = limits.Use(machine.resources["gpus"], machine.usd_per_hour, until, paid, start)
     limits.check_uses([machine], [use], now, {}, with_queue=False)
-
-
-def why_not_extend(machine: Machine) -> str:
-    if TIME_LIMIT in machine.launch.locked:
-        return f"The template {machine.launch.request.template} locks the time limit, so it cannot be extended."
-    if machine.state not in (State.WAITING, State.STARTING, State.RUNNING):
-        return f"{machine.name} is {machine.state}, so it has no time to extend."
-    if machine.undecided:
-        return "It needs a decision after a restore. Keep it first."
-    if machine.is_unchecked:
-        return "It is from a restored backup, and its node has yet to report on it."
-    if has_fixed_limit(machine.launch.request.scheduling):
-        return "A preemptible machine ends after 24 hours at the latest. A spot machine can choose its own limit."
-    if machine.source and not machine.source.traits.can_extend and machine.expires_at:
-        return f"{machine.source_name} enforces the time limit that a machine starts with. Stop it and start it again."
-    if machine.expires_at is None:
-        return "Its clock starts once it runs." if machine.rules.run_limit else "It has no time limit."
-    return ""
 
 
 def keep_machine(user: User, machine_id: UUID) -> Machine:
@@ -221,7 +178,7 @@ def _keep(change: MachineChange, user: User) -> None:
     if machine.state in ACTIVE:
         limits.check_lifetime(machine, None, change.now)
         kept = replace(kept, expires_at=limits.planned_end(machine, change.now))
-        _check_limits(machine, kept.expires_at, change.now)
+        check_limits_until(machine, kept.expires_at, change.now)
     change.move_to(kept)
     change.note("Kept", f"Asked by {user.username}")
-    _tell_owner(change, user, "kept")
+    tell_owner(change, user, "kept")

@@ -26,7 +26,7 @@ def add_attempts(apps: Any, schema_editor: Any) -> None:
             for pk, refused_by, state, reason in batch
         )
     placed.update(attempt_id=F("id"))
-    apps.get_model("inventory", "Claim").objects.exclude(hold="earmarked").update(attempt_id=F("id"))
+    apps.get_model("inventory", "Claim").objects.update(attempt_id=F("id"))
 
 
 class Migration(migrations.Migration):

@@ -17,7 +17,7 @@ from scheduler_core.lifecycle.states import State
 
 _PAST = ("state_since", "queued_at", "started_at", "first_ran_at")
 # A provider's clock has not moved, so the deadline that it was handed still stands.
-_AHEAD = ("expires_at", "told_expires_at", "remind_at", "reclaim_at", "not_before")
+_AHEAD = ("expires_at", "told_expires_at", "remind_at", "reclaim_at", "not_before", "planned_end", "promised_at")
 
 
 def move_machine_times(jump: Jump) -> None:
@@ -42,6 +42,8 @@ def _tell_new_times(changes: Sequence[MachineChange]) -> None:
 
 
 def _follows_the_old_clock(machine: Machine, jump: Jump) -> bool:
+    if machine.is_booked:  # for a date in the calendar
+        return False
     if jump.by < timedelta(0):
         return jump.wrong_since is not None and jump.is_alone
     # One that began outside the old clock's time did so before that was set back, and its times are right again.

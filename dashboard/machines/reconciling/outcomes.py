@@ -19,8 +19,8 @@ from scheduler_core.lifecycle.steps import (
     Call,
     Ending,
     after_refusal,
+    drain_stops,
     next_step,
-    on_maintenance,
     overdue_call,
 )
 from scheduler_core.model.observation import Observation
@@ -157,9 +157,7 @@ def _has_trouble_ahead(machine: Machine, condition: NodeCondition) -> bool:
     """It has only just come up, on a node that it cannot stay on or with its time or its job already over."""
     if machine.state not in (State.RUNNING, State.WAITING):
         return False
-    must_leave = condition.failed or (
-        condition.draining and not machine.undecided and on_maintenance(machine.rules, condition) != "block"
-    )
+    must_leave = condition.failed or (drain_stops(machine.rules, condition) and not machine.undecided)
     is_over = any(moment and moment <= machine.state_since for moment in (machine.expires_at, machine.reclaim_at))
     return (
         is_over

@@ -23,7 +23,6 @@ from dashboard.machines.reconciling.following import look_again, take_last_look
 from dashboard.machines.reconciling.key_errand import KeysSent, keys_are_due, note_first_keys
 from dashboard.machines.reconciling.notice_errand import NoticeSent, guest_text, notice_is_due
 from dashboard.machines.reconciling.outcomes import Outcome, next_look, note_quote, settle, take
-from dashboard.machines.scheduling.moving import move
 from scheduler_core.lifecycle.progress import NodeCondition
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.observation import Observation
@@ -33,7 +32,6 @@ from scheduler_core.providers.quoting import Quoting, our_words
 
 _RELATED = ("launch__owner", "source", "attempt")
 _TOLD = ("step", "cause", "alert")
-NO_CAPACITY_TO_MOVE = "Its node is being drained, and no other node has capacity for it yet."
 
 
 def reconcile(machine_id: UUID) -> None:
@@ -106,8 +104,6 @@ def _deadline(machine: Machine) -> datetime | None:
 
 
 def _make_call(machine: Machine, call: str) -> Outcome:
-    if call == "move":
-        return Outcome() if move(machine.id, machine.node_id) else Outcome(problem=NO_CAPACITY_TO_MOVE)
     if call == "warn":
         told = _ask(machine, lambda provider, attempt: provider.warn(attempt, guest_text(machine, timezone.now())))
         return Outcome(notice=NoticeSent(told.problem), quote=told.quote)

@@ -4,8 +4,8 @@ import dataclasses
 
 from django.utils import timezone
 
-from dashboard.inventory import claims
-from dashboard.inventory.models import Claim, Orphan, Source
+from dashboard.inventory import holds
+from dashboard.inventory.models import Claim, Hold, Orphan, Source
 from dashboard.inventory.readings import current_nodes
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.changes import MachineChange, save_changes
@@ -20,7 +20,7 @@ def doubt_records() -> None:
     """After a restore, and before any background work: nothing is done to a machine until it has been looked at."""
     now = timezone.now()
     with changing_fleet() as state:
-        claims.release(state, Claim.objects.filter(hold="earmarked"))
+        holds.release(state, Hold.objects.filter(kind="planned"))  # a booking's stays until a person has decided
         ids = list(Machine.objects.alive().values_list("pk", flat=True))
         for first in range(0, len(ids), BATCH_ROWS):
             machines = Machine.objects.filter(pk__in=ids[first : first + BATCH_ROWS]).select_related("launch__owner")
@@ -58,7 +58,7 @@ def move_off_claimed_cards(machine: Machine) -> None:
     """
     if not machine.cards or not machine.source:
         return
-    others = Claim.objects.filter(node_id=machine.node_id or 0).exclude(pk=machine.pk).exclude(hold="earmarked")
+    others = Claim.objects.filter(node_id=machine.node_id or 0).exclude(pk=machine.pk)
     claimed = {index for cards in others.values_list("cards", flat=True) for index in cards}
     node = current_nodes(machine.source, [machine.node_id or 0]).get(machine.node_id or 0)
     if node is None or claimed.isdisjoint(machine.card_indexes):

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from dashboard.base.refusals import Conflict, Forbidden, Locked
-from dashboard.fleet.answers import Answer, alternatives
+from dashboard.fleet.answers import Answer, alternatives, ending_sooner
 from dashboard.fleet.cache import current_fleet
-from dashboard.machines.scheduling.searches import Search
+from dashboard.machines.models import FURTHEST_BOOKING
+from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import size_lock_of
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import listed
-from scheduler_core.placement.forecast import forecast, sources_ever
-from scheduler_core.placement.schedule import capacity_for, count_matches, schedule
+from scheduler_core.placement.schedule import Search, capacity_for, count_matches, schedule
+from scheduler_core.planning.forecast import forecast, next_bookable, sources_ever
 
 RUNNERS_UP = 3
 
@@ -52,13 +54,29 @@ def no_capacity(search: Search, count: int, resolved: Resolved) -> NoCapacity:
     with current_fleet() as fleet:
         result = schedule(fleet, *search)
         if not result.count:
-            return NoCapacity(nothing_fits(fleet, search), Answer(result, alternatives(fleet, resolved, search.scope)))
-        capacity = capacity_for(fleet, *search)
-    if capacity >= count:
-        return NoCapacity("There was no capacity a moment ago, but there is now. Launch again.", Answer(result, []))
-    return NoCapacity(
-        f"There is capacity for {capacity} of the {count} machines, so none was launched.", Answer(result, [])
+            message, others = nothing_fits(fleet, search), alternatives(fleet, resolved, search.scope)
+        elif (capacity := capacity_for(fleet, *search)) >= count:
+            return NoCapacity("There was no capacity a moment ago, but there is now. Launch again.", Answer(result, []))
+        else:
+            message = f"There is capacity for {capacity} of the {count} machines, so none was launched."
+            others = list(filter(None, [ending_sooner(fleet, resolved, search.scope, count)]))
+        if others and others[0].ends_by:
+            message += f" It fits if it ends by {moment_text(others[0].ends_by)}."
+        refusal = NoCapacity(message, Answer(result, others))
+        return _with_next_time(fleet, refusal, search, count) if search.scope.starts_at else refusal
+
+
+def _with_next_time(fleet: Fleet, refusal: NoCapacity, search: Search, count: int) -> NoCapacity:
+    start = next_bookable(fleet, search.request, count, search.scope)
+    start = start if start and start <= fleet.now + FURTHEST_BOOKING.total_seconds() else None
+    advice = (
+        f"The next start that can be promised is {moment_text(start)}."
+        if start
+        else "No later start is certain either: machines with no time limit, and other people's work, count as staying."
     )
+    booking = NoCapacity(f"{refusal} {advice}", refusal.answer)
+    booking.extra["next_start"] = start and datetime.fromtimestamp(start, UTC)
+    return booking
 
 
 def check_size_lock(fleet: Fleet, search: Search, locked: Sequence[str]) -> None:
@@ -89,4 +107,13 @@ def check_ever_open(fleet: Fleet, search: Search, project_name: str) -> None:
 
 
 def nothing_fits(fleet: Fleet, search: Search) -> str:
-    return f"Nothing fits now: {verdict(fleet, *search).rstrip('.')}."
+    return f"Nothing fits {'then' if search.scope.starts_at else 'now'}: {verdict(fleet, *search).rstrip('.')}."
+
+
+def what_it_waits_for(fleet: Fleet, search: Search, count: int) -> str:
+    """Asked without the holds, among which is its own."""
+    if count > 1:
+        return f"There is no capacity for all {count:,} machines of its launch now."
+    if cause := verdict(fleet, search.request, replace(search.scope, ends_at=fleet.now)):
+        return f"Nothing fits now: {cause.rstrip('.')}."
+    return "What is free now is kept for machines that start before this one would end, or for maintenance."

@@ -15,7 +15,7 @@ from dashboard.machines.models import TIME_LIMIT, Holding, Machine
 from dashboard.machines.runs import HOUR, month_of, spent_usd
 from scheduler_core.lifecycle.progress import Rules
 from scheduler_core.lifecycle.states import State
-from scheduler_core.model.durations import duration_text
+from scheduler_core.model.durations import duration_text, moment_text
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.scheduling import derive_scheduling
 from scheduler_core.placement.schedule import Match
@@ -37,13 +37,19 @@ class Use:
     usd_per_hour: float | None = None
     ends_at: datetime | None = None
     paid: bool = False
+    starts_at: datetime | None = None  # None for now
 
     @classmethod
-    def of(cls, placement: Match, ends_at: datetime | None = None) -> "Use":
-        return cls(placement.held.gpus or 0, placement.usd_per_hour, ends_at, placement.source.traits.paid)
+    def of(cls, placement: Match, ends_at: datetime | None = None, starts_at: datetime | None = None) -> "Use":
+        return cls(placement.held.gpus or 0, placement.usd_per_hour, ends_at, placement.source.traits.paid, starts_at)
 
     def usd_until(self, now: datetime, horizon: datetime) -> float:
-        return (self.usd_per_hour or 0) * max((min(self.ends_at or horizon, horizon) - now) / HOUR, 0)
+        hours = (min(self.ends_at or horizon, horizon) - max(self.starts_at or now, now)) / HOUR
+        return (self.usd_per_hour or 0) * max(hours, 0)
+
+    def counts_at(self, moment: datetime, now: datetime) -> bool:
+        """What is past its end and has not left yet still counts now."""
+        return (self.starts_at or now) <= moment and (moment == now or not self.ends_at or moment < self.ends_at)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +68,7 @@ def standing_of(project: Project, now: datetime) -> Standing:
     promised = sum(use.usd_until(now, horizon) for use in uses.values())
     gpus = defaultdict[int, float](float)
     for machine, use in uses.items():
-        gpus[machine.launch.owner_id] += use.gpus
+        gpus[machine.launch.owner_id] += use.gpus if use.counts_at(now, now) else 0
     simulated = sum(use.usd_until(now, horizon) for machine, use in uses.items() if machine.simulated)
     return Standing(sum(gpus.values()), spent_usd(project, first, now), promised, simulated, gpus)
 
@@ -117,7 +123,7 @@ def check_uses(
 
 def check_waiting(owner: User, more: int) -> None:
     """Every pass of the queue works through all who wait, so nobody may make it as long as they like."""
-    waiting = Machine.objects.queued().filter(launch__owner=owner).count()
+    waiting = Machine.objects.waiting().exclude(holding=Holding.RESERVED).filter(launch__owner=owner).count()
     if waiting + more > MOST_WAITING:
         raise OverLimit(
             f"One user may have {MOST_WAITING:,} machines waiting, and {owner.username} has {waiting:,}. "
@@ -147,15 +153,25 @@ class RemainingQuota:
         return spent_usd(self.project, month_of(self.now)[0], self.now)
 
     def check(self, uses: Sequence[Use]) -> None:
+        """For machines that start and end together."""
         project, wanted = self.project, sum(use.gpus for use in uses)
         if wanted and project.max_gpus_per_member is not None:
-            own = [(one.name, use.gpus) for one, use in self.others.items() if one.launch.owner_id == self.owner.pk]
-            _check_gpus(project, "max_gpus_per_member", wanted, _summed(own))
+            own = [(one.name, use) for one, use in self.others.items() if one.launch.owner_id == self.owner.pk]
+            _check_gpus(project, "max_gpus_per_member", wanted, *self._at_peak(own, uses[0]))
         if wanted and project.max_gpus is not None:
-            everyone = [(one.launch.owner.username, use.gpus) for one, use in self.others.items()]
-            _check_gpus(project, "max_gpus", wanted, _summed(everyone))
+            everyone = [(one.launch.owner.username, use) for one, use in self.others.items()]
+            _check_gpus(project, "max_gpus", wanted, *self._at_peak(everyone, uses[0]))
         if project.monthly_budget_usd is not None:
             _check_budget(self, project.monthly_budget_usd, uses)
+
+    def _at_peak(self, named: Sequence[tuple[str, Use]], during: Use) -> tuple[dict[str, float], datetime | None]:
+        """Who has how many GPUs when they have the most, and when that is unless it is now."""
+        start = max(during.starts_at or self.now, self.now)
+        later = {use.starts_at for _, use in named if use.starts_at and use.starts_at > start}
+        moments = [start, *sorted(moment for moment in later if during.counts_at(moment, self.now))]
+        peak = max(moments, key=lambda moment: sum(use.gpus for _, use in named if use.counts_at(moment, self.now)))
+        holders = _summed((name, use.gpus) for name, use in named if use.counts_at(peak, self.now))
+        return holders, peak if peak > self.now else None
 
 
 def _summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -172,10 +188,17 @@ def _uses(
     uses = {}
     for machine in (unsaved.get(row.id, row) for row in stored):
         holds = machine.holding in (Holding.ALL, Holding.RESERVED)
-        if machine.id not in without and (holds or (with_queue and machine.state == State.WAITING)):
-            will_spend = holds and machine.state not in (State.STOPPING, State.DELETING)
-            price = machine.usd_per_hour if will_spend else None
-            uses[machine] = Use(machine.resources["gpus"], price, _settled_end(machine, now) if price else None)
+        if machine.id in without:
+            continue
+        if holds:
+            price = None if machine.state in (State.STOPPING, State.DELETING) else machine.usd_per_hour
+            ends_at = _settled_end(machine, now) if price else machine.expires_at or machine.planned_end
+            uses[machine] = Use(machine.resources["gpus"], price, ends_at)
+        elif machine.is_booked:
+            price, ends_at = machine.usd_per_hour, machine.expires_at
+            uses[machine] = Use(machine.resources["gpus"], price, ends_at, starts_at=machine.starts_at)
+        elif with_queue and machine.state == State.WAITING and machine.launch.together:  # a sweep takes what is left
+            uses[machine] = Use(machine.resources["gpus"], ends_at=now)
     return uses
 
 
@@ -185,20 +208,23 @@ def _settled_end(machine: Machine, now: datetime) -> datetime | None:
     return machine.expires_at or (now + limit if limit else None)
 
 
-def _check_gpus(project: Project, name: str, wanted: float, holders: Mapping[str, float]) -> None:
+def _check_gpus(project: Project, name: str, wanted: float, holders: Mapping[str, float], at: datetime | None) -> None:
     limit, used = getattr(project, name), sum(holders.values())
     if used + wanted <= limit + _SLACK:
         return
     whom = "for each member" if name == "max_gpus_per_member" else "in all"
     rule = f"The project {project.name} allows {limit:g} GPU{pluralize(limit)} {whom}"
-    usage = f", and {used:g} {'is' if used == 1 else 'are'} in use or waited for: {_largest(holders, '{:g}')}"
+    taken = f"booked or still in use at {moment_text(at)}" if at else "in use or waited for"
+    usage = f", and {used:g} {'is' if used == 1 else 'are'} {taken}: {_largest(holders, '{:g}')}"
     need = f"{usage}. This needs {wanted:g} more" if used else f". This needs {wanted:g}"
     advice = "Ask for fewer" if wanted > limit else "Free some"
     raise OverLimit(f"{rule}{need}. {advice}, or ask an admin to raise the limit.", limit=name)
 
 
 def _check_budget(quota: RemainingQuota, budget: float, uses: Sequence[Use]) -> None:
-    now, horizon = quota.now, month_of(quota.now)[1]
+    """A booking is held against the month in which it starts."""
+    first, horizon = month_of(max(uses[0].starts_at or quota.now, quota.now))
+    now = max(first, quota.now)
     rule = f"The project {quota.project.name} has a monthly budget of ${budget:,.2f}"
     if any(use.paid and use.usd_per_hour is None for use in uses):
         raise OverLimit(
@@ -208,7 +234,7 @@ def _check_budget(quota: RemainingQuota, budget: float, uses: Sequence[Use]) -> 
     if not (wanted := sum(use.usd_until(now, horizon) for use in uses)):
         return
     promises = _summed((machine.name, use.usd_until(now, horizon)) for machine, use in quota.others.items())
-    spent, promised = quota.spent_usd, sum(promises.values())
+    spent, promised = quota.spent_usd if now == quota.now else 0, sum(promises.values())
     if spent + promised + wanted > budget + _SLACK:
         largest = _largest(promises, "${:,.2f}")
         ahead = f", and its machines will spend ${promised:,.2f} more: {largest}" if promised else ""

@@ -4,11 +4,10 @@ Everything is decided against the Fleet first and written afterwards, since the 
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, TypeVar
 from uuid import UUID
@@ -16,27 +15,27 @@ from uuid import UUID
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from dashboard.base.refusals import Forbidden
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.fleet.cache import current_fleet, fleet_to_claim
-from dashboard.inventory import claims
-from dashboard.inventory.models import Claim, FleetState, Source
+from dashboard.inventory import claims, holds
+from dashboard.inventory.models import Claim, FleetState, Hold, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.changes import MachineChange, save_changes
-from dashboard.machines.held_claims import claim_for, earmark_for, held_amounts
-from dashboard.machines.models import Holding, Machine
+from dashboard.machines.held_claims import held_amounts
+from dashboard.machines.models import ACTIVE, Holding, Machine
+from dashboard.machines.notifications import next_reminder
 from dashboard.machines.scheduling import limits
-from dashboard.machines.scheduling.explaining import check_ever_open, nothing_fits
+from dashboard.machines.scheduling.booking import check_booking_caps
+from dashboard.machines.scheduling.explaining import check_ever_open
 from dashboard.machines.scheduling.privileges import require_standing
-from dashboard.machines.scheduling.searches import Search
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.scheduling import derive_scheduling
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.forecast import cheapest_ever, forecast
-from scheduler_core.placement.schedule import Match, Plan, plan
+from scheduler_core.placement.schedule import Match, Plan, Search, first_plan
+from scheduler_core.planning.forecast import cheapest_ever
+from scheduler_core.planning.waiting import Held
 
 SHORTEST_LIMIT_SECONDS = 30  # that a request, and Compute Engine, take
 
@@ -50,10 +49,10 @@ class FleetBehind(Exception):
 class Placer:
     def __init__(self, fleet: Fleet, behind: frozenset[str]) -> None:
         self.fleet, self.behind, self.now = fleet, behind, timezone.now()
+        fleet.set_time(self.now.timestamp())
         self.demand = fleet.demand
         self.changes: dict[UUID, MachineChange] = {}
-        self.earmarks: list[Claim] = []
-        self._earmarked: dict[int, dict[Machine, limits.Use]] = {}  # by project
+        self.holds: dict[str, Held | None] = {}  # by machine id, those that have changed
         self._sources: dict[str, dict[str, Any]] = {}
 
     def change_to(self, machine: Machine) -> MachineChange:
@@ -73,37 +72,29 @@ class Placer:
             if (entry := self.fleet.entry(node_id))
         )
 
-    def set_aside(self, machine: Machine) -> Claim | None:
-        """A stopped machine's own place in a server group is no obstacle to its start. Returns its claim as it was."""
-        if claim := claim_for(machine):
-            untied = copy(claim)
-            untied.ties_group = False
-            self.suppose(added=[untied])
-        return claim
-
     def find(self, searches: Sequence[Search], count: int = 1) -> Plan | None:
         """The first search that free capacity meets, or else the first that evicting does."""
         if self.behind and any(_names_other_work(search) for search in searches):
             raise FleetBehind
-        evictions = [False, True] if len(searches) > 1 else [True]
-        for evict, (request, scope) in ((evict, search) for evict in evictions for search in searches):
-            ready = replace(scope, without_sources=scope.without_sources | self.behind, evict=evict and scope.evict)
-            with DECISION_SECONDS.labels("launch").time():
-                found = plan(self.fleet, request, count, ready)
-            if found:
-                return found
-        if self.behind:
+        ready = [
+            Search(request, replace(scope, without_sources=scope.without_sources | self.behind))
+            for request, scope in searches
+        ]
+        with DECISION_SECONDS.labels("launch").time():
+            found = first_plan(self.fleet, ready, count)
+        if self.behind and not found:
             raise FleetBehind
-        return None
+        return found
 
-    def place(self, machines: Sequence[Machine], found: Plan) -> list[Machine]:
-        """Give each its capacity and start it, or have it wait for those that it evicts. Returns those.
+    def place(self, machines: Sequence[Machine], found: Plan) -> None:
+        """Give each its capacity and start it, or have it wait for those that it evicts.
 
         Raises Forbidden, as for a limit, before it changes anything.
         """
         self.check_limits(machines, [limits.Use.of(placement) for placement in found.placements])
         if not machines[0].has_run and not machines[0].refused_by:
-            self.demand = self.fleet.demand = found.demand
+            self.demand = found.demand
+        planned_end = limits.planned_end(machines[0], self.now)
         for machine, placement in zip(machines, found.placements, strict=True):
             change = self.change_to(machine)
             self.put_on_node(machine, placement)
@@ -117,27 +108,43 @@ class Placer:
                 change.note("Reserved", f"{where}, once spot machines have left")
             else:
                 change.move_to(machine.progress.to(State.STARTING, self.now), "Reserved", where)
-        return self._give_notice([victim for placement in found.placements for victim in placement.evicts])
+            machine.planned_end = planned_end
+            machine.remind_at = next_reminder(machine.expires_at, self.now) if machine.starts_at else machine.remind_at
+        self.give_notice([victim for placement in found.placements for victim in placement.evicts])
 
     def check_limits(
-        self, machines: Sequence[Machine], uses: Sequence[limits.Use], ahead: Mapping[Machine, limits.Use] | None = None
-    ) -> None:
-        """A request counts against a limit while it waits, but those in the queue do not hold each other up."""
-        first = machines[0]
+        self,
+        machines: Sequence[Machine],
+        uses: Sequence[limits.Use],
+        start: datetime | None = None,
+        ahead: Mapping[Machine, limits.Use] | None = None,
+    ) -> Sequence[limits.Use]:
+        """A request counts against a limit while it waits, but those in the queue do not hold each other up.
+
+        Returns the uses with their times.
+        """
+        first, start = machines[0], start or self.now
         is_queued = first.state == State.WAITING and not first._state.adding
         if is_queued and not (first.has_run and first.launch.owner.is_active):
             require_standing(first.launch)
-        limits.check_lifetime(first, _fixed_end(first, self.now), self.now)
-        ends_at = limits.planned_end(first, self.now)
+        if is_queued and first.is_booked:  # it has counted against them since it was accepted
+            return uses
+        if first.is_booked:
+            check_booking_caps(machines, sum(use.gpus for use in uses), self.now)
+        limits.check_lifetime(first, _fixed_end(first, start), start)
+        ends_at = limits.planned_end(first, start)
         unsaved = {key: change.machine for key, change in self.changes.items()}
-        uses = [replace(use, ends_at=ends_at) for use in uses]
-        limits.check_uses(machines, uses, self.now, unsaved, with_queue=not is_queued, ahead=ahead)
+        uses = [replace(use, starts_at=start, ends_at=ends_at) for use in uses]
+        with_queue = first.launch.together and not (is_queued or first.is_booked)
+        limits.check_uses(machines, uses, self.now, unsaved, with_queue=with_queue, ahead=ahead)
+        return uses
 
     def check_may_wait(self, machines: Sequence[Machine], search: Search) -> None:
         """Refuses what the project could never start: a limit is asked about the nodes where it takes the least."""
         launch = machines[0].launch
         limits.check_waiting(launch.owner, len(machines))
         check_ever_open(self.fleet, search, launch.project.name)
+        machines = machines if launch.together else machines[:1]
         uses = [limits.Use(machine.resources["gpus"]) for machine in machines]
         self.check_limits(machines, uses)
         project = launch.project
@@ -145,15 +152,6 @@ class Placer:
             return
         if placements := cheapest_ever(self.fleet, search.request, len(machines), search.scope):
             self.check_limits(machines, [limits.Use.of(placement) for placement in placements])
-
-    def _earmark(self, machines: Sequence[Machine], placements: Sequence[Match]) -> list[Claim]:
-        """Raises Forbidden unless they could start there, after those of their project that earmarked before them."""
-        first = machines[0]
-        earlier = self._earmarked.setdefault(first.launch.project_id, {})
-        uses = [limits.Use.of(placement, limits.planned_end(first, self.now)) for placement in placements]
-        self.check_limits(machines, uses, earlier)
-        earlier.update(zip(machines, uses, strict=True))
-        return [earmark_for(*pair) for pair in zip(machines, placements, strict=True)]
 
     def _bind_to_lifetime(self, change: MachineChange, can_stop: bool) -> None:
         """The project's max_lifetime becomes the time limit of this run, where that is shorter than its own."""
@@ -177,28 +175,6 @@ class Placer:
         machine.resources, machine.usd_per_hour, machine.why = held, placement.usd_per_hour, placement.why
         machine.cards = [{"index": index, **_fields_of(node.gpus[index])} for index in placement.cards]
 
-    def keep_waiting(self, machines: Sequence[Machine], search: Search, *, earmark: bool = True) -> list[Claim]:
-        """Say what they wait for, and keep the capacity that will come free soonest from later requests."""
-        expected, earmarks = None, []
-        try:
-            outlook = nothing_fits(self.fleet, search)
-            if len(machines) > 1:
-                outlook = f"There is no capacity for all {len(machines):,} machines of its launch now."
-            if earmark and (ahead := forecast(self.fleet, search.request, len(machines), search.scope)):
-                earmarks = self._earmark(machines, ahead.placements)
-                expected = datetime.fromtimestamp(ahead.at, UTC) if ahead.at else None
-            elif earmark and not self.earmarks:
-                outlook += " No machine's end would change that, so it holds up nobody."
-        except InvalidInput as error:  # what it names has been deleted since
-            outlook = str(error)
-        except Forbidden as refusal:
-            outlook = f"{refusal} Meanwhile no capacity is kept for it."
-        for machine in machines:
-            self.change_to(machine)
-            machine.outlook, machine.expected_at, machine.waited = outlook, expected, True
-        self.earmarks += earmarks
-        return earmarks
-
     def _from_source(self, machine: Machine, name: str) -> dict[str, Any]:
         key = f"{name}/{machine.launch_id}"
         if key not in self._sources:
@@ -219,18 +195,22 @@ class Placer:
         leaving = Machine.objects.filter(pk__in=machine_ids).select_related("launch")
         return max((one.reclaim_at or self.now + one.rules.notice for one in leaving), default=self.now)
 
-    def _give_notice(self, victim_ids: list[str]) -> list[Machine]:
+    def give_notice(self, victim_ids: Collection[str]) -> None:
         stored = Machine.objects.filter(pk__in=victim_ids).select_related("launch__owner") if victim_ids else []
-        # One that this very pass admitted is in the journals, with newer facts than its row.
-        victims = [self.change_to(machine).machine for machine in stored]
-        for victim in victims:
-            self.change_to(victim).give_notice(Reason.PREEMPTED)
-        return victims
+        for victim in stored:
+            # One that this very pass admitted is in the journals, with newer facts than its row.
+            if (change := self.change_to(victim)).machine.state in ACTIVE:
+                change.give_notice(Reason.PREEMPTED)
+
+    @property
+    def has_changed_anything(self) -> bool:
+        return bool(self.holds) or any(change.changed_fields for change in self.changes.values())
 
     def write(self, state: FleetState) -> None:
         save_changes(list(self.changes.values()), state)
-        if self.earmarks:
-            claims.hold(state, self.earmarks)
+        if self.holds:
+            holds.release(state, Hold.objects.filter(pk__in=self.holds))
+            holds.keep(state, filter(None, self.holds.values()))
         state.demand = self.demand.to_json()
 
 
@@ -238,11 +218,14 @@ class Placer:
 def deciding(state: FleetState) -> Iterator[Placer]:
     """Inside `changing_fleet`, before its first write. The Fleet is as it was afterwards."""
     with fleet_to_claim(state) as (fleet, behind), fleet.supposing():
-        demand = fleet.demand
-        try:
-            yield Placer(fleet, behind)
-        finally:
-            fleet.demand = demand
+        yield Placer(fleet, behind)
+
+
+@contextmanager
+def only_asking() -> Iterator[Placer]:
+    """For decisions that are shown and never written."""
+    with current_fleet() as fleet, fleet.supposing():
+        yield Placer(fleet, frozenset())
 
 
 def claiming(work: Callable[[FleetState], T]) -> T:

@@ -11,8 +11,8 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.regions import region_around
 from scheduler_core.model.requests.request import ShownOffer
 from scheduler_core.placement.fleet.usage import Entry
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import schedule
+from scheduler_core.planning.forecast import forecast
 
 
 class Quote(NamedTuple):

@@ -1,12 +1,14 @@
 """Capacity that is reserved while spot machines have notice to leave it. Part of the queue's pass."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import replace
 
-from dashboard.machines.held_claims import PARTS, claim_for
+from dashboard.machines.held_claims import claim_for
 from dashboard.machines.models import ACTIVE, Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.scheduling.placing import Placer
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.placement.fleet.usage import NodeView
+from scheduler_core.placement.fleet.ledger import Ledger, load_of
+from scheduler_core.placement.fleet.timeline import has_room
 
 
 def settle_reservation(placer: Placer, machine: Machine) -> None:
@@ -26,7 +28,7 @@ def settle_reservation(placer: Placer, machine: Machine) -> None:
             return
         machine.refused_by = [*machine.refused_by, machine.node_id]
         _give_up(placer, machine, Reason.TIMEOUT, f"The spot machines on {node} did not leave in time.")
-    elif not _fits(machine, view):
+    elif not _fits(placer, machine, view.id):
         _give_up(placer, machine, Reason.PROVIDER_ERROR, f"Less capacity came free on {node} than was counted on.")
     else:
         machine.due_at = placer.now
@@ -34,31 +36,29 @@ def settle_reservation(placer: Placer, machine: Machine) -> None:
     placer.suppose([reserved], [claim_for(machine)])
 
 
-def _fits(machine: Machine, view: NodeView) -> bool:
+def _fits(placer: Placer, machine: Machine, node_id: int) -> bool:
     """A machine that was to be deleted may have been stopped instead, and kept its disk; or the node has shrunk."""
-    for part in PARTS:
-        if (total := getattr(view.total, part)) is not None and (wanted := machine.resources[part]):
-            capacity = total - getattr(view.node, f"reserved_{part}", 0) - getattr(view.used, part)
-            if round(capacity - wanted, 3) < 0 and not (part == "disk_gib" and machine.has_run):
-                return False
-    return True
+    ledger = placer.fleet.ledger(node_id)
+    in_use = (it for it in ledger.entry.claims if not it.reserved)
+    wanted = next(it for it in ledger.entry.claims if it.id == str(machine.id))
+    load = load_of(replace(wanted, disk_gib=0) if machine.has_run else wanted, whole=True)
+    return has_room(Ledger(replace(ledger.entry, claims=tuple(in_use))).free, load)
 
 
 def _give_up(placer: Placer, machine: Machine, reason: Reason, cause: str) -> None:
     change = placer.change_to(machine)
     change.note("Reservation given up", cause, Event.Kind.PROBLEM)
-    machine.holding, machine.awaits = Holding.DISK, []
+    machine.holding, machine.awaits, machine.planned_end = Holding.DISK, [], None
     if not machine.has_run:
         machine.reason, machine.message = reason, cause
         change.leave_node()
 
 
-def withdraw_needless_notices(placer: Placer, waiting: Iterable[Machine]) -> None:
+def withdraw_needless_notices(placer: Placer, awaited: Collection[str]) -> None:
     """A spot machine runs on if the machine that needed its capacity has been deleted or has gone elsewhere."""
-    awaited = {victim for machine in waiting for victim in machine.awaits}
     for stored in under_notice().select_related("launch__owner"):
-        if str(stored.id) not in awaited:
-            placer.change_to(stored).withdraw_notice("Its capacity is no longer needed.")
+        if str(stored.id) not in awaited and (change := placer.change_to(stored)).machine.is_being_evicted:
+            change.withdraw_notice("Its capacity is no longer needed.")
 
 
 def under_notice() -> MachineQuerySet:

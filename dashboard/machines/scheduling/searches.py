@@ -1,34 +1,30 @@
 """What to ask the engine for a machine, which depends on whether it already has a disk somewhere."""
 
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from math import ceil, inf
 
 from dashboard.fleet.answers import scope_for
 from dashboard.machines.held_claims import PARTS
 from dashboard.machines.models import Holding, Launch, Machine
+from scheduler_core.lifecycle.states import State
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import NODE_GROUP_KEY, Tenancy
 from scheduler_core.model.requests.request import Filters, Hints, MachineOptions, NodeAffinity, Request, Scheduling
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.schedule import Scope, count_matches, schedule
+from scheduler_core.placement.schedule import Scope, Search, count_matches, schedule
 
 _CARD_FILTERS = ("gpu_vendor_name", "gpu_vendor_id", "gpu_device_name", "gpu_device_id", "gpu_available")
-
-
-class Search(NamedTuple):
-    request: Request
-    scope: Scope
 
 
 def searches_for(fleet: Fleet, machine: Machine) -> list[Search]:
     """In order of preference. The last is the widest."""
     launch = machine.launch
-    scope = _owners_scope(launch)
+    scope = for_its_time(_owners_scope(launch), machine, fleet.now)
     if machine.holding == Holding.NOTHING or machine.node_id is None:
         return [_first_place(fleet, machine, scope)]
+    scope = replace(scope, movers=frozenset({str(machine.id)}))
     source, entry = fleet.source(machine.source_name), fleet.entry(machine.node_id)
     tenancy = entry.node.tenancy if entry else None
     shape = machine.instance_type if source.traits.shapes else None
@@ -42,9 +38,39 @@ def searches_for(fleet: Fleet, machine: Machine) -> list[Search]:
     return [home, Search(_without_departed(fleet, request, keep_same_hosts=False), anywhere)]
 
 
+def for_its_time(scope: Scope, machine: Machine, now: float) -> Scope:
+    """Of the run that it is about to have."""
+    limit, lifetime_s = machine.rules.run_limit, machine.launch.project.max_lifetime_seconds or inf
+    length_s = limit.total_seconds() if limit else inf
+    ends_at = machine.expires_at.timestamp() if machine.expires_at else None
+    if (
+        machine.first_ran_at
+        and not ends_at
+        and (last := machine.first_ran_at.timestamp() + lifetime_s) < now + length_s
+    ):
+        ends_at = last
+    scope = replace(scope, ends_at=ends_at, longest_run_s=min(length_s, lifetime_s))
+    if machine.is_booked and machine.starts_at:
+        return replace(scope, starts_at=machine.starts_at.timestamp(), hosts_only=True)
+    return scope
+
+
+def searches_off_its_node(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Search]:
+    """For one that a drain or a failure has put out of its place, with the `others` to whom that has happened."""
+    *home, (request, scope) = searches_for(fleet, machine)
+    if not home:
+        return [Search(request, scope)]
+    left_there = (one for one in others if fleet.hosts_of(str(one.id)) == {machine.node_id})
+    party = _stays_with(fleet, machine, left_there)
+    scope = replace(scope, movers=frozenset(str(one.id) for one in party))
+    if machine.state != State.WAITING:  # it runs on meanwhile, so nobody need give way to it
+        home, scope = [], replace(scope, evict=False, without_nodes=frozenset({machine.node_id or 0}))
+    return [*home, *filter(None, [_with_capacity_for(fleet, Search(request, scope), party)])]
+
+
 def _on_old_cards_if_free(fleet: Fleet, machine: Machine, search: Search) -> Search:
     """On those a container starts as it is, and on others it must first be copied."""
-    cards = tuple(machine.card_indexes[: math.ceil(search.request.resources.gpus or 0)])
+    cards = tuple(machine.card_indexes[: ceil(search.request.resources.gpus or 0)])
     on_them = replace(search.scope, cards=cards)
     with suppress(InvalidInput):  # the search itself will say so
         if cards and not machine.simulated and count_matches(fleet, search.request, replace(on_them, evict=False)):
@@ -62,7 +88,7 @@ def _owners_scope(launch: Launch) -> Scope:
     return replace(scope, admin=scope.admin and launch.owner_was_admin)
 
 
-def stays_with(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Machine]:
+def _stays_with(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Machine]:
     """The machine, and those of the others that an affinity group ties to it."""
     group_id = machine.launch.request.hints.group
     if (group := fleet.groups.get(group_id or "")) is None or group.policy != "affinity":
@@ -70,12 +96,12 @@ def stays_with(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> lis
     return [machine, *(one for one in others if one != machine and one.launch.request.hints.group == group_id)]
 
 
-def with_capacity_for(fleet: Fleet, search: Search, machines: Sequence[Machine]) -> Search | None:
+def _with_capacity_for(fleet: Fleet, search: Search, machines: Sequence[Machine]) -> Search | None:
     """The search narrowed to a node that takes all of them, since the rest can only follow the first."""
     if len(machines) == 1:
         return search
     total = {part: sum(machine.resources[part] for machine in machines) or None for part in PARTS}
-    total["gpus"] = total["gpus"] and math.ceil(total["gpus"])
+    total["gpus"] = total["gpus"] and ceil(total["gpus"])
     summed = search.request.model_copy(update={"resources": search.request.resources.model_copy(update=total)})
     best = schedule(fleet, summed, replace(search.scope, evict=False), limit=1).matches
     return Search(search.request, replace(search.scope, node_id=best[0].node_id)) if best else None
@@ -98,7 +124,7 @@ def _at_home(machine: Machine, tenancy: Tenancy | None, shape: str | None) -> Re
     amounts = {part: getattr(resources, part) or machine.resources[part] or None for part in PARTS}
     resources = resources.model_copy(update=amounts | {"disk_gib": None})
     of_cards = {name: getattr(asked.filters, name) for name in _CARD_FILTERS if resources.gpus}
-    kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus"})
+    kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus", "notice"})
     # Its files are there, whatever node group has taken the node since.
     own_group = [NodeAffinity(key=NODE_GROUP_KEY, operator="IN", values=[tenancy.group])] if tenancy else None
     scheduling = Scheduling.model_construct(**kept, node_affinities=own_group)

@@ -9,19 +9,31 @@ from django.http import HttpResponse
 from django.utils.cache import add_never_cache_headers
 from ninja import Field, Query, Router, Schema, Status
 
-from dashboard.accounts.access import UserRequest
+from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.accounts.models import User
 from dashboard.base.paging import Listing, Window
 from dashboard.inventory.overlays import Notes
 from dashboard.machines.access import find_machine
 from dashboard.machines.actions import lifecycle, maintenance
+from dashboard.machines.actions.extending import extend_machine
 from dashboard.machines.actions.launch import launch
 from dashboard.machines.actions.relaunch import relaunch
 from dashboard.machines.env import env_shown_to
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.web import downloads
-from dashboard.machines.web.schemas import AgainIn, EventOut, ExtendIn, LaunchIn, MachineOut, StartIn, machine_fields
+from dashboard.machines.web.schemas import (
+    AgainIn,
+    DrainIn,
+    EventOut,
+    ExtendIn,
+    LaunchIn,
+    MachineOut,
+    PreviewOut,
+    StartIn,
+    WindowIn,
+    machine_fields,
+)
 from dashboard.search.schemas import NodeOut, node_fields, result_out
 from scheduler_core.lifecycle.states import ENDED, State
 from scheduler_core.model.output import Program
@@ -48,7 +60,7 @@ def _result_on_no_capacity() -> Iterator[None]:
     try:
         yield
     except NoCapacity as refusal:
-        refusal.extra = result_out(refusal.answer).model_dump(mode="json")
+        refusal.extra |= result_out(refusal.answer).model_dump(mode="json")
         raise
 
 
@@ -106,7 +118,9 @@ def start(request: UserRequest, id: UUID, body: StartIn | None = None) -> Status
 
 @router.post("/machines/{uuid:id}/extend", response={202: MachineOut})
 def extend(request: UserRequest, id: UUID, body: ExtendIn) -> Status[dict[str, Any]]:
-    return Status(202, machine_fields(lifecycle.extend_machine(request.user, id, timedelta(seconds=min(body.by, 1e9)))))
+    """409, with `latest_end`, if it would delay a planned start."""
+    more = timedelta(seconds=min(body.by, 1e9))
+    return Status(202, machine_fields(extend_machine(request.user, id, more, force=body.force)))
 
 
 @router.post("/machines/{uuid:id}/keep", response={202: MachineOut})
@@ -122,6 +136,21 @@ def launch_again(request: UserRequest, id: UUID, body: AgainIn | None = None) ->
     with _result_on_no_capacity():
         machine = relaunch(request.user, id, request_id=body.request_id, wait=body.wait)
     return Status(202, {"count": 1, "items": [machine_fields(machine)]})
+
+
+@router.get("/nodes/{int:id}/drain", response=PreviewOut)
+def preview_drain(request: UserRequest, id: int, query: Query[WindowIn]) -> dict[str, Any]:
+    """What a drain would do to each machine. Changes nothing."""
+    require_admin(request.user)
+    drain = maintenance.preview_drain(id, query.as_window())
+    effects = [{"machine_id": it.machine.id, "name": it.machine.name, **vars(it)} for it in drain.effects]
+    return {"preview": drain.seen, "effects": effects}
+
+
+@router.post("/nodes/{int:id}/drain", response={202: NodeOut})
+def drain_node(request: UserRequest, id: int, body: DrainIn | None = None) -> Status[dict[str, Any]]:
+    body = body or DrainIn()
+    return Status(202, node_fields(maintenance.drain_node(request.user, id, body.as_window(), body.preview)))
 
 
 def _add_node_action(action: maintenance.Action) -> None:

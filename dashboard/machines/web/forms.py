@@ -7,9 +7,11 @@ from django import forms
 from pydantic import ValidationError
 
 from dashboard.base.local_time import LocalTimeField
+from dashboard.base.refusals import Invalid
 from dashboard.base.typed_numbers import NumberField
 from dashboard.catalog.typed_text import read_map, show_map
 from dashboard.inventory.overlays import Notes
+from dashboard.machines.actions.maintenance import MAX_NOTE_LENGTH, window_of
 from dashboard.machines.web.schemas import RunResources
 from scheduler_core.model.durations import parse_duration
 from scheduler_core.model.errors import InvalidInput
@@ -31,6 +33,7 @@ class ExtendForm(forms.Form):
 
     by = forms.CharField(label="By a length of time", required=False, help_text="Such as 90 min, 12 h or 2 d.")
     until = LocalTimeField(label="Or until", required=False)
+    force = forms.BooleanField(required=False)
     shown_end = forms.DateTimeField(required=False)
 
     def clean_by(self) -> timedelta | None:
@@ -54,6 +57,18 @@ class ExtendForm(forms.Form):
             self.new_end: datetime = until or shown_end + by
         except (TypeError, OverflowError):
             raise forms.ValidationError("The form did not say which end to count from. Send it again.") from None
+
+
+class DrainForm(forms.Form):
+    starts_at = LocalTimeField(label="From", required=False, help_text="Empty for now.")
+    ends_at = LocalTimeField(label="Until", required=False, help_text="Empty for until an admin undrains it.")
+    note = forms.CharField(required=False, max_length=MAX_NOTE_LENGTH, help_text="Owners and the timeline show it.")
+
+    def clean(self) -> None:
+        try:
+            self.window = None if self.errors else window_of(**self.cleaned_data)
+        except Invalid as refusal:
+            self.add_error(refusal.extra["fields"][0], str(refusal))
 
 
 class ResizeForm(forms.Form):

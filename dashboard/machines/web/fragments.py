@@ -5,14 +5,14 @@ from django.db.models import Q
 from django.http import QueryDict
 from django.utils import timezone
 
+from dashboard.accounts.access import require_admin
 from dashboard.accounts.models import User
 from dashboard.inventory.models import Node
 from dashboard.live.registry import fragment
 from dashboard.machines.access import find_machine, managed_machine
-from dashboard.machines.models import Holding, Log, Machine, MachineQuerySet
-from dashboard.machines.scheduling.moving import drain_effects
-from dashboard.machines.web.forms import USUAL_EXTENSIONS
-from dashboard.machines.web.queue_positions import QueuePositions
+from dashboard.machines.actions.maintenance import preview_drain
+from dashboard.machines.models import Log, Machine, MachineQuerySet
+from dashboard.machines.web.forms import USUAL_EXTENSIONS, DrainForm
 from dashboard.machines.web.shown_machine import ShownMachine
 from dashboard.machines.web.shown_use import use_context
 from dashboard.machines.web.timeline import steps_of
@@ -20,6 +20,7 @@ from dashboard.samples.subjects import MACHINE
 from dashboard.search.charts.use import chosen_span
 from dashboard.search.fragments import FLEET, node
 from scheduler_core.lifecycle.states import ENDED
+from scheduler_core.model.node import Hold
 
 PAGE_ROWS = 50
 MY_MACHINES_SHOWN = 5
@@ -41,25 +42,24 @@ def table(user: User, params: QueryDict) -> dict[str, Any]:
 
 
 # Drawn for each user apart, so it must not hear of everybody's machines.
-@fragment("my-machines", "machines/list.html#mine", topics=["machines-of:{user}", "queue"])
+@fragment("my-machines", "machines/list.html#mine", topics=["machines-of:{user}"])
 def mine(user: User, params: QueryDict) -> dict[str, Any]:
     return _listed(user, Machine.objects.for_lists().alive().filter(launch__owner=user), MY_MACHINES_SHOWN)
 
 
 def _listed(user: User, machines: MachineQuerySet, rows: int, page_number: str | None = None) -> dict[str, Any]:
     page = Paginator(machines.prefetch_related("source").with_guests(), rows).get_page(page_number)
-    positions = QueuePositions()
-    return {"page": page, "rows": [(machine, ShownMachine(machine, user, positions)) for machine in page]}
+    return {"page": page, "rows": [(machine, ShownMachine(machine, user)) for machine in page]}
 
 
-# A place in line changes with other people's machines.
+# A drain or a maintenance window is no change to the machine.
 @fragment("machine-head", "machines/head.html", topics=[*ONE_MACHINE, "machines"])
 @fragment("machine-time", "machines/time.html", topics=ONE_MACHINE)
 @fragment("machine-why", "machines/detail.html#why", topics=ONE_MACHINE)
 @fragment("machine-facts", "machines/detail.html#facts", topics=ONE_MACHINE)
 def one_machine(user: User, params: QueryDict) -> dict[str, Any]:
     machine = find_machine(params.get("id", ""))
-    return {"machine": machine, "shown": ShownMachine(machine, user, QueuePositions()), "lengths": USUAL_EXTENSIONS}
+    return {"machine": machine, "shown": ShownMachine(machine, user), "lengths": USUAL_EXTENSIONS}
 
 
 @fragment("machine-use", "search/charts/use.html", topics=[*ONE_MACHINE, MACHINE + "{id}"])
@@ -81,21 +81,28 @@ def log(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("drain-preview", "machines/drain.html#preview", topics=[*FLEET, "machines"])
 def drain_preview(user: User, params: QueryDict) -> dict[str, Any]:
-    return _with_effects(node(user, params))
+    require_admin(user)
+    form = DrainForm(params)
+    return _with_effects(node(user, params), form.window) if form.is_valid() else {}
 
 
 @fragment("drain-progress", "machines/drain.html#progress", topics=[*FLEET, "machines"])
 def drain_progress(user: User, params: QueryDict) -> dict[str, Any]:
     context = node(user, params)
-    return _with_effects(context) if Node.objects.filter(pk=context["view"].id, draining=True).exists() else {}
+    if Node.objects.filter(pk=context["view"].id, draining=True).exists():
+        return _with_effects(context, None) | {"draining": True}
+    return context
 
 
-def _with_effects(context: dict[str, Any]) -> dict[str, Any]:
+def _with_effects(context: dict[str, Any], window: Hold | None) -> dict[str, Any]:
     view = context["view"]
-    effects = sorted(drain_effects(view.id), key=lambda effect: not effect.blocks)
+    drain = preview_drain(view.id, window)
+    effects = sorted(drain.effects, key=lambda effect: not effect.blocks)
     return context | {
         "effects": effects,
+        "seen": drain.seen,
+        "is_ahead": bool(window and (window.starts_at or 0) > timezone.now().timestamp()),
         "blocking": sum(effect.blocks for effect in effects),
-        "remaining": [effect for effect in effects if effect.machine.holding == Holding.ALL],
+        "remaining": [effect for effect in effects if effect.remains],
         "others": sum(work.id not in view.claim_ids for work in view.workloads),
     }

@@ -1,19 +1,30 @@
 """Machines as the API takes and shows them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from dashboard.base.api_schemas import Body
 from dashboard.machines.actions.launch import MAX_COUNT, LaunchRequest
+from dashboard.machines.actions.maintenance import MAX_NOTE_LENGTH, window_of
 from dashboard.machines.logging_in import connection_to
 from dashboard.machines.models import Machine
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import parse_duration
+from scheduler_core.model.node import Hold
 from scheduler_core.model.requests.field_types import Cpus, Gib, Gpus
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("is not a time in this age")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 
 
 class LaunchIn(BaseModel):
@@ -26,11 +37,13 @@ class LaunchIn(BaseModel):
     node: int | None = Field(None, ge=1, lt=2**63, strict=True)
     project: str | None = Field(None, max_length=63)
     wait: bool | None = False
+    together: bool | None = Field(True, description="With false, each of `count` waits and starts when it fits")
+    starts_at: Moment | None = Field(None, description="Makes it a booking")
+    ends_at: Moment | None = Field(None, description="In place of a time limit")
 
     def as_launch_request(self) -> LaunchRequest:
-        return LaunchRequest(
-            self.model_extra or {}, self.request_id, self.count or 1, self.node, self.project, bool(self.wait)
-        )
+        asked = self.model_extra or {}, self.request_id, self.count or 1, self.node, self.project, bool(self.wait)
+        return LaunchRequest(*asked, until=self.ends_at, starts_at=self.starts_at, together=self.together is not False)
 
 
 class RunResources(Body):
@@ -58,6 +71,34 @@ class AgainIn(Body):
 
 class ExtendIn(Body):
     by: Annotated[Any, AfterValidator(parse_duration)] = Field(description="Seconds, or text such as 1h30m")
+    force: bool = Field(False, description="For admins: even if it delays a planned start")
+
+
+class WindowIn(Body):
+    """With none of these, the drain begins now and lasts until `undrain`."""
+
+    starts_at: Moment | None = None
+    ends_at: Moment | None = None
+    note: str = Field("", max_length=MAX_NOTE_LENGTH)
+
+    def as_window(self) -> Hold | None:
+        return window_of(self.starts_at, self.ends_at, self.note)
+
+
+class DrainIn(WindowIn):
+    preview: str | None = Field(None, description="Of a preview: then 409, unless the drain does just what that said")
+
+
+class EffectOut(BaseModel):
+    machine_id: UUID
+    name: str
+    text: str
+    blocks: bool
+
+
+class PreviewOut(BaseModel):
+    preview: str
+    effects: list[EffectOut]
 
 
 class PlaceOut(BaseModel):
@@ -92,7 +133,10 @@ class MachineOut(BaseModel):
     runtime: str
     created_at: datetime
     expires_at: datetime | None
+    starts_at: datetime | None
     expected_at: datetime | None
+    place_in_line: int | None
+    in_doubt: bool
     usd_per_hour: float | None
     job_state: JobState | None
     exit_code: int | None
@@ -133,7 +177,9 @@ _AS_STORED = (
     "runtime",
     "usd_per_hour",
     "expires_at",
+    "starts_at",
     "expected_at",
+    "place_in_line",
 )
 
 
@@ -147,7 +193,10 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
         "template": launch.document.get("template"),
         "metadata": launch.document.get("machine", {}).get("metadata", {}),
         "reason": machine.reason or None,
-        "message": " ".join(filter(None, [machine.message, machine.outlook, machine.problem, machine.alert])),
+        "message": " ".join(
+            filter(None, [machine.message, machine.doubt, machine.outlook, machine.problem, machine.alert])
+        ),
+        "in_doubt": bool(machine.doubt),
         "unchecked": machine.is_unchecked,
         "undecided": machine.undecided or None,
         "node": machine.node_id and {"id": machine.node_id, "source": machine.source_name, "name": machine.node_name},

@@ -3,14 +3,17 @@
 from datetime import datetime
 from functools import cached_property
 
+from django.utils import timezone
+
 from dashboard.accounts.models import User
-from dashboard.machines.actions import lifecycle
+from dashboard.inventory.models import Hold
+from dashboard.machines.actions import extending, lifecycle
 from dashboard.machines.models import ACTIVE, Holding, Machine
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.notifications import fate, fate_at_limit, notice_text
+from dashboard.machines.reconciling.maintenance import window_on
 from dashboard.machines.runs import HOUR
 from dashboard.machines.scheduling.prices import Quote, quote_for
-from dashboard.machines.web.queue_positions import QueuePositions
 from scheduler_core.lifecycle.progress import NodeCondition, has_fixed_limit
 from scheduler_core.lifecycle.states import State
 from scheduler_core.lifecycle.steps import on_maintenance
@@ -25,8 +28,8 @@ _ON_MAINTENANCE = {
 
 
 class ShownMachine:
-    def __init__(self, machine: Machine, user: User, positions: QueuePositions) -> None:
-        self.machine, self._positions, state = machine, positions, machine.state
+    def __init__(self, machine: Machine, user: User) -> None:
+        self.machine, state = machine, machine.state
         self.may_change = user.may_launch and machine.is_managed_by(user)
         self.can_start = self.may_change and state == State.STOPPED
         self.can_launch_again = self.may_change and (machine.has_ended or state == State.STOPPED)
@@ -36,7 +39,7 @@ class ShownMachine:
         self.is_under_notice = state in ACTIVE and machine.reclaim_at is not None
         self.is_under_way = state in (State.WAITING, *ACTIVE)
         self.has_terminal = state in ACTIVE and not machine.simulated and machine.lets_in(user)
-        self.is_counting_down = self.is_under_way and machine.expires_at is not None
+        self.is_counting_down = self.is_under_way and machine.expires_at is not None and not machine.is_booked
 
     def _is_heading_for_good(self, state: State) -> bool:
         """As opposed to passing through it on the way back to the queue."""
@@ -62,13 +65,10 @@ class ShownMachine:
         return "Keeping it lets it run on."
 
     def why_not_extend(self) -> str:
-        return lifecycle.why_not_extend(self.machine)
+        return extending.why_not_extend(self.machine)
 
     def can_extend(self) -> bool:
         return self.may_change and not self.is_under_notice and not self.why_not_extend()
-
-    def place_in_line(self) -> int:
-        return self._positions.of(self.machine)
 
     def fate(self) -> str:
         return fate(self.machine)
@@ -112,9 +112,18 @@ class ShownMachine:
     def _condition(self) -> NodeCondition:
         return condition_of(self.machine)
 
+    @cached_property
+    def maintenance(self) -> Hold | None:
+        """The window that is planned on its node, if it would still be running then."""
+        machine = self.machine
+        if machine.state not in ACTIVE:
+            return None
+        ahead = window_on(machine.node_id or 0).filter(starts_at__gt=timezone.now().timestamp())
+        return (ahead.filter(starts_at__lt=machine.expires_at.timestamp()) if machine.expires_at else ahead).first()
+
     def blocks_drain(self) -> bool:
         is_on_draining_node = self.machine.state in ACTIVE and self._condition.draining
-        return is_on_draining_node and on_maintenance(self.machine.rules, self._condition) == "block"
+        return is_on_draining_node and on_maintenance(self.machine.rules, self._condition) in ("block", "move")
 
     def rules(self) -> list[tuple[str, str]]:
         machine, rules = self.machine, self.machine.rules

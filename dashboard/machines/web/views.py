@@ -15,20 +15,20 @@ from dashboard.accounts.access import UserRequest, require_member
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.access import find_machine, managed_machine
+from dashboard.machines.actions.extending import extend_machine, why_not_extend
 from dashboard.machines.actions.launch import LaunchRequest
 from dashboard.machines.actions.lifecycle import (
     delete_machine,
-    extend_machine,
     keep_machine,
     start_machine,
     stop_machine,
-    why_not_extend,
 )
 from dashboard.machines.actions.relaunch import relaunch
 from dashboard.machines.logs import plain_end
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.limits import OverLimit
+from dashboard.machines.scheduling.longer_runs import WouldDelay
 from dashboard.machines.scheduling.prices import quote_for, shown_offer, shown_price
 from dashboard.machines.scheduling.resizing import resizable_parts
 from dashboard.machines.web.forms import USUAL_EXTENSIONS, ExtendForm, ResizeForm, TemplateLaunchForm
@@ -140,13 +140,17 @@ def _start(
 def extend(request: UserRequest, machine_id: UUID) -> HttpResponse:
     require_member(request.user)
     form = ExtendForm(request.POST if request.method == "POST" else None)
+    delay: WouldDelay | None = None
     if form.is_valid():
         try:
-            return redirect(extend_machine(request.user, machine_id, form.new_end))
+            return redirect(extend_machine(request.user, machine_id, form.new_end, force=form.cleaned_data["force"]))
+        except WouldDelay as refusal:
+            delay = refusal
         except (Invalid, Conflict, OverLimit) as refusal:
             if (machine := find_machine(machine_id)).expires_at == form.new_end:  # the second of two presses
                 return redirect(machine)
             form.add_error(None, str(refusal))
     machine = managed_machine(request.user, machine_id)
     context = {"machine": machine, "form": form, "obstacle": why_not_extend(machine), "lengths": USUAL_EXTENSIONS}
-    return render(request, "machines/extend.html", context, status=422 if form.errors else 200)
+    status = delay.status if delay else 422 if form.errors else 200
+    return render(request, "machines/extend.html", context | {"delay": delay}, status=status)

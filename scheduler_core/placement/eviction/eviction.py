@@ -42,12 +42,9 @@ class Evictor:
 
     def __init__(self, thresholds: Thresholds, free: Free, yielding: list[Load]) -> None:
         self.thresholds = thresholds
-        self.spot = [load for load in yielding if load.claim.hold == "using" and not load.claim.leaving]
-        self._leaving: list[Load] = []
+        self.spot = [load for load in yielding if not load.claim.leaving]
+        self._leaving = [load for load in yielding if load.claim.leaving] if len(self.spot) < len(yielding) else []
         self._free = free
-        if len(self.spot) < len(yielding):
-            self._leaving = [load for load in yielding if load.claim.hold == "using" and load.claim.leaving]
-            self._free = free.plus(load for load in yielding if load.claim.hold == "earmarked")
 
     @property
     def soon(self) -> Free:
@@ -120,7 +117,7 @@ class Eviction:
     def _only_way(self, row: int) -> Clearing | None:
         """With one spot machine and nothing else that gives way, there is nothing to search."""
         ledger = self._fleet.ledger(self._fleet.entries[row].id)
-        if len(ledger.yielding) != 1 or (claim := ledger.yielding[0].claim).leaving or claim.hold != "using":
+        if len(ledger.yielding) != 1 or (claim := ledger.yielding[0].claim).leaving:
             return None
         return Clearing((claim,), (claim.id,), ledger.vacated)
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from math import ceil
 
-from scheduler_core.model.node import Gpu, Workload
+from scheduler_core.model.node import Gpu, Hold, Workload
 from scheduler_core.placement.fleet.units import CARD, in_units
 
 
-def share_of(work: Workload) -> int:
+def share_of(work: Workload | Hold) -> int:
     """The part that it holds of each of its cards."""
     return in_units(work.gpus, CARD) if 0 < work.gpus < 1 else CARD
 
@@ -46,8 +46,8 @@ def assign_cards(
     return cards
 
 
-def promised_parts(card_count: int, workloads: Sequence[Workload]) -> list[int]:
-    """Of each card, what reservations and earmarks are sure to need, with the named work that stays beside them.
+def promised_parts(card_count: int, workloads: Sequence[Workload], holds: Sequence[Hold]) -> list[int]:
+    """Of each card, what reservations and holds are sure to need, with the named work that stays beside them.
 
     They were given cards that no bare count was on. Putting one there later, when the machine that they wait for has
     gone, would make the card that it really holds look free.
@@ -55,8 +55,9 @@ def promised_parts(card_count: int, workloads: Sequence[Workload]) -> list[int]:
     waiting, staying = [0] * card_count, [0] * card_count
     for work in workloads:
         for index in set(work.cards).intersection(range(card_count)):
-            if work.hold != "using":
-                waiting[index] += share_of(work)
-            if work.hold != "earmarked" and not work.leaving:
-                staying[index] += share_of(work)
+            waiting[index] += share_of(work) if work.reserved else 0
+            staying[index] += 0 if work.leaving else share_of(work)
+    for hold in holds:
+        for index in set(hold.cards).intersection(range(card_count)):
+            waiting[index] = max(waiting[index], share_of(hold))
     return list(map(max, waiting, staying))

@@ -41,7 +41,7 @@ class CardGroups:
     free_part: Ints  # on each of them, the part that nobody holds
     usable: Ints  # the same, or 0 if the source keeps the card from us
     ours: Ints
-    kept: Ints  # idle, but reserved or earmarked, so not in `free_part`
+    kept: Ints  # idle, but reserved or kept, so not in `free_part`
     state: Ints  # an index into CARD_STATES, as if the source were fresh
     card_set_idle: Ints  # the usable capacity of the whole card set
     card_set_empty: Ints  # its number of usable empty cards

@@ -37,7 +37,7 @@ def _left_machines(entry: Entry, usage: Usage) -> float:
     tenancy = entry.node.tenancy
     if not tenancy or tenancy.max_machines is None:
         return nan
-    return max(tenancy.max_machines - sum(map(is_machine, usage.workloads)), 0)
+    return max(tenancy.max_machines - sum(map(is_machine, usage.workloads)) - entry.kept.places, 0)
 
 
 def _listing(node: Node) -> float:

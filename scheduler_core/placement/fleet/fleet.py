@@ -1,13 +1,13 @@
 """Every node in memory as columns, patched in place as nodes change."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 
-from scheduler_core.model.node import ServerGroup, Workload
+from scheduler_core.model.node import Hold, ServerGroup, Workload
 from scheduler_core.model.regions import GENERIC_REGIONS
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.card_sets import CardGroups
@@ -15,6 +15,7 @@ from scheduler_core.placement.fleet.categorical import Categorical
 from scheduler_core.placement.fleet.columns import CATEGORICAL_COLUMNS, MARKS, NUMBER_COLUMNS, numbers_of
 from scheduler_core.placement.fleet.demand import Demand
 from scheduler_core.placement.fleet.ledger import Ledger, gives_way
+from scheduler_core.placement.fleet.timeline import Timeline, Window
 from scheduler_core.placement.fleet.units import Floats, Ints
 from scheduler_core.placement.fleet.usage import Entry, NodeView, labels_of, usage_of, view_of, workloads_of
 
@@ -71,7 +72,12 @@ class Fleet:
         self._rows: dict[int, int] = {}
         self._by_workload, self._by_group = _NodesByKey(), _NodesByKey()
         self.yielding: set[int] = set()  # the nodes with a claim that gives way to a standard machine
-        self.keeping: set[int] = set()  # those with a reservation or an earmark
+        self.keeping: set[int] = set()  # those with a reservation, or where holds take from the request that sees it
+        self.holding: set[int] = set()  # those with a hold
+        self.now = 0.0  # in Unix seconds, as last set
+        self.views: dict[Window, Fleet] = {}  # of `foresight`
+        self.closed: dict[int, Hold] = {}  # in such a view: the maintenance that the request would run into
+        self._timelines: dict[tuple[int, bool], Timeline] = {}
         self._ledgers: dict[int, Ledger] = {}
         self._vacated: Fleet | None = None
         self._vacated_behind: set[int] = set()  # the nodes that have changed since it was last read
@@ -80,8 +86,13 @@ class Fleet:
     def __len__(self) -> int:
         return len(self.entries)
 
+    def set_time(self, now: float) -> None:
+        if now != self.now:
+            self.now, self.views, self._timelines = now, {}, {}
+
     def set_sources(self, sources: Sequence[SourceInfo]) -> None:
         """Replace the list of sources, whose order breaks ties, and drop the nodes of those no longer on it."""
+        self.views, self._timelines = {}, {}
         self.sources = {source.name: source for source in sources}
         column = self.categorical["source"]
         gone = ~column.pool.among([None, *self.sources])
@@ -89,7 +100,7 @@ class Fleet:
             self.remove(self.ids(np.flatnonzero(gone[column.codes[: len(self)]])))
 
     def set_groups(self, groups: Iterable[ServerGroup]) -> None:
-        self.groups = {group.id.lower(): group for group in groups}
+        self.groups, self.views = {group.id.lower(): group for group in groups}, {}
 
     def put(self, entries: Iterable[Entry]) -> None:
         """Insert or replace nodes by id."""
@@ -118,8 +129,9 @@ class Fleet:
 
     @contextmanager
     def supposing(self) -> Iterator[None]:
-        """Whatever is put or removed inside is undone on the way out."""
+        """Whatever is put or removed inside, or learned of demand, is undone on the way out."""
         before: dict[int, Entry | None] = {}
+        demand = self.demand
         self._undo.append(before)
         try:
             yield
@@ -129,11 +141,25 @@ class Fleet:
                 self.put([entry for entry in before.values() if entry])
             finally:
                 self._undo.pop()
+                self.demand = demand
 
     def ledger(self, node_id: int) -> Ledger:
         if not (ledger := self._ledgers.get(node_id)):
             ledger = self._ledgers[node_id] = Ledger(self.entries[self._rows[node_id]])
         return ledger
+
+    def evicts_on(self, entry: Entry) -> bool:
+        """A paid source's spot machines give way to its own cloud alone."""
+        return not self.source(entry.source).traits.paid
+
+    def timeline(self, node_id: int, for_spot: bool) -> Timeline:
+        """Not to be changed."""
+        if not (timeline := self._timelines.get((node_id, for_spot))):
+            ledger = self.ledger(node_id)
+            evicts = self.evicts_on(ledger.entry)
+            timeline = Timeline(ledger, self.now, ledger.entry.holds, evicts=evicts, for_spot=for_spot)
+            self._timelines[node_id, for_spot] = timeline
+        return timeline
 
     def beside(self, entries: Iterable[Entry]) -> "Fleet":
         """Another fleet on the same sources, for nodes as they might be."""
@@ -156,6 +182,9 @@ class Fleet:
         row = self._rows.get(node_id)
         return None if row is None else self.entries[row]
 
+    def known_entry(self, node_id: int) -> Entry:
+        return self.entries[self._rows[node_id]]
+
     def view(self, node_id: int) -> NodeView | None:
         row = self._rows.get(node_id)
         return None if row is None else self.view_at(row)
@@ -167,6 +196,9 @@ class Fleet:
     def source(self, name: str) -> SourceInfo:
         """A source that has not been listed yet is only searched."""
         return self.sources.get(name) or SourceInfo(name)
+
+    def row(self, node_id: int) -> int:
+        return self._rows[node_id]
 
     def rows(self, ids: Iterable[int]) -> Ints:
         return np.array([self._rows[node_id] for node_id in ids if node_id in self._rows], np.intp)
@@ -190,13 +222,18 @@ class Fleet:
     def hosts_of(self, workload_id: str) -> set[int]:
         return set(self._by_workload.get(workload_id))
 
-    def members_by_node(self, group: ServerGroup) -> dict[int, int]:
+    def knows(self, workload_id: str) -> bool:
+        """Whether it is on a node now, even in a view of a time when it has gone."""
+        return bool(self._by_workload.get(workload_id))
+
+    def members_by_node(self, group: ServerGroup, but: Collection[str] = ()) -> dict[int, int]:
         """How many of the group's members each node holds, for the nodes that hold any."""
         is_member = membership(group)
-        return {
-            node_id: sum(map(is_member, workloads_of(self.entries[self._rows[node_id]])))
+        counts = {
+            node_id: sum(is_member(it) and it.id not in but for it in workloads_of(self.entries[self._rows[node_id]]))
             for node_id in self._by_group.get(group.id).union(*map(self._by_workload.get, group.members))
         }
+        return {node_id: count for node_id, count in counts.items() if count}
 
     def _all_categorical(self) -> list[Categorical]:
         return [*self.categorical.values(), *self._labels.values()]
@@ -242,8 +279,12 @@ class Fleet:
             self._by_workload.add(work.id, entry.id)
             if work.group:
                 self._by_group.add(work.group, entry.id)
+        for hold in entry.holds:
+            self.holding.add(entry.id)
+            if hold.group:
+                self._by_group.add(hold.group, entry.id)
         for claim in entry.claims if entry.node.kind == "host" else ():
-            if claim.hold != "using":
+            if claim.reserved:
                 self.keeping.add(entry.id)
             if gives_way(claim):
                 self.yielding.add(entry.id)
@@ -265,14 +306,20 @@ class Fleet:
             self._by_workload.discard(work.id, entry.id)
             if work.group:
                 self._by_group.discard(work.group, entry.id)
+        for hold in entry.holds:
+            if hold.group:
+                self._by_group.discard(hold.group, entry.id)
         self._ledgers.pop(entry.id, None)
+        self._timelines.pop((entry.id, False), None)
+        self._timelines.pop((entry.id, True), None)
+        self.holding.discard(entry.id)
         self.keeping.discard(entry.id)
         if entry.id in self.yielding:
             self.yielding.remove(entry.id)
             self._vacated_behind.add(entry.id)
 
     def _tidy(self) -> None:
-        size = len(self)
+        size, self.views = len(self), {}
         for column in self._all_categorical():
             column.sweep(size)
         if self.card_groups.card_sets is not self.categorical["card_set"].pool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_vendor
-from scheduler_core.model.node import NODE_GROUP_KEY, PROJECT_KEY, Gpu, Node, Workload
+from scheduler_core.model.node import NODE_GROUP_KEY, PROJECT_KEY, Gpu, Hold, Node, Workload
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.card_assignment import assign_cards, promised_parts, share_of
 from scheduler_core.placement.fleet.units import CARD, CPU, GIB, in_units
@@ -18,6 +18,19 @@ Reach = Literal["open", "starved", "draining", "offline"]
 KEPT_NOTE = "Kept for a waiting machine"
 
 
+class Kept(NamedTuple):
+    """What holds take from one request, beyond what the node's machines hold now. In placement's units."""
+
+    cpus: int = 0
+    memory: int = 0
+    disk: int = 0
+    places: int = 0  # under a limit on machines
+    parts: tuple[int, ...] = ()  # of each card
+
+
+NOTHING_KEPT = Kept()
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A node as placement holds it. `position` is its place in its source's own order."""
@@ -27,6 +40,12 @@ class Entry:
     position: int
     node: Node
     claims: tuple[Workload, ...] = ()
+    holds: tuple[Hold, ...] = ()  # they take nothing from what is free now
+    kept: Kept = NOTHING_KEPT  # only in a fleet as one request sees it
+
+    @property
+    def claims_and_holds(self) -> tuple[Workload | Hold, ...]:
+        return (*self.claims, *self.holds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,15 +81,18 @@ class NodeView:
     workloads: tuple[Workload, ...]  # other people's and our claims, each once, with `cards` filled in
     claim_ids: frozenset[str]
     note: str  # why idle cards are out of reach, or ""
-    earmarks: tuple[Workload, ...] = ()  # capacity kept for machines that are not placed yet, so not in `workloads`
+    holds: tuple[Hold, ...] = ()
+
+    @property
+    def maintenance(self) -> Hold | None:
+        return next((hold for hold in self.holds if hold.kind == "maintenance"), None)
 
 
 class Usage(NamedTuple):
     """A node's sums in placement's units, whatever its status. What is left is clamped at zero."""
 
     workloads: Sequence[Workload]
-    earmarks: Sequence[Workload]
-    cards: Sequence[tuple[int, ...]]  # of each workload, then of each earmark
+    cards: Sequence[tuple[int, ...]]  # of each workload
     used_cpus: int
     used_memory: int
     used_disk: int
@@ -79,17 +101,16 @@ class Usage(NamedTuple):
     left_disk: int | None
     free_parts: tuple[int, ...]  # of each card, the part that nobody holds
     ours: tuple[int, ...]  # of each card, the part that our claims use
-    kept: tuple[int, ...]  # of each card, the part that is idle, but reserved or earmarked
+    kept: tuple[int, ...]  # of each card, the part that is idle, but reserved or kept
     reach: Reach
 
 
 def workloads_of(entry: Entry) -> tuple[Workload, ...]:
-    """Other people's workloads, then our placed claims. A source that reports one of our machines adds nothing."""
+    """Other people's workloads, then our claims. A source that reports one of our machines adds nothing."""
     if not entry.claims:
         return entry.node.workloads
-    placed = [claim for claim in entry.claims if claim.hold != "earmarked"]
-    claim_ids = {claim.id for claim in placed}
-    return (*(work for work in entry.node.workloads if work.id not in claim_ids), *placed)
+    claim_ids = {claim.id for claim in entry.claims}
+    return (*(work for work in entry.node.workloads if work.id not in claim_ids), *entry.claims)
 
 
 def labels_of(node: Node) -> Mapping[str, str]:
@@ -100,30 +121,33 @@ def labels_of(node: Node) -> Mapping[str, str]:
 
 
 def is_machine(work: Workload) -> bool:
-    """Whether it counts against a node's limit. An earmark does not, nor a stopped machine, which holds only disk."""
-    return work.hold != "earmarked" and bool(work.cpus or work.memory_gib or work.gpus)
+    """Whether it counts against a node's limit. A stopped machine, which holds only disk, does not."""
+    return bool(work.cpus or work.memory_gib or work.gpus)
 
 
 def usage_of(entry: Entry) -> Usage:
     node, workloads = entry.node, workloads_of(entry)
-    waiting = [claim for claim in entry.claims if claim.hold != "using"]
-    earmarks = [claim for claim in waiting if claim.hold == "earmarked"] if waiting else ()
-    everyone = (*workloads, *earmarks)
     # Each machine on an offer is new hardware, so an offer is never used up.
-    holding = everyone if node.kind == "host" else ()
+    holding = workloads if node.kind == "host" else ()
     used = cpus, memory, disk = _sums(holding)
     idle = free_parts = [CARD] * len(node.gpus)
-    if waiting and holding:
-        using = [work for work in holding if work.hold == "using"]
-        used, in_use = _sums(using), iter(assign_cards(node.gpus, idle, using, promised_parts(len(idle), holding)))
+    if holding and (entry.holds or any(claim.reserved for claim in entry.claims)):
+        using, promised = (
+            [work for work in holding if not work.reserved],
+            promised_parts(len(idle), holding, entry.holds),
+        )
+        used, in_use = _sums(using), iter(assign_cards(node.gpus, idle, using, promised))
         free_parts = list(idle)
-        on_hold = iter(assign_cards(node.gpus, free_parts, [work for work in holding if work.hold != "using"]))
-        cards = [next(in_use if work.hold == "using" else on_hold) for work in holding]
+        reserved = iter(assign_cards(node.gpus, free_parts, [work for work in holding if work.reserved]))
+        cards = [next(reserved if work.reserved else in_use) for work in holding]
     else:
-        cards = assign_cards(node.gpus, free_parts, holding) if holding else [work.cards for work in everyone]
+        cards = assign_cards(node.gpus, free_parts, holding) if holding else [work.cards for work in workloads]
+    if (later := entry.kept) is not NOTHING_KEPT:
+        cpus, memory, disk = cpus + later.cpus, memory + later.memory, disk + later.disk
+        free_parts = [max(free_part - part, 0) for free_part, part in zip(free_parts, later.parts, strict=True)]
     ours = [0] * len(free_parts)
     for at in range(len(holding) - len(entry.claims), len(holding)) if holding else ():
-        for index in cards[at] if holding[at].hold == "using" else ():
+        for index in () if holding[at].reserved else cards[at]:
             ours[index] = min(ours[index] + share_of(holding[at]), CARD)
     kept = (
         (0,) * len(free_parts)
@@ -140,7 +164,7 @@ def usage_of(entry: Entry) -> Usage:
     if node.status != "up":
         reach = "draining" if node.status == "draining" else "offline"
     left = left_cpus, left_memory, left_disk
-    return Usage(workloads, earmarks, cards, *used, *left, tuple(free_parts), tuple(ours), kept, reach)
+    return Usage(workloads, cards, *used, *left, tuple(free_parts), tuple(ours), kept, reach)
 
 
 def _is_rented_out(node: Node) -> bool:
@@ -186,8 +210,7 @@ def view_of(entry: Entry, source: SourceInfo, usage: Usage | None = None) -> Nod
     obtainable = sum(usage.free_parts[card.index] for card in cards if card.state == "obtainable")
     up = reach in ("open", "starved")
     held_gpus = len(cards) * CARD - sum(usage.free_parts) - sum(usage.kept)
-    assigned = zip((*usage.workloads, *usage.earmarks), usage.cards, strict=True)
-    everyone = tuple(work if work.cards == held else replace(work, cards=held) for work, held in assigned)
+    assigned = zip(usage.workloads, usage.cards, strict=True)
     return NodeView(
         id=entry.id,
         node=node,
@@ -206,10 +229,10 @@ def view_of(entry: Entry, source: SourceInfo, usage: Usage | None = None) -> Nod
             obtainable / CARD,
         ),
         cards=tuple(cards),
-        workloads=everyone[: len(usage.workloads)],
+        workloads=tuple(work if work.cards == held else replace(work, cards=held) for work, held in assigned),
         claim_ids=frozenset(claim.id for claim in entry.claims),
         note=_note(node, usage) if any(card.state == "blocked" for card in cards) else "",
-        earmarks=everyone[len(usage.workloads) :],
+        holds=entry.holds,
     )
 
 

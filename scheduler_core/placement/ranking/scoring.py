@@ -1,5 +1,6 @@
 """How a request's policy scores a node, and which of its cards it picks."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.card_sets import usable_parts
-from scheduler_core.placement.fleet.fleet import Fleet, membership
+from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.ledger import Free
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD
@@ -18,7 +19,7 @@ from scheduler_core.placement.ranking.headroom import Headroom
 from scheduler_core.placement.rules.cards import CardFootprint
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.hints import group_of
-from scheduler_core.placement.rules.scope import PAID_RULE, LaunchRule
+from scheduler_core.placement.rules.scope import PAID_RULE, LaunchRule, Scope
 
 
 class Tier(IntEnum):
@@ -54,13 +55,14 @@ def left_of(free: Free, gpus: tuple[Gpu, ...]) -> tuple[float, float, tuple[int,
 class Scorer:
     """A request's policy. It holds nothing of the fleet, so it may be asked after the fleet has changed."""
 
-    def __init__(self, fleet: Fleet, request: Request, rules: list[LaunchRule], footprint: Footprint) -> None:
-        self.footprint = footprint
+    def __init__(
+        self, fleet: Fleet, request: Request, scope: Scope, rules: list[LaunchRule], footprint: Footprint
+    ) -> None:
+        self.footprint, self.starts_at = footprint, scope.starts_at or fleet.now
         self.policy = request.policy or "headroom"
         self.headroom = Headroom(FleetView(fleet), footprint.cards)
         self.group = group_of(fleet, request)
-        self.members = fleet.members_by_node(self.group) if self.group else {}
-        self.is_member = membership(self.group) if self.group else lambda _: False
+        self.members = fleet.members_by_node(self.group, scope.movers) if self.group else {}
         self.fleet_has_gpus = bool(fleet.number("total_gpus").any())
         # What each member already on a node adds to its sort key.
         self.member_weight = (
@@ -103,13 +105,13 @@ class Scorer:
         if not self.footprint.cards.count:
             return (), 0
         if not (choice := self._choices.get((gpus, usable))):
-            choice = self._choices[gpus, usable] = self.choose(self.footprint.cards, gpus, usable)
+            choice = self._choices[gpus, usable] = self.choose(self.footprint.cards, gpus, usable, {})
         return choice
 
     def choose(
-        self, footprint: CardFootprint, gpus: tuple[Gpu, ...], usable: tuple[int, ...]
+        self, footprint: CardFootprint, gpus: tuple[Gpu, ...], usable: tuple[int, ...], order: Mapping[int, float]
     ) -> tuple[tuple[int, ...], float]:
-        """The same for other cards than the request's own: those of a shape."""
+        """The same for any cards, such as a shape's. Among equally good ones, those lowest in `order` come first."""
         idle, empty, costs = sum(usable), usable.count(CARD), []
         last: tuple[Gpu, int] | None = None
         cost: float | None = None
@@ -117,9 +119,9 @@ class Scorer:
             if card != last:
                 last, cost = card, self._card_cost(*card, idle, empty) if footprint.takes(*card) else None
             if cost is not None and footprint.allows(index):
-                costs.append((cost, index))
+                costs.append((cost, order.get(index, inf), index))
         costs.sort()
-        return tuple(sorted(index for _, index in costs[: footprint.count])), costs[0][0] if costs else 0
+        return tuple(sorted(index for *_, index in costs[: footprint.count])), costs[0][0] if costs else 0
 
     def _card_cost(self, gpu: Gpu, free_part: int, idle: int, empty: int) -> float:
         if self.keeps_headroom:

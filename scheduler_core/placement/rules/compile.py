@@ -1,9 +1,10 @@
 """From a request to its requirements, in the order of the funnel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from scheduler_core.model.durations import moment_text
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.node import GridFacts
+from scheduler_core.model.node import GridFacts, Hold
 from scheduler_core.model.regions import region_matches
 from scheduler_core.model.requests.paths import PATHS, did_you_mean
 from scheduler_core.model.requests.request import Request, shown_offer_of
@@ -43,6 +44,7 @@ def requirements_of(
         *type_requirements(fleet, request),
         *grid_requirements(request.filters),
         *_scope_requirements(scope),
+        *([_maintenance_requirement(fleet.closed)] if fleet.closed else []),
         *(_launch_requirements(fleet, rules) if scope.launch_only else ()),
         *tenancy_requirements(fleet, request, scope),
         *(
@@ -53,7 +55,7 @@ def requirements_of(
         *resource_requirements(fleet, request, footprint),
         *shape_requirements(request, footprint),
         *market_requirements(fleet, request, footprint),
-        *hint_requirements(fleet, request),
+        *hint_requirements(fleet, request, scope),
     ]
 
 
@@ -95,6 +97,16 @@ _READY = Requirement(
 _ONLINE = Requirement(
     "status", "Online and not draining", Test(_open_for_work), _status_problem, about="state", fixed=True
 )
+
+
+def _maintenance_requirement(closed: Mapping[int, Hold]) -> Requirement:
+    def problem(view: NodeView) -> str:
+        hold = closed[view.id]
+        until = f" until {moment_text(hold.ends_at)}" if hold.ends_at else ""
+        return f"has maintenance from {moment_text(hold.starts_at or 0)}{until}"
+
+    label = "No maintenance while it runs"
+    return Requirement("maintenance", label, Not(IsNode(closed)), problem, about="state", fixed=True)
 
 
 def _chosen_node(fleet: Fleet, scope: Scope) -> Iterator[Requirement]:

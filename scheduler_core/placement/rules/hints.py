@@ -16,6 +16,7 @@ from scheduler_core.placement.fleet.usage import NodeView, labels_of
 from scheduler_core.placement.rules.conditions import AllOf, AnyOf, Between, Condition, IsNode, Not, OneOf, OnSource
 from scheduler_core.placement.rules.query import label_column, query_condition, query_problem
 from scheduler_core.placement.rules.requirement import Requirement
+from scheduler_core.placement.rules.scope import Scope
 
 QUERY_PATH = "hints.queries"
 
@@ -42,7 +43,7 @@ class _LabelRule:
         return f"has {self.key}={found}, {f'not {listed(self.values)}' if self.among else 'which is ruled out'}"
 
 
-def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
+def hint_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterator[Requirement]:
     hints = request.hints
     if affinities := request.scheduling.node_affinities:
         rules = [_LabelRule(rule.key, rule.values, rule.operator == "IN") for rule in affinities]
@@ -65,7 +66,7 @@ def hint_requirements(fleet: Fleet, request: Request) -> Iterator[Requirement]:
         )
     yield from _neighbour_requirements(fleet, request)
     if group := group_of(fleet, request):
-        yield from _group_requirements(group, fleet.members_by_node(group))
+        yield from _group_requirements(group, fleet.members_by_node(group, scope.movers))
 
 
 def _label_requirement(path: str, rules: list[_LabelRule]) -> Requirement:
@@ -95,9 +96,9 @@ def _subnet_requirement(near: str) -> Requirement:
 def _hosts(fleet: Fleet, path: str, workload_ids: list[str]) -> IsNode:
     hosts: set[int] = set()
     for workload_id in workload_ids:
-        if not (found := fleet.hosts_of(workload_id)):
+        if not fleet.knows(workload_id):
             raise InvalidInput(f"{path}: no machine or workload on any node has the id “{workload_id}”.", path)
-        hosts |= found
+        hosts |= fleet.hosts_of(workload_id)
     return IsNode(hosts)
 
 

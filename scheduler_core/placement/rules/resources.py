@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from scheduler_core.model.requests.request import Request, size_of
-from scheduler_core.placement.fleet.card_assignment import share_of
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import (
@@ -180,10 +179,10 @@ def _card_obstacle(cards: CardFootprint, view: NodeView, index: int) -> str:
         return f"needs GPU {index}, which is {gpu.condition}"
     if not cards.filter.accepts(gpu):
         return f"needs GPU {index}, which is not of the kind asked for"
-    holders = [work for work in (*view.workloads, *view.earmarks) if index in work.cards]
-    if cards.takes(gpu, CARD - sum(map(share_of, holders))):
+    card = view.cards[index]
+    if card.state != "blocked" and cards.takes(gpu, round(card.free_share * CARD)):
         return ""
-    names = [work.name or work.owner or "other work" for work in holders if work.hold == "using"]
+    names = [it.name or it.owner or "other work" for it in view.workloads if index in it.cards and not it.reserved]
     return f"needs GPU {index}, which is " + (f"in use by {listed(names, 'and')}" if names else "taken")
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
+from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit, notice_of, stops_at_end
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.paths import PATHS
 from scheduler_core.model.requests.request import Request, named_sources
+from scheduler_core.model.requests.scheduling import is_spot
 from scheduler_core.model.source import SourceInfo
+from scheduler_core.placement.fleet.timeline import Window
 from scheduler_core.placement.fleet.units import listed
 
 
@@ -26,6 +30,11 @@ class Scope:
     may_pay: bool = False  # as if the request named every paid source
     hosts_only: bool = False
     always_shares: bool = False  # GPUs bring their fair share on a source without default sizes too
+    movers: frozenset[str] = frozenset()  # our machines that are being placed again, and so tie no server group
+    # In Unix seconds. The request's own time limit counts from now unless these say otherwise.
+    starts_at: float | None = None
+    ends_at: float | None = None
+    longest_run_s: float = inf
 
     def __post_init__(self) -> None:
         if self.cards and self.node_id is None:
@@ -37,6 +46,23 @@ class Scope:
 
 
 ANYWHERE = Scope()
+
+
+class Search(NamedTuple):
+    request: Request
+    scope: Scope
+
+
+def window_of(request: Request, scope: Scope, now: float) -> Window:
+    given, spot = request.scheduling, is_spot(request.scheduling)
+    limit_s = PREEMPTIBLE_LIMIT.total_seconds() if has_fixed_limit(given) else given.max_run_duration or inf
+    return Window(
+        start=max(scope.starts_at or now, now),
+        length_s=min(limit_s, scope.longest_run_s),
+        ends_at=scope.ends_at,
+        keeps_disk=stops_at_end(given.instance_termination_action),
+        notice_s=notice_of(given).total_seconds() if spot else None,
+    )
 
 
 class LaunchRule(NamedTuple):

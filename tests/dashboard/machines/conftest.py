@@ -9,6 +9,7 @@ from dashboard.background.leases import is_due
 from dashboard.inventory.models import Node, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
+from dashboard.machines.reconciling.maintenance import run_windows
 from dashboard.machines.reconciling.reconcile import reconcile
 from dashboard.machines.reconciling.watching import Watcher
 from dashboard.machines.scheduling.queue import admit_waiting
@@ -122,7 +123,7 @@ def wait(clock, watcher):
         if length:
             watch_all(watcher)
         for _ in range(10):
-            admit_waiting()
+            run_windows(), admit_waiting()
             due = list(Machine.objects.filter(is_due()).order_by("launch_id", "number").values_list("id", flat=True))
             if not due:
                 return

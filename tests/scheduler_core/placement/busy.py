@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from scheduler_core.model.node import Gpu, Node, Tenancy, Workload
+from scheduler_core.model.node import Gpu, Hold, Node, Tenancy, Workload
 from scheduler_core.placement.fleet.usage import Entry
-from scheduler_core.placement.replay import claim_for
 from scheduler_core.placement.schedule import Scope, capacity_for, plan
+from scheduler_core.planning.starting import claim_for
 from tests.scheduler_core.placement.fleets import GROUPS, LAB, ask, fleet_from, uid
 
 NO_EVICTION = Scope(evict=False)
@@ -20,6 +20,16 @@ def claim(name, *cards, **fields):
 
 def spot(name, *cards, **fields):
     return claim(name, *cards, spot=True, **fields)
+
+
+def kept(name, *cards, starts_at, kind="planned", **fields):
+    return Hold(name, kind, starts_at, name=name, cards=cards, **{"gpus": len(cards)} | fields)
+
+
+def holding(fleet, *holds):
+    """The fleet, with a list of holds for each of its first nodes."""
+    fleet.put([replace(fleet.entry(at), holds=tuple(on_node)) for at, on_node in enumerate(holds, 1)])
+    return fleet
 
 
 def claimed(fleet, *claims):
@@ -50,16 +60,16 @@ def crowded_entry(dice, number):
     fleet = fleet_from([LAB], [entry])
     for at in range(dice.randrange(10)):
         if found := plan(fleet, ask(**random_resources(dice), scheduling=OUR_RACK), 1, NO_EVICTION):
-            hold = dice.choice(["using"] * 10 + ["reserved", "earmarked"])
+            reserved = dice.random() < 0.1
             claim = replace(
                 claim_for(found.placements[0], uid(1000 + 100 * number + at)),
                 group=dice.choice([""] * 12 + [GROUPS[0].id, GROUPS[2].id, GROUPS[3].id]),
-                hold=hold,
-                spot=hold != "reserved" and dice.random() < 0.7,
+                reserved=reserved,
+                spot=not reserved and dice.random() < 0.7,
                 keeps_disk=dice.random() < 0.4,
-                leaving=hold == "using" and dice.random() < 0.1,
+                leaving=not reserved and dice.random() < 0.1,
                 since=dice.random(),
-                ends_at=dice.choice([None, 10, 20, 30, 40, 50]) if hold == "using" else None,
+                ends_at=dice.choice([None, 10, 20, 30, 40, 50]),
             )
             fleet.put([entry := replace(entry, claims=(*entry.claims, claim))])
     return entry
@@ -84,7 +94,7 @@ def without(fleet, entry, ids):
     claims += [
         Workload(claim.id, disk_gib=claim.disk_gib, group=claim.group)
         for claim in entry.claims
-        if claim.id in ids and claim.keeps_disk and claim.hold == "using"
+        if claim.id in ids and claim.keeps_disk
     ]
     return replace(entry, node=replace(entry.node, workloads=theirs), claims=tuple(claims))
 
@@ -97,7 +107,7 @@ def is_within_capacity(entry):
     node, workloads, cards = entry.node, (*entry.node.workloads, *entry.claims), Counter()
     for work in workloads:
         cards.update(dict.fromkeys(work.cards, min(work.gpus, 1)))
-    machines = sum(work.hold != "earmarked" and bool(work.cpus or work.memory_gib) for work in workloads)
+    machines = sum(bool(work.cpus or work.memory_gib) for work in workloads)
     return (
         all(
             sum(getattr(work, part) for work in workloads) <= (getattr(node, part) or 1e9)

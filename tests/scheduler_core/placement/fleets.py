@@ -8,8 +8,8 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.model.source import Shape, SourceInfo, Traits
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.usage import Entry
-from scheduler_core.placement.replay import claim_for
 from scheduler_core.placement.schedule import Scope, schedule
+from scheduler_core.planning.starting import claim_for
 
 LAB = SourceInfo("lab", traits=Traits(launches=True, shares_gpus=True), allow_launch=True)
 

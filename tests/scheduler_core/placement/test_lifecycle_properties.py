@@ -8,10 +8,10 @@ import pytest
 
 from scheduler_core.placement.eviction import victims
 from scheduler_core.placement.explain import near_misses, verdict
-from scheduler_core.placement.forecast import forecast
-from scheduler_core.placement.replay import claim_for
 from scheduler_core.placement.schedule import Scope, capacity_for, count_matches, plan, schedule
 from scheduler_core.placement.suggest import suggest
+from scheduler_core.planning.forecast import forecast
+from scheduler_core.planning.starting import claim_for
 from tests.rounds import rounds
 from tests.scheduler_core.placement.busy import (
     NO_EVICTION,
@@ -40,20 +40,16 @@ def dice(request):
     return random.Random(request.param)
 
 
-def spot_earmarks(entry):
-    return {claim.id for claim in entry.claims if claim.spot and claim.hold == "earmarked"}
-
-
 def by_brute_force(fleet, entry, request):
     """Whom it evicts and whom it awaits, or None."""
-    if fits_as_it_is(without(fleet, entry, spot_earmarks(entry)), request):
+    if fits_as_it_is(without(fleet, entry, ()), request):
         return (), set()
     leaving = {claim.id for claim in entry.claims if claim.leaving}
     newest_first = sorted(entry.claims, key=lambda claim: -claim.since)
-    spot = [claim.id for claim in newest_first if claim.spot and claim.hold == "using" and not claim.leaving]
+    spot = [claim.id for claim in newest_first if claim.spot and not claim.reserved and not claim.leaving]
 
     def works(evicted):
-        return fits_as_it_is(without(fleet, entry, {*evicted, *leaving, *spot_earmarks(entry)}), request)
+        return fits_as_it_is(without(fleet, entry, {*evicted, *leaving}), request)
 
     if not works(spot):
         return None
@@ -83,7 +79,7 @@ def test_a_greedy_choice_makes_capacity_and_evicts_nobody_who_could_stay(dice, m
     fleet, tried = crowded_fleet(dice, 12), 0
     for request in (capacity_request(dice) for _ in range(12)):
         for match in (match for match in schedule(fleet, request).matches if match.evicts):
-            gone = {*match.awaits, *spot_earmarks(match.entry)}
+            gone = set(match.awaits)
             assert fits_as_it_is(without(fleet, match.entry, gone), request)
             assert not any(fits_as_it_is(without(fleet, match.entry, gone - {it}), request) for it in match.evicts)
             tried += 1
@@ -106,7 +102,7 @@ def test_no_plan_puts_a_node_over_capacity_once_its_awaits_are_gone(dice):
         for at, placement in enumerate(placements):
             here = [earlier for earlier in placements[: at + 1] if earlier.node_id == placement.node_id]
             assert {victim for earlier in here for victim in earlier.evicts} <= set(placement.awaits)
-            entry = without(fleet, placement.entry, {*placement.awaits, *spot_earmarks(placement.entry)})
+            entry = without(fleet, placement.entry, placement.awaits)
             if entry.node.gpus or not any(work.gpus for work in entry.node.workloads):
                 new = (claim_for(earlier, "new") for earlier in here)
                 assert is_within_capacity(replace(entry, claims=(*entry.claims, *new))), request
@@ -114,7 +110,7 @@ def test_no_plan_puts_a_node_over_capacity_once_its_awaits_are_gone(dice):
 
 
 def slots_without(fleet, entry, request, evicted):
-    gone = {*evicted, *spot_earmarks(entry), *(claim.id for claim in entry.claims if claim.leaving)}
+    gone = {*evicted, *(claim.id for claim in entry.claims if claim.leaving)}
     return capacity_for(fleet_from([LAB], [without(fleet, entry, gone)]), request, NO_EVICTION)
 
 
@@ -137,7 +133,7 @@ def test_a_batch_evicts_nobody_who_could_stay_and_on_each_node_the_fewest(dice, 
         for entry in fleet.entries if exact else ():
             here = sum(placement.node_id == entry.id for placement in placements)
             newest_first = sorted(entry.claims, key=lambda claim: -claim.since)
-            spot = [claim.id for claim in newest_first if claim.spot and claim.hold == "using" and not claim.leaving]
+            spot = [claim.id for claim in newest_first if claim.spot and not claim.reserved and not claim.leaving]
             sets = (ids for size in range(len(spot) + 1) for ids in combinations(spot, size))
             fewest = next(ids for ids in sets if slots_without(fleet, entry, request, ids) >= here)
             assert evicted.intersection(spot) == set(fewest)
@@ -199,7 +195,7 @@ def test_a_forecast_is_what_stepping_through_the_ends_finds(dice):
 
 def test_every_kind_of_request_agrees_with_itself_on_every_kind_of_source(dice):
     fleet = random_fleet(dice, 40)
-    lives = [{"spot": True}, {"spot": True, "ends_at": 10}, {"ends_at": 20}, {"leaving": True}, {"hold": "reserved"}]
+    lives = [{"spot": True}, {"spot": True, "ends_at": 10}, {"ends_at": 20}, {"leaving": True}, {"reserved": True}]
     fleet.put(
         [replace(it, claims=tuple(replace(claim, **dice.choice(lives)) for claim in it.claims)) for it in fleet.entries]
     )

@@ -9,8 +9,8 @@ from scheduler_core.model.node import Node, OfferFacts
 from scheduler_core.model.requests.request import SizedRequest
 from scheduler_core.model.requests.resolve import Template, resolve
 from scheduler_core.model.source import SourceInfo, Traits
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import Scope, plan
+from scheduler_core.planning.forecast import forecast
 from tests.scheduler_core.placement.fleets import SHAPES, fleet_of, host
 
 AWS = SourceInfo("account", "aws", Traits(launches=True, paid=True), allow_launch=True)

@@ -2,9 +2,9 @@ import pytest
 
 from dashboard.catalog.tenancy.node_templates import SETTLE
 from dashboard.inventory.models import Node
+from dashboard.machines.actions.maintenance import preview_drain
 from dashboard.machines.models import Machine
 from dashboard.machines.node_conditions import wake_machines_on_failed_nodes
-from dashboard.machines.scheduling.moving import drain_effects
 from dashboard.notifications.models import Notification
 from scheduler_core.providers.protocol import ProviderError, Refused
 from tests.fixtures import NO_SUCH_ID, host
@@ -28,7 +28,7 @@ def where(read):
 def test_a_drain_does_what_its_preview_said(load, start, read, on_node, where, node_id, free):
     load("lab", host("n0"), host("n1"))
     machines = [start(scheduling=rules, **FIRST) for rules in (MIGRATE, RESTART, STAY_DOWN)]
-    texts = {str(effect.machine.id): effect.text for effect in drain_effects(node_id())}
+    texts = {str(effect.machine.id): effect.text for effect in preview_drain(node_id()).effects}
     assert [texts[machine["id"]] for machine in machines] == [
         "Moves, still running, to n1.",
         "Is stopped, and restarts on n1.",
@@ -46,7 +46,7 @@ def test_a_machine_with_nowhere_to_move_runs_on_until_there_is_capacity(load, st
     load("lab", host("n0"))
     machine = start(scheduling=MIGRATE, **FIRST)
     on_node("drain")
-    assert (where(machine), drain_effects(node_id())[0].blocks) == ([("running", "n0")], True)
+    assert (where(machine), preview_drain(node_id()).effects[0].blocks) == ([("running", "n0")], True)
     load("lab", host("n0"), host("n1")), wait(seconds=10)
     assert where(machine) == [("running", "n1")]
 
@@ -58,7 +58,7 @@ def test_a_real_machine_is_never_moved_and_restarts_where_its_disk_is(
     blocking, restarting = (start(scheduling=rules, **FIRST) for rules in (MIGRATE, RESTART))
     on_node("drain"), wait(seconds=30)
     assert where(blocking, restarting) == [("running", "n0"), ("waiting", "n0")]
-    assert sum(effect.blocks for effect in drain_effects(node_id())) == 1
+    assert sum(effect.blocks for effect in preview_drain(node_id()).effects) == 1
     on_node("undrain")
     assert (where(restarting), world.creations) == ([("running", "n0")], 2)
 

@@ -59,7 +59,7 @@ def test_an_extension_withdraws_it_and_the_new_limit_is_announced_in_turn(heard,
 def test_a_drain_waits_for_the_notice_and_an_undrain_withdraws_it(heard, start, wait, on_node, read, states):
     machine = start(resources=ALL, scheduling={"notice": "2m", "automatic_restart": False})
     on_node("drain"), wait(seconds=119)
-    assert (states(machine), held_for(machine), "drained. In 2 min" in heard()[0]) == (["running"], 1, True)
+    assert (states(machine), "drained. In 2 min" in heard()[0]) == (["running"], True)
     on_node("undrain"), wait(minutes=5)
     assert (states(machine), heard()[1:], Claim.objects.get().ends_at) == (["running"], [""], None)
     on_node("drain"), wait(minutes=2)

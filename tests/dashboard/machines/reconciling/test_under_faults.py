@@ -102,9 +102,7 @@ class Yard:
         using = [machine for machine in machines if machine.holding == Holding.ALL]
         assert_within_capacity([(one.node_name, one.resources["cpus"], one.card_indexes) for one in using])
         assert all(one in using for one in machines if one.state in ("starting", "running"))
-        stored = {
-            claim.id: (claim.node_id, claim.cpus, claim.cards) for claim in Claim.objects.exclude(hold="earmarked")
-        }
+        stored = {claim.id: (claim.node_id, claim.cpus, claim.cards) for claim in Claim.objects.all()}
         assert stored == {
             claim.id: (claim.node_id, claim.cpus, claim.cards) for claim in map(claim_for, machines) if claim
         }

@@ -3,8 +3,8 @@
 import pytest
 
 from dashboard.inventory.models import Node
+from dashboard.machines.actions.maintenance import preview_drain
 from dashboard.machines.models import Machine
-from dashboard.machines.scheduling.moving import drain_effects
 from dashboard.notifications.models import Notification
 from scheduler_core.providers.protocol import Refused
 from tests.fixtures import host, orphan_scan
@@ -45,7 +45,7 @@ def test_a_waiting_launch_that_every_node_refuses_fails(world, launch, read, wai
     assert (read(machine)["state"], read(machine)["message"]) == ("failed", "There is no such image.")
 
 
-def test_a_refused_launch_waits_on_while_the_other_nodes_are_earmarked(real_nodes, start, launch, end, wait, states):
+def test_a_refused_launch_waits_on_while_the_other_nodes_are_promised(real_nodes, start, launch, end, wait, states):
     world = real_nodes(host("n0", cpus=2), host("n1"))
     running = start(resources=WHOLE)
     earlier = launch(resources=WHOLE, wait=True)
@@ -67,7 +67,7 @@ def test_a_machine_stopped_just_as_it_came_up_keeps_its_files_when_a_start_is_re
     assert (states(machine), machine["attempt_id"] in world.machines) == (["stopped"], True)
 
 
-def test_an_affinity_group_that_fits_nowhere_earmarks_nothing(load, start, group, on_node, free, states):
+def test_an_affinity_group_that_fits_nowhere_is_promised_nothing(load, start, group, on_node, free, states):
     load("lab", host("n0"), host("tight", cpus=2))
     hints = group("affinity")
     machines = [start(hints=hints, **FIRST) for _ in range(2)]
@@ -80,7 +80,7 @@ def test_an_affinity_group_of_mixed_rules_goes_where_the_preview_said(load, star
     hints = group("affinity")
     rules = ("TERMINATE", "MIGRATE")
     machines = [start(hints=hints, scheduling={"on_host_maintenance": rule}, **FIRST) for rule in rules]
-    assert all("roomy" in effect.text for effect in drain_effects(Node.objects.get(name="n0").pk))
+    assert all("roomy" in effect.text for effect in preview_drain(Node.objects.get(name="n0").pk).effects)
     on_node("drain"), wait(seconds=10), wait(seconds=10)
     assert [(read(one)["state"], read(one)["node"]["name"]) for one in machines] == [("running", "roomy")] * 2
 

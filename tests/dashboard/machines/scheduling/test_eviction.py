@@ -14,7 +14,7 @@ def test_a_victim_that_is_stopped_during_its_notice_does_not_overfill_the_disk(l
     launch(resources={"cpus": 1, "disk_gib": 800})
     assert act(spot, "stop").status_code == 202
     wait(), wait(seconds=31)
-    assert sum(claim.disk_gib for claim in Claim.objects.filter(hold="using")) <= 1000
+    assert sum(claim.disk_gib for claim in Claim.objects.filter(reserved=False)) <= 1000
 
 
 def test_a_notice_is_withdrawn_when_its_launch_is_deleted(load, start, launch, end, wait, states):

@@ -3,7 +3,6 @@
 from dashboard.inventory.models import Node
 from dashboard.machines.models import Launch
 from dashboard.machines.reconciling.reconcile import reconcile
-from dashboard.machines.scheduling.queue import EARMARKING_REQUESTS
 from dashboard.notifications.models import Notification
 from tests.fixtures import host
 
@@ -21,10 +20,10 @@ def test_a_request_for_a_stopped_machines_disk_does_not_freeze_an_idle_node(load
     assert states(stopped, newcomer) != ["waiting", "waiting"]
 
 
-def test_requests_that_can_never_fit_do_not_use_up_the_earmarks(load, api, start, launch, end, wait):
+def test_requests_that_can_never_fit_do_not_use_up_their_owners_turn(load, api, start, launch, end, wait):
     load("lab", host("n0"))
     one, _ = start(resources=HALF), start(resources=HALF)
-    for _ in range(EARMARKING_REQUESTS):
+    for _ in range(3):
         launch(resources={"cpus": 999}, wait=True)
     launch(resources=WHOLE, wait=True), end(one)
     assert api.post("/machines", json={"resources": HALF}).status_code == 409
@@ -41,7 +40,7 @@ def test_a_new_launch_does_not_take_capacity_before_the_queue_has_seen_it(load, 
     assert states(older, newer) == ["running", "waiting"]
 
 
-def test_an_earmark_does_not_keep_an_empty_source_from_being_deleted(load, api, api_as, admin, start):
+def test_a_hold_does_not_keep_an_empty_source_from_being_deleted(load, api, api_as, admin, start):
     load("lab", host("n0"))
     start(resources=WHOLE)
     load("spare", host("s0"))

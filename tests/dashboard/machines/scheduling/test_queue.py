@@ -2,11 +2,10 @@ from datetime import datetime
 
 import pytest
 
-from dashboard.inventory.models import Claim
+from dashboard.inventory.models import Hold
 from dashboard.inventory.revisions import fleet_state
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.queue import admit_waiting
-from dashboard.machines.web.queue_positions import QueuePositions
 from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Workload
 from tests.fixtures import host
@@ -28,7 +27,7 @@ def test_waiting_machines_start_oldest_first_and_their_owner_is_told(start, laun
     holder = start(resources=WHOLE)
     first, second = (launch(resources=WHOLE, wait=True, machine={"name": name}) for name in ("first", "second"))
     assert (first["state"], first["node"]) == ("waiting", None)
-    assert [QueuePositions().of(machine) for machine in Machine.objects.queued()] == [1, 2]
+    assert [first["place_in_line"], second["place_in_line"]] == [1, None]
     end(holder)
     assert states(first, second) == ["running", "waiting"]
     assert titles() == ["first is ready"]
@@ -59,15 +58,15 @@ def test_a_request_that_can_never_fit_blocks_nobody(load, start, launch, read, e
     assert "holds up nobody" in read(never)["message"]
 
 
-def test_leaving_the_queue_frees_what_was_kept(start, launch, end, free, states):
+def test_leaving_the_queue_frees_what_was_kept(api, start, launch, end):
     start(resources=HALF)
     large = launch(resources=WHOLE, wait=True)
-    assert free()["cpus"] == 0
+    assert api.post("/machines", json={"resources": HALF}).status_code == 409
     end(large)
-    assert (states(large), free()["cpus"], Claim.objects.count()) == (["deleted"], 16, 1)
+    assert (Hold.objects.count(), api.post("/machines", json={"resources": HALF}).status_code) == (0, 202)
 
 
-def test_the_wait_is_estimated_from_known_expiry_times(start, launch, act, read, wait):
+def test_the_wait_is_estimated_from_known_expiry_times(start, launch, read, wait):
     holders = [start(resources=HALF, scheduling={"max_run_duration": limit}) for limit in ("1h", "3h")]
     large = launch(resources=WHOLE, wait=True)
 
@@ -77,9 +76,7 @@ def test_the_wait_is_estimated_from_known_expiry_times(start, launch, act, read,
         ).total_seconds()
 
     assert gap_seconds() == pytest.approx(0, abs=1)
-    act(holders[1], "extend", by="1h"), wait()
-    assert gap_seconds() == pytest.approx(0, abs=1)
-    wait(hours=4)
+    wait(hours=3)
     assert read(large)["state"] == "running"
 
 

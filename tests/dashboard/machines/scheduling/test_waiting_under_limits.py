@@ -3,7 +3,7 @@
 import pytest
 
 from dashboard.accounts.models import Project
-from dashboard.inventory.models import Claim, Source
+from dashboard.inventory.models import Hold, Source
 from dashboard.machines.models import Machine
 from scheduler_core.model.node import Workload
 from tests.fixtures import host
@@ -22,15 +22,15 @@ def poor(load, member, start, wait):
     return Project.objects.filter(pk=project.pk)
 
 
-def earmarks():
-    return Claim.objects.filter(hold="earmarked").count()
+def holds():
+    return Hold.objects.count()
 
 
 @pytest.mark.parametrize("count", [2, 20])  # the second is also more than the fleet holds
 def test_a_request_that_its_budget_could_never_pay_is_refused(poor, api, count):
     poor.update(monthly_budget_usd=1)
     reply = api.post("/machines", json=WHOLE | {"project": "poor", "count": count})
-    assert (reply.status_code, reply.json()["limit"], earmarks()) == (403, "monthly_budget_usd", 0)
+    assert (reply.status_code, reply.json()["limit"], holds()) == (403, "monthly_budget_usd", 0)
 
 
 def test_a_request_that_could_afford_another_node_may_wait(poor, load, start, launch):
@@ -41,29 +41,29 @@ def test_a_request_that_could_afford_another_node_may_wait(poor, load, start, la
 
 
 @pytest.mark.parametrize("limit", [{"monthly_budget_usd": 1}, {"max_gpus": 1}, {"max_lifetime_seconds": 60}])
-def test_a_limit_set_while_it_waits_takes_its_earmark_until_it_is_lifted(poor, launch, wait, limit):
+def test_a_limit_set_while_it_waits_takes_its_hold_until_it_is_lifted(poor, launch, wait, limit):
     machine = launch(**WHOLE, project="poor")
     poor.update(**limit)
     wait(seconds=1)
-    assert (earmarks(), "no capacity is kept" in Machine.objects.get(pk=machine["id"]).outlook) == (0, True)
+    assert (holds(), "no capacity is kept" in Machine.objects.get(pk=machine["id"]).outlook) == (0, True)
     poor.update(**dict.fromkeys(limit))
     wait(seconds=1)
-    assert earmarks() == 1
+    assert holds() == 1
 
 
-def test_requests_earmark_no_more_together_than_their_project_may_have(poor, launch, wait):
-    launch(**WHOLE, project="poor"), launch(**WHOLE, project="poor")
-    assert earmarks() == 2
+def test_requests_are_promised_no_more_together_than_their_project_may_have(poor, launch, api_as, admin, wait):
+    launch(**WHOLE, project="poor"), api_as(admin).post("/machines", json=WHOLE | {"project": "poor"})
+    assert holds() == 2
     poor.update(max_gpus=2)
     wait(seconds=1)
-    assert earmarks() == 1
+    assert holds() == 1
 
 
 def test_someone_who_left_the_project_keeps_no_capacity(poor, launch, wait):
     launch(**WHOLE, project="poor")
     poor.get().members.clear()
     wait(seconds=1)
-    assert earmarks() == 0
+    assert holds() == 0
 
 
 def test_one_user_may_have_only_so_many_machines_waiting(poor, api, api_as, admin, launch, monkeypatch):

@@ -127,10 +127,10 @@ def test_a_waiting_machine_shows_its_place_and_when_capacity_is_expected(world, 
     first, second = start(wait=True, **WHOLE), start(wait=True, **WHOLE)
     assert f"Number 1 in line, free at about {end:%d %b, %H:%M} UTC" in words(client.get(address(first)))
     assert "Nothing fits now" in words(client.get(address(second)))
-    for place in (address(second), "/machines/", "/"):
-        assert "Number 2 in line" in words(client.get(place))
+    assert "People take turns" in words(client.get(address(second)))
+    for place in ("/machines/", "/"):
+        assert re.search("Not in line yet.*Number 1 in line", words(client.get(place)))
     node_page = client.get(f"/nodes/{Node.objects.get().pk}/")
-    assert "kept for a waiting machine" in words(node_page)
     assert len(set(re.findall(r'href="/machines/([0-9a-f-]{36})/"', node_page.text))) == 1
 
 
@@ -206,7 +206,7 @@ def test_a_longer_list_costs_no_more_queries(world, client, start, path):
         return len(made)
 
     assert queries() == queries()
-    assert re.findall(r"Number (\d) in line", client.get(path).text) == ["2", "2", "1", "1"]
+    assert client.get(path).text.count("Not in line yet") == 4
 
 
 def test_a_refused_button_leads_back_to_its_page_and_names_no_raw_field(world, client, start, act, end, wait):

@@ -53,15 +53,10 @@ def test_the_policy_judges_a_node_as_it_will_be_after_the_eviction():
 
 
 def test_capacity_that_is_already_on_its_way_costs_nothing_unless_it_is_promised():
-    claims = [spot("going", 0, 1, leaving=True), claim("first", 0, hold="reserved"), spot("stays", 2)]
+    claims = [spot("going", 0, 1, leaving=True), claim("first", 0, reserved=True), spot("stays", 2)]
     fleet = claimed(fleet_of(host("a", 3)), claims)
     assert first(fleet, ask(gpus=1)) == ((), ("going",), (1,))
     assert first(fleet, ask(gpus=2)) == (("stays",), ("stays", "going"), (1, 2))
-
-
-def test_a_spot_earmark_gives_way_at_once():
-    fleet = claimed(fleet_of(host("a", 1)), [spot("queued", 0, hold="earmarked"), spot("going", leaving=True)])
-    assert first(fleet, ask(gpus=1)) == ((), (), (0,))
 
 
 def test_a_machine_that_is_only_stopped_frees_no_disk():

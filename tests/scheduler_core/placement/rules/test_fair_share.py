@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from scheduler_core.model.node import Workload
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import plan
+from scheduler_core.planning.forecast import forecast
 from tests.scheduler_core.placement.fleets import LAB, ask, fleet_of, hold, host, ranked
 
 SIZED = replace(LAB, name="sized", traits=replace(LAB.traits, default_cpus=1, default_memory_gib=1))

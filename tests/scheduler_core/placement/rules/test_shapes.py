@@ -6,8 +6,8 @@ from scheduler_core.model.node import Gpu, Workload
 from scheduler_core.model.source import SourceInfo, Traits
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet.usage import Amounts
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import Scope, capacity_for, plan, schedule
+from scheduler_core.planning.forecast import forecast
 from tests.scheduler_core.placement.fleets import SHAPES, ask, fleet_of, host
 
 NOVA = SourceInfo("nova", "openstack", Traits(launches=True, shapes=SHAPES), allow_launch=True)
@@ -59,7 +59,7 @@ def test_evicting_and_waiting_make_capacity_for_the_whole_shape():
     claims = [Workload(f"spot-{at}", cpus=4, spot=True, since=at, ends_at=100 + at) for at in range(4)]
     fleet.put([replace(fleet.entry(1), claims=tuple(claims))])
     assert plan(fleet, ask(cpus=3)).placements[0].evicts == ("spot-3", "spot-2")
-    assert forecast(fleet, ask(cpus=3), 1, Scope(evict=False)).at == 101
+    assert forecast(fleet, ask(cpus=3, scheduling={"provisioning_model": "SPOT"})).at == 101
 
 
 def test_a_machine_that_has_its_disk_needs_none():

@@ -31,7 +31,7 @@ def test_a_node_in_a_group_takes_only_machines_that_ask_for_it():
     assert fleet.view(2).cards[0].state == "obtainable"
 
 
-def test_the_limit_on_machines_counts_neither_earmarks_nor_stopped_machines():
+def test_the_limit_on_machines_counts_no_stopped_machines():
     fleet = fleet_of(host("sole", labels=DEV, tenancy=Tenancy("team", max_machines=2)))
     claimed(
         fleet,
@@ -39,11 +39,10 @@ def test_the_limit_on_machines_counts_neither_earmarks_nor_stopped_machines():
             claim("x", cpus=1),
             claim("stopped", disk_gib=5),
             claim("stopped with no disk"),
-            claim("queued", cpus=1, hold="earmarked"),
         ],
     )
     assert capacity_for(fleet, asking(cpus=1)) == 1
-    claimed(fleet, [claim("x", cpus=1), claim("y", cpus=1, hold="reserved")])
+    claimed(fleet, [claim("x", cpus=1), claim("y", cpus=1, reserved=True)])
     assert reasons(fleet, asking(cpus=1), 1)[0].text.startswith("is at its limit of 2 machines")
     claimed(fleet, [claim("x", cpus=1), spot("y", cpus=1)])
     assert plan(fleet, asking(cpus=1)).placements[0].evicts == ("y",)

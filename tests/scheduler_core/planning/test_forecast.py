@@ -1,10 +1,10 @@
 """When a waiting request will fit, and where capacity is kept for it."""
 
 from scheduler_core.model.node import ServerGroup
-from scheduler_core.placement.forecast import forecast
 from scheduler_core.placement.schedule import Scope
-from tests.scheduler_core.placement.busy import SPOT, claim, claimed, spot
-from tests.scheduler_core.placement.fleets import SOURCES, ask, fleet_of, host, uid
+from scheduler_core.planning.forecast import forecast, latest_end, next_bookable
+from tests.scheduler_core.placement.busy import SPOT, claim, claimed, holding, kept, spot
+from tests.scheduler_core.placement.fleets import ask, fleet_of, host, uid
 
 
 def foreseen(fleet, request, count=1, **scope):
@@ -29,9 +29,11 @@ def test_a_request_that_other_peoples_work_shuts_out_has_no_forecast():
     assert foreseen(claimed(fleet_of(host("a", 4, busy=1)), [claim("x", 1, ends_at=10)]), ask(gpus=4)) is None
 
 
-def test_an_earlier_earmark_has_no_known_end():
-    claims = [claim("x", 0, ends_at=10), claim("ahead", 0, hold="earmarked", ends_at=20)]
-    assert foreseen(claimed(fleet_of(host("a", 1)), claims), ask(gpus=1)) == (None, [(1, (0,))])
+def test_it_comes_after_what_is_promised_unless_it_fits_in_a_gap():
+    fleet = holding(
+        claimed(fleet_of(host("a", 1)), [claim("x", 0, ends_at=10)]), [kept("ahead", 0, starts_at=70, ends_at=99)]
+    )
+    assert [foreseen(fleet, ask(gpus=1), longest_run_s=seconds)[0] for seconds in (60, 61)] == [10, 99]
 
 
 def test_a_machine_that_is_stopped_at_its_end_leaves_its_disk():
@@ -68,8 +70,21 @@ def test_members_and_neighbours_block_only_until_they_go():
     assert foreseen(fleet, ask(hints={"group": apart.id}), 3) is None
 
 
-def test_a_batch_may_be_completed_by_an_offer():
-    group = ServerGroup(uid(1), "apart", "anti-affinity")
-    fleet = fleet_of(host("a", 1), (SOURCES[3], host("offer", 1, kind="offer")), groups=[group])
-    claimed(fleet, [claim("x", 0, ends_at=10)])
-    assert foreseen(fleet, ask(gpus=1, hints={"group": group.id}), 2) == (10, [(1, (0,)), (2, (0,))])
+def test_a_large_fleet_gives_the_same_answer_as_a_small_one():
+    fleet = fleet_of(*(host(f"n{number}", 1) for number in range(100)))
+    claimed(fleet, *([claim(f"x{number}", 0, ends_at=500 - number)] for number in range(100)))
+    assert foreseen(fleet, ask(gpus=1)) == (401, [(100, (0,))])
+    assert foreseen(fleet, ask(gpus=1), 60)[0] == 460
+
+
+def test_the_latest_end_that_would_do_is_that_of_the_hold_that_closes_the_last_node():
+    fleet = holding(
+        fleet_of(host("a", 1), host("b", 1)), [kept("x", 0, starts_at=3630)], [kept("y", 0, starts_at=7230)]
+    )
+    assert [latest_end(fleet, ask(gpus=1), count) for count in (1, 2, 3)] == [7200, 3600, None]
+
+
+def test_the_next_bookable_start_is_a_whole_minute_that_fits():
+    holds = [kept("x", 0, starts_at=0, ends_at=130), kept("y", 0, starts_at=740, ends_at=1000)]
+    fleet, asked = holding(fleet_of(host("a", 1)), holds), Scope(starts_at=60, ends_at=660)
+    assert next_bookable(fleet, ask(gpus=1), 1, asked) == 1020

@@ -6,7 +6,7 @@ from django.core.management import CommandError, call_command
 
 from scheduler_core.model.requests.request import Resources
 from scheduler_core.model.source import Inventory
-from scheduler_core.placement.replay import Replay
+from scheduler_core.planning.replay import Replay
 from tests.scheduler_core.placement.fleets import host
 
 

@@ -1,0 +1,87 @@
+"""How long a machine or a booking can be made to last before it delays somebody."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import inf
+
+from scheduler_core.model.node import Hold
+from scheduler_core.placement.fleet.fleet import Fleet
+from scheduler_core.placement.fleet.ledger import end_of
+from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S, load_of_hold
+from scheduler_core.placement.fleet.usage import Entry
+from scheduler_core.planning.planner import Planner
+from scheduler_core.planning.waiting import Held, Waiting
+
+
+@dataclass(frozen=True)
+class Extension:
+    latest_end: float
+    in_the_way: Hold | None = None  # of the end that was asked for
+    moved: dict[str, Held] = field(default_factory=dict)  # otherwise, by id, the holds as they have to be for it
+
+
+def holds_beside(fleet: Fleet, machine_id: str) -> list[Hold]:
+    entry = _entry_of(fleet, machine_id)
+    return [hold for hold in entry.holds if hold.id != machine_id and not hold.spot] if entry else []
+
+
+def try_extension(fleet: Fleet, machine_id: str, until: float, rivals: Sequence[Waiting]) -> Extension:
+    """`rivals` are those that have `holds_beside` it. Each may go to another node, if it starts there no later."""
+    if not (entry := _entry_of(fleet, machine_id)):
+        return Extension(until)
+    end = min(end_of(it) for it in entry.claims_and_holds if it.id == machine_id)
+    beside = holds_beside(fleet, machine_id)
+    movable = {key for rival in rivals for key in rival.names}
+    limits = [(at, hold) for hold in beside if (at := _limit_by(fleet, entry, hold, machine_id, end, movable)) < until]
+    last, blocking = min(limits, key=lambda limit: limit[0], default=(until, None))
+    starts = {hold.starts_at: hold for hold in beside if hold.starts_at is not None and hold.starts_at < last}
+    ends = sorted({end, last, *(start for start in starts if start > end)})
+    dated = [rival for rival in rivals if not rival.spot]
+    if not blocking and (moved := _moved_for(fleet, entry, machine_id, until, dated)) is not None:
+        return Extension(until, moved=moved)
+    fitting = bisect_left(ends, True, 1, key=lambda at: _moved_for(fleet, entry, machine_id, at, dated) is None)
+    latest = ends[fitting - 1]
+    return Extension(latest, blocking if latest == last else starts.get(latest) or starts[min(starts)])
+
+
+def _entry_of(fleet: Fleet, machine_id: str) -> Entry | None:
+    """Among those with holds, since on any other nothing is in its way."""
+    entries = map(fleet.known_entry, fleet.holding)
+    return next((it for it in entries if any(own.id == machine_id for own in it.claims_and_holds)), None)
+
+
+def _limit_by(fleet: Fleet, entry: Entry, hold: Hold, machine_id: str, end: float, movable: set[str]) -> float:
+    """For a hold that no plan would move. One that it overlaps already is delayed no further."""
+    if hold.kind == "maintenance":
+        return hold.starts_at if hold.starts_at is not None and hold.starts_at >= end else inf
+    if hold.starts_at is not None and hold.id in movable:
+        return inf
+    own = next(it for it in entry.claims_and_holds if it.id == machine_id)
+    left = fleet.ledger(entry.id).vacated.minus(load_of_hold(hold, len(entry.node.gpus)))
+    shares = (
+        set(own.cards) & set(hold.cards) or (own.cpus and left.sums[0] < 0) or (own.memory_gib and left.sums[1] < 0)
+    )
+    return max(end, hold.starts_at or fleet.now + LONGEST_LOAN_S) if shares else inf
+
+
+def _moved_for(
+    fleet: Fleet, entry: Entry, machine_id: str, until: float, rivals: Sequence[Waiting]
+) -> dict[str, Held] | None:
+    """None if one of them would start later."""
+    before = {it.id: Held(node_id, it) for node_id in fleet.holding for it in fleet.known_entry(node_id).holds}
+    promised = {rival: before[next(iter(rival.names))].hold.starts_at for rival in rivals}
+    claims = tuple(replace(it, ends_at=until) if it.id == machine_id else it for it in entry.claims)
+    holds = tuple(replace(it, ends_at=until) if it.id == machine_id else it for it in entry.holds)
+    with fleet.supposing():
+        fleet.put([replace(entry, claims=claims, holds=holds)])
+        answers = Planner(fleet).plan([rival for rival, at in promised.items() if at is not None])
+    # One that could start now is left to the next plan, which will start it.
+    answers = {rival: it for rival, it in answers.items() if not it.placements}
+    if any(it.at is None or it.at > max(promised[rival] or 0, fleet.now) for rival, it in answers.items()):
+        return None
+    after = [
+        *(held for it in answers.values() for held in it.held),
+        *(Held(entry.id, it) for it in holds if it.id == machine_id),
+    ]
+    return {held.hold.id: held for held in after if held != before[held.hold.id]}
