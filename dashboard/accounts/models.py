@@ -125,6 +125,7 @@ class Project(models.Model):
     max_booked_gpu_hours = models.FloatField(
         null=True, blank=True
     )  # of each member, in bookings that have yet to start
+    max_idle_seconds = models.FloatField(null=True, blank=True)
     templates_only = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False, editable=False)
 

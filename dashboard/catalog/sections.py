@@ -123,6 +123,7 @@ _LIFETIME: list[Control] = [
         "With its command, at the time limit, or when it gives way.",
         {"": "Automatic", "STOP": "Stop, keep files", "DELETE": "Delete"},
     ),
+    duration("scheduling.idle_timeout", "Stop when idle", "After this long without work. It keeps its files."),
     duration("scheduling.notice", "Notice", "Time to save its work before Nodeyard ends it. 30s, or up to 15m."),
 ]
 _RESTARTS: list[Control] = [

@@ -24,7 +24,8 @@ _STARTERS: dict[str, tuple[str, dict[str, int]]] = {
 def install_starters() -> None:
     """A template that already has a starter's name is left as it is."""
     for name, (description, resources) in _STARTERS.items():
-        request = {"resources": resources, "scheduling": {"max_run_duration": "1d"}} | _MACHINES.get(name, {})
+        scheduling = {"max_run_duration": "1d"} | ({"idle_timeout": "4h"} if "gpus" in resources else {})
+        request = {"resources": resources, "scheduling": scheduling} | _MACHINES.get(name, {})
         MachineTemplate.objects.get_or_create(
             name__iexact=name, defaults={"name": name, "description": description, "request": request}
         )

@@ -102,6 +102,7 @@ class MachineChange:
         machine.planned_end = machine.planned_end if state == State.STARTING else None
         machine.failures, machine.problem, machine.alert, machine.notice_visit = 0, "", "", {}
         jobs.enter(self, state)
+        machine.idle_since = machine.idle_warned_at = None
         if state in ACTIVE:
             machine.holding = Holding.ALL
         if state == State.STOPPED and machine.run_resources:
@@ -182,6 +183,15 @@ class MachineChange:
         is_lost = machine.reason == Reason.LOST or "unchecked" in (machine.restored, self._before["restored"])
         return attempt_id, Attempt.Status.LOST if is_lost else Attempt.Status.CLOSED
 
+    def record_sparing(self) -> None:
+        """For a run that an idle stop ends now, or a machine that comes out of such a stop."""
+        machine, (was_held, is_held) = self.machine, self.held_nodes
+        was_spared = (self._before.get("reason"), self._before.get("state")) == (Reason.IDLE, State.STOPPED)
+        if machine.reason == Reason.IDLE and machine.state == State.STOPPED and was_held and not is_held:
+            runs.begin_sparing(machine.id, self._before["expires_at"], self.now)
+        elif was_spared and machine.state != State.STOPPED:
+            runs.end_sparing(machine.id, self.now)
+
     def claim_differs(self, claim: Claim | None) -> bool:
         return self.is_new or _comparable(claim) != self._claim_before
 
@@ -200,6 +210,7 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
             Machine.objects.filter(pk=change.machine.id).update(**fields)
         if "state_since" in fields or "state" in fields:
             jobs.follow_while_running(change)
+            change.record_sparing()
         if change.console:
             logs.take_console(change.machine.id, change.console)
     if changed_facts := {change.machine.id: facts for change in changes if (facts := change.changed_facts)}:

@@ -12,6 +12,7 @@ from dashboard.accounts.models import Project, Role, User
 from dashboard.background.models import Leased
 from dashboard.base.stored_requests import holds_requests
 from dashboard.inventory.models import Source
+from scheduler_core.lifecycle.idling import stop_due_at
 from scheduler_core.lifecycle.jobs import Job, JobState
 from scheduler_core.lifecycle.progress import Progress, Rules
 from scheduler_core.lifecycle.states import ENDED, Reason, State
@@ -249,6 +250,21 @@ class Machine(Leased):
     @property
     def is_being_evicted(self) -> bool:
         return self.reclaim_at is not None and self.notice_reason == Reason.PREEMPTED
+
+    @property
+    def has_idle_notice(self) -> bool:
+        return self.state == State.RUNNING and self.reclaim_at is not None and self.notice_reason == Reason.IDLE
+
+    @property
+    def idle_timeout(self) -> timedelta | None:
+        return timedelta(seconds=seconds) if (seconds := self.scheduling.get("idle_timeout")) else None
+
+    @property
+    def idle_stop_at(self) -> datetime | None:
+        """When it gets its notice unless somebody works in it. Known once its owner has been warned."""
+        if not (self.idle_since and self.idle_timeout and self.idle_warned_at):
+            return None
+        return stop_due_at(self.idle_since, self.idle_timeout, self.idle_warned_at)
 
     @property
     def is_unchecked(self) -> bool:

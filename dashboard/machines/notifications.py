@@ -26,6 +26,7 @@ FACTS: dict[str, Callable[[Machine], object]] = {
     "owner": lambda machine: (machine.launch_id, machine.state in ENDED),
     "end": lambda machine: (machine.expires_at, machine.remind_at, machine.state in (State.STOPPING, State.DELETING)),
     "notice": lambda machine: (given_notice(machine.progress), machine.state in ACTIVE),
+    "idle": lambda machine: (machine.idle_since, machine.has_idle_notice),
     "alert": lambda machine: machine.alert,
     "doubt": lambda machine: (machine.doubt, machine.state),
     "estimate": lambda machine: (machine.promised_at, machine.state),
@@ -109,6 +110,26 @@ def of_notice(machine: Machine) -> MachineNotification:
     return MachineNotification(
         machine, "{names} {is|are} " + what, text, "notice", machine.reclaim_at, urgent=True, topic=MailTopic.ENDING
     )
+
+
+def of_idleness(machine: Machine) -> MachineNotification:
+    text = f"Unless you keep it or work in it, it is stopped at {MOMENT}. It keeps its files."
+    return MachineNotification(
+        machine,
+        "{names} {is|are} idle",
+        text,
+        "idle",
+        machine.idle_stop_at,
+        "Keep",
+        urgent=True,
+        topic=MailTopic.ENDING,
+    )
+
+
+def of_reminder(machine: Machine, admin_name: str) -> MachineNotification:
+    title = f"{admin_name} asks whether you still need {{names}}"
+    text = f"It has been idle since {MOMENT}. If you stop it, it keeps its files and others can use its capacity."
+    return MachineNotification(machine, title, text, "idle", machine.idle_since, urgent=True, topic=MailTopic.PEOPLE)
 
 
 def of_reprieve(machine: Machine, cause: str) -> MachineNotification:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from dashboard.accounts.models import Project
 from dashboard.base.bulk import insert_many
+from dashboard.base.transactions import writing
 from dashboard.machines.models import GpuDay, Machine, Run
 
 HOUR = timedelta(hours=1)
-LONGEST_SAMPLE = timedelta(minutes=2)  # a longer silence says nothing about what the cards did
+LONGEST_SPARING = timedelta(days=1)  # by then someone would have noticed the machine
 
 
 def month_of(moment: datetime) -> tuple[datetime, datetime]:
@@ -50,13 +51,26 @@ def record(ended: Sequence[UUID], begun: Sequence[Machine], now: datetime) -> No
     )
 
 
-def sample_gpus(machine: Machine, idle_gpus: float, now: datetime) -> None:
-    """Takes what its cards do now for what they did since the last look."""
-    day, is_new = GpuDay.objects.get_or_create(machine=machine, day=now.date(), defaults={"sampled_at": now})
-    if not is_new:
-        hours = (now - day.sampled_at) / HOUR if timedelta(0) < now - day.sampled_at <= LONGEST_SAMPLE else 0
-        GpuDay.objects.filter(pk=day.pk).update(
-            sampled_at=now,
-            watched_gpu_hours=F("watched_gpu_hours") + hours * machine.resources["gpus"],
-            idle_gpu_hours=F("idle_gpu_hours") + hours * min(idle_gpus, machine.resources["gpus"]),
-        )
+def begin_sparing(machine_id: UUID, expires_at: datetime | None, now: datetime) -> None:
+    """Before its run is recorded as ended."""
+    until = min(expires_at or now + LONGEST_SPARING, now + LONGEST_SPARING)
+    Run.objects.filter(machine=machine_id, ended_at=None).update(spared_until=until)
+
+
+def end_sparing(machine_id: UUID, now: datetime) -> None:
+    Run.objects.filter(machine=machine_id, spared_until__gt=now).update(spared_until=now)
+
+
+@writing()
+def add_card_hours(spans: Sequence[tuple[Machine, timedelta, int]], now: datetime) -> None:
+    """Takes how many of each machine's cards are idle now for how many were during the span that has just ended."""
+    today = now.astimezone(UTC).date()
+    stored = GpuDay.objects.filter(machine__in=[machine for machine, _, _ in spans], day=today)
+    before = {key: hours for key, *hours in stored.values_list("machine", "watched_gpu_hours", "idle_gpu_hours")}
+    days = []
+    for machine, span, idle_cards in spans:
+        (watched, idle), gpus, hours = before.get(machine.id, (0, 0)), machine.resources["gpus"], span / HOUR
+        sums = {"watched_gpu_hours": watched + hours * gpus, "idle_gpu_hours": idle + hours * min(idle_cards, gpus)}
+        days.append(GpuDay(machine_id=machine.id, day=today, sampled_at=now, **sums))
+    fields = ["watched_gpu_hours", "idle_gpu_hours", "sampled_at"]
+    GpuDay.objects.bulk_create(days, update_conflicts=True, unique_fields=["machine", "day"], update_fields=fields)

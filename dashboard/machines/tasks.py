@@ -23,6 +23,7 @@ from dashboard.machines.reconciling.clock_jumps import move_machine_times
 from dashboard.machines.reconciling.disks import take_disk_uses
 from dashboard.machines.reconciling.following import due_logs, follow_log
 from dashboard.machines.reconciling.maintenance import run_windows
+from dashboard.machines.reconciling.measuring import Measurer
 from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile, spec_of
 from dashboard.machines.reconciling.watching import ROSTER_SECONDS, Watcher
@@ -57,6 +58,8 @@ WATCHER = Watcher()
 every(seconds=ROSTER_SECONDS)(WATCHER.call_roll)
 register(Task(WATCHER.watch, WATCHER.due))
 register(Task(follow, due_logs))
+MEASURER = Measurer(WATCHER)
+register(Task(MEASURER.measure, MEASURER.due))
 register(Task(scan_for_orphans, _due_scans))
 every(seconds=0.25)(admit_when_changed)
 every(seconds=1)(run_windows)

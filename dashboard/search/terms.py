@@ -10,6 +10,7 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from dashboard.accounts.models import Project
+from scheduler_core.lifecycle.idling import granted_idle_timeout
 from scheduler_core.lifecycle.progress import Rules, has_fixed_limit
 from scheduler_core.model.durations import HOUR, duration_text
 from scheduler_core.model.gpu_names import gpu_label
@@ -84,6 +85,7 @@ class Terms:
     is_delayed: bool  # until spot machines have left
     purchases: tuple[Purchase, ...]  # none unless the launch costs money
     lifetime_of: str  # the project whose max_lifetime is the time limit
+    idle_length: str  # after which an idle machine is stopped, if all of them are
     refusal: str  # by one of the project's limits, as things stand
     offer_id: int | None  # when all the machines are of one offer
     highest_usd_per_hour: float | None  # of one machine; None if a price that would be paid is unknown
@@ -114,6 +116,10 @@ def terms_of(
     purchases = tuple(dict.fromkeys(Purchase.of(request, it) for it in placements if it.source.traits.paid))
     one_offer = len(purchases) == 1 and all(it.entry.node.kind == "offer" for it in placements)
     priced = all(it.usd_per_hour is not None for it in placements if it.source.traits.paid)
+    most_idle = limits.project.max_idle_seconds if limits else None
+    idle_seconds, *other = {granted_idle_timeout(request.scheduling, it.source, most_idle) for it in placements} or [
+        None
+    ]
     return Terms(
         endings,
         usd_per_hour,
@@ -122,6 +128,7 @@ def terms_of(
         is_delayed=any(placement.awaits for placement in placements),
         purchases=purchases,
         lifetime_of=lifetime_of,
+        idle_length=duration_text(idle_seconds) if idle_seconds and not other else "",
         refusal=limits.refusal(request, placements, endings[0].end_from(limits.now)) if limits else "",
         offer_id=placements[0].node_id if one_offer else None,
         highest_usd_per_hour=max(prices, default=None) if priced else None,

@@ -58,7 +58,6 @@ class Observation:
     script_running: bool | None = None  # None where only `Launcher.follow` knows of the script
     script_exit_code: int | None = None
     script_interrupted: bool = False  # an earlier run ended before its script did
-    idle_gpus: float | None = None  # how many of its cards do no work now; None where that is not known
     is_partial: bool = False  # what runs in it could not be read, so it is worth another look
     size: RunSize | None = None  # of a running machine, where one run's may differ from another's
     launched_at: datetime | None = None  # by the provider's clock

@@ -32,6 +32,7 @@ class Kind:
     sync_seconds: float = 60
     watch_seconds: float = 5  # between two calls of `watch`, while the end of a script is awaited
     watched_by_node: bool = False  # each node answers for its own machines
+    measured_by_login: bool = True  # otherwise its hosts tell what its machines do
     only_one: bool = False  # it is one computer, which a second source would count twice
     open_at_first: bool = False  # takes launches without an admin allowing it first
     paid: bool = False

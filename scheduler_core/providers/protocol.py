@@ -1,6 +1,6 @@
 """The small protocol behind which every source kind sits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +13,7 @@ from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.model.requests.request import Request, Scheduling
 from scheduler_core.model.source import Inventory
+from scheduler_core.model.use import CardUse
 
 # Pinned by a provider whose settings do not say which account they open. It is forgotten when the settings of a source
 # without machines change, and at no other time.
@@ -141,6 +142,18 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True)
+class Meter:
+    """What a running machine is doing. None is a figure that could not be read, never zero."""
+
+    cpu_seconds: float | None = None  # a counter, of which only the rise means anything
+    memory_used_gib: float | None = None
+    untouched_seconds: float | None = None  # since somebody last typed in it, ran a command or copied a file
+    cards: tuple[CardUse, ...] = ()
+    idle_cards: int | None = None
+    card_processes: frozenset[int] = frozenset()  # where a stranger's may be among them, which `observe` would tell
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One line of "Test connection", in plain words."""
 
@@ -197,6 +210,10 @@ class Launcher(Protocol):
 
         `node_name` is empty unless the kind is `watched_by_node`.
         """
+
+    def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
+        """By id, of running machines that one `watch` covers, those that answered. Changes nothing."""
+        return {}
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         """The route to the ssh port of a running machine, whose last observation gave this address."""

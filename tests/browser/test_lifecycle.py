@@ -96,3 +96,21 @@ def test_a_drain_is_previewed_and_open_pages_follow_it(new_machine, page_as, mem
     expect(machine_page.get_by_role("heading", name="Why n1")).to_be_visible(timeout=PATIENCE_MS)
     page.get_by_role("button", name="Undrain").click()
     expect(onlooker.locator("#drain")).to_have_count(0, timeout=PATIENCE_MS)
+
+
+def test_an_admin_reminds_the_owner_of_an_idle_machine_who_keeps_it(new_machine, page_as, member, admin):
+    machine = new_machine(**WHOLE)
+    owner, now = open_running(page_as(member), machine), timezone.now()
+    waiting = launch(admin, LaunchRequest({"resources": {"gpus": 1}}, wait=True))[0]
+    scheduling = Machine.objects.get(pk=machine.pk).scheduling | {"idle_timeout": 4 * 3600}
+    idle = {"idle_since": now - timedelta(hours=3.5), "idle_warned_at": now, "scheduling": scheduling}
+    Machine.objects.filter(pk=machine.pk).update(**idle)
+    page = page_as(admin)
+    page.goto("/machines/")
+    page.get_by_role("link", name="Held and idle").click()
+    expect(page.locator("#machine-rows")).to_contain_text(waiting.name)
+    page.get_by_role("button", name="Remind").click()
+    expect(page.locator("#machine-rows")).to_contain_text("Reminded")
+    owner.get_by_role("button", name="Keep it running").click()
+    expect(owner.locator("#idle")).to_have_count(0)
+    expect(page.locator("#machines")).to_contain_text("No machine is idle")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from django.core.files.base import ContentFile
+from django.db.models import F
 
 from dashboard.accounts.models import Identity
 from dashboard.catalog.tenancy.models import NodeGroup, NodeType
@@ -67,6 +68,10 @@ def nobody_waits(world):
 
 def undecided(world):
     Machine.objects.filter(pk=world.ids["machine"]).update(restored="checked", undecided="stop", expires_at=None)
+
+
+def idle(world):
+    Machine.objects.filter(pk=world.ids["machine"]).update(idle_since=F("started_at"))
 
 
 def with_guest(world):
@@ -132,6 +137,8 @@ PAGES = [
     Change("/machines/{machine}/stop/"),
     Change("/machines/{machine}/start/", {"wait": ""}, first=stopped),
     Change("/machines/{machine}/keep/", first=undecided),
+    Change("/machines/{machine}/remind/", first=idle),
+    Change("/machines/{machine}/stop-idle/", first=idle),
     Change("/machines/{machine}/extend/", edits={"by": "1h"}),
     Change("/machines/{machine}/relaunch/", {"page_id": "1"}, first=nobody_waits),
     Change("/machines/{machine}/delete/"),
@@ -222,6 +229,8 @@ API = [
     _api("POST", "machines/{machine}/stop"),
     _api("POST", "machines/{machine}/start", {"wait": True}, first=stopped),
     _api("POST", "machines/{machine}/keep", first=undecided),
+    _api("POST", "machines/{machine}/remind", first=idle),
+    _api("POST", "machines/{machine}/stop-idle", first=idle),
     _api("POST", "machines/{machine}/extend"),
     _api("POST", "machines/{machine}/launch-again", ONCE, first=nobody_waits),
     *(_api("POST", path) for path in ("templates", "node-groups", "sources", "server-groups", "projects")),

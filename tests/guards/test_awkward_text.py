@@ -6,14 +6,17 @@ import json
 import os
 import subprocess
 from dataclasses import asdict, replace
+from datetime import timedelta
 from html.parser import HTMLParser
 
 import pytest
+from django.utils import timezone
 
 from dashboard.inventory.models import Source
 from dashboard.live import registry
 from dashboard.machines.logging_in import connection_to
 from dashboard.machines.models import Machine
+from dashboard.machines.runs import add_card_hours
 from dashboard.notifications import mail
 from dashboard.notifications.models import Notification
 from tests.guards.walking import send
@@ -127,6 +130,7 @@ def test_a_name_that_goes_into_addresses_must_be_plain(world, things):
 
 @pytest.mark.parametrize("route", ["/nodes/export.csv", "/usage/person.csv", "/usage/idle.csv"])
 def test_no_cell_of_a_download_is_a_formula(world, route):
+    add_card_hours([(world.machine, timedelta(hours=1), 1)], timezone.now())
     reply, _ = send(world, world.browser("admin"), "GET", route)
     cells = [cell for row in csv.reader(io.StringIO(reply.words)) for cell in row]
     assert any(AWKWARD in cell for cell in cells)

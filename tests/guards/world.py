@@ -68,7 +68,7 @@ class StubProvider(SimulatedLauncher):
         return [Finding("bad", self.complaint, self.complaint)]
 
     def observe(self, order):
-        told = {"log": f"secret-log {AWKWARD}\0", "alert": self.complaint, "idle_gpus": 1}
+        told = {"log": f"secret-log {AWKWARD}\0", "alert": self.complaint}
         return Observation(super().observe(order).presence, ssh=self.address, **told)
 
     def authorize(self, order):

@@ -56,6 +56,10 @@ class Sshd:
         path.write_text(f"#!/bin/sh\n{script}\n")
         path.chmod(0o755)
 
+    @property
+    def pid(self):
+        return self._server.pid
+
     def logins(self):
         return (self.folder / "log").read_text().count("Accepted publickey")
 

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import httpcore
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import EXTERNAL_CLOSE_CODES
 
+from dashboard.gateway.activity import is_working_message, saw_work
 from dashboard.gateway.connections import MAX_MESSAGE_BYTES, NORMAL_CLOSE, Connection, Socket
 from dashboard.gateway.routes import Unreachable
 from scheduler_core.providers.dialing.login import ChannelStream
@@ -81,7 +83,7 @@ async def _pass_reply_on(app: httpcore.AsyncHTTP11Connection, request: httpcore.
         await client.send_event({"type": "http.response.body"})
 
 
-async def forward_socket(client: Socket, headers: Headers, stream: ChannelStream) -> None:
+async def forward_socket(client: Socket, headers: Headers, stream: ChannelStream, machine_id: UUID) -> None:
     passed = _without(headers, _HOP_BY_HOP | _OF_HANDSHAKE)
     async with as_socket(stream) as sock:
         try:
@@ -106,16 +108,18 @@ async def forward_socket(client: Socket, headers: Headers, stream: ChannelStream
         try:
             with suppress(OSError):
                 await client.accept(app.subprotocol)
-                await until_one_ends(_to_app(client, app), _to_client(app, client))
+                await until_one_ends(_to_app(client, app, machine_id), _to_client(app, client))
             await client.close(_sendable(app.close_code), app.close_reason or "")
         finally:
             await app.close(_sendable(client.close_code))
     return None
 
 
-async def _to_app(client: Socket, app: ClientConnection) -> None:
+async def _to_app(client: Socket, app: ClientConnection, machine_id: UUID) -> None:
     with suppress(ConnectionClosed):
         while (message := await client.receive()) is not None:
+            if is_working_message(client.scope["path"], message):
+                saw_work(machine_id)
             await app.send(message)
 
 

@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from dashboard.base.installation import site_url
 from dashboard.base.refusals import Forbidden, Refusal
+from dashboard.gateway.activity import is_working_request, saw_work
 from dashboard.gateway.app_proxy import tickets
 from dashboard.gateway.app_proxy.forwarding import Headers, forward_request, forward_socket
 from dashboard.gateway.app_proxy.logins import channel_to
@@ -32,7 +33,9 @@ async def serve_app(client: Connection, origin: AppOrigin) -> None:
         headers = _headers_for_app(client, origin, ticket.app_token)
         async with channel_to(Pass(origin.machine_id, ticket.session_key), ticket.port) as stream:
             if isinstance(client, Socket):
-                return await forward_socket(client, headers, stream)
+                return await forward_socket(client, headers, stream, origin.machine_id)
+            if is_working_request(client):
+                saw_work(origin.machine_id)
             return await forward_request(client, headers, stream)
     except Refusal as refusal:
         return await _turn_down(client, origin, refusal)

@@ -12,6 +12,7 @@ from django.http import QueryDict
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from dashboard.base.refusals import Forbidden, Invalid, Refusal
+from dashboard.gateway.activity import is_typing, saw_work
 from dashboard.gateway.connections import Socket
 from dashboard.gateway.passes import Admission, Limit, NoDatabase, Pass, TooMany, admit, in_thread, visiting
 from dashboard.gateway.routes import NotRunningYet
@@ -38,7 +39,8 @@ _CONTROL: TypeAdapter[_Size | _Progress] = TypeAdapter(_Size | _Progress)
 class _Browser:
     """Its first use puts the visit in the audit trail, so a page that keeps asking a booting machine adds nothing."""
 
-    def __init__(self, socket: Socket, admission: Admission) -> None:
+    def __init__(self, socket: Socket, admission: Admission, machine_id: UUID) -> None:
+        self._machine_id = machine_id
         self._socket, self._admission, self._sent_bytes = socket, admission, 0
 
     @cached_property
@@ -48,6 +50,8 @@ class _Browser:
     async def receive(self) -> Message | None:
         await self._recording
         if not isinstance(message := await self._socket.receive(), str):
+            if message and is_typing(message):
+                saw_work(self._machine_id)
             return message
         try:
             control = _CONTROL.validate_json(message)
@@ -73,7 +77,7 @@ async def terminal(socket: Socket, machine_id: UUID) -> None:
             admission = await in_thread(admit, permit)
             async with visiting(admission.user.pk, permit, TERMINAL_PAGES):
                 wanted = QueryDict(socket.scope["query_string"]).get("shell", "")
-                await _show(_Browser(socket, admission), permit, admission, wanted)
+                await _show(_Browser(socket, admission, machine_id), permit, admission, wanted)
         except Refusal as refusal:
             end: Literal["retry", "refused"] = "retry" if isinstance(refusal, NotRunningYet | NoDatabase) else "refused"
             await socket.send(json.dumps({"end": end, "text": str(refusal)}))

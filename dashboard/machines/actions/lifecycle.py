@@ -17,6 +17,7 @@ from dashboard.machines import notifications
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.shutting_out import why_shut_out
 from dashboard.machines.changes import MachineChange, save_changes
+from dashboard.machines.idleness import take_work
 from dashboard.machines.logging_in import why_keys_stay
 from dashboard.machines.models import ACTIVE, Machine
 from dashboard.machines.node_conditions import condition_of
@@ -155,9 +156,16 @@ def check_limits_until(machine: Machine, until: datetime | None, now: datetime) 
 
 
 def keep_machine(user: User, machine_id: UUID) -> Machine:
-    """Overrules a restored record. The machines of a launch that wait together are kept together."""
+    """Overrules a restored record, or starts an idle machine's count again.
+
+    The machines of a launch that wait together are kept together.
+    """
     with _changing(user, machine_id) as change:
         machine = change.machine
+        if machine.idle_since and not machine.undecided:
+            change.note("Kept", f"Asked by {user.username}")
+            take_work(change, f"{user.username} kept it.")
+            record_on(machine, "kept machine", "It was idle")
         if not machine.undecided or machine.is_unchecked:
             return machine
         require_project(user, machine.launch)

@@ -24,6 +24,7 @@ def move_machine_times(jump: Jump) -> None:
     machines = Machine.objects.alive().select_related("launch__owner")
     changes = [MachineChange(machine, jump.now) for machine in machines]
     for machine in (change.machine for change in changes):
+        machine.worked_at = machine.worked_at and jump.now  # so that its idle time counts from here
         if _follows_the_old_clock(machine, jump):
             _shift(machine, jump)
         if jump.by < timedelta(0):

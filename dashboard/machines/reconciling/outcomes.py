@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from dashboard.machines import notifications, runs
+from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange
 from dashboard.machines.models import Event, Holding, Machine
 from dashboard.machines.reconciling.key_errand import KeysSent, seconds_until_visit, take_keys
@@ -79,8 +79,6 @@ def take(change: MachineChange, outcome: Outcome, condition: NodeCondition) -> C
     if seen:
         take_script(change, seen)
         _take_alert(change, seen)
-        if seen.idle_gpus is not None and machine.state == State.RUNNING and machine.cards:
-            runs.sample_gpus(machine, seen.idle_gpus, change.now)
     return step.call
 
 

@@ -27,7 +27,7 @@ from scheduler_core.providers.protocol import Busy, ProviderError, Sighting
 
 ROSTER_SECONDS = 1
 RENEW_AFTER = timedelta(seconds=5)
-SLOWER_AT_REST = 3  # where no machine runs anything whose end is awaited
+SLOWER_AT_REST = 3  # where no machine runs a start-up script
 ALL_STOPPED_SECONDS = 60
 FAILING_SECONDS = 30  # between the looks that each machine gets while its watch fails
 UNLISTED = Sighting("unlisted")
@@ -44,10 +44,12 @@ class Watched(NamedTuple):
     state_since: datetime
     alert: str
     script_running: bool
+    log__following: str | None
 
     @property
-    def awaits_an_end(self) -> bool:
-        return self.script_running
+    def needs_looks(self) -> bool:
+        """It runs a script of which only `observe` tells, as on a machine from the first release."""
+        return self.script_running and not self.log__following
 
 
 @dataclass(eq=False)
@@ -64,13 +66,17 @@ class Place:
     is_failing: bool = False
 
     @property
+    def running_ids(self) -> list[UUID]:
+        return [one.id for one in self.machines if one.state == State.RUNNING]
+
+    @property
     def pause_seconds(self) -> float:
         if self.is_failing:
             return FAILING_SECONDS
         if all(one.state == State.STOPPED for one in self.machines):
             return ALL_STOPPED_SECONDS
         seconds = self.source.provider.watch_seconds
-        return seconds if any(one.awaits_an_end for one in self.machines) else seconds * SLOWER_AT_REST
+        return seconds if any(one.script_running for one in self.machines) else seconds * SLOWER_AT_REST
 
 
 class Watcher:
@@ -159,7 +165,7 @@ def wake(machine_ids: Sequence[UUID]) -> None:
 
 
 def _has_news(machine: Watched, sighting: Sighting, last_mark: str | None) -> bool:
-    may_have_news = sighting.is_booting or (machine.awaits_an_end and not sighting.sees_inside)
+    may_have_news = sighting.is_booting or (machine.needs_looks and not sighting.sees_inside)
     return may_have_news or sighting.mark != last_mark
 
 

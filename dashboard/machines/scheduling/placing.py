@@ -28,6 +28,7 @@ from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.booking import check_booking_caps
 from dashboard.machines.scheduling.explaining import check_ever_open
 from dashboard.machines.scheduling.privileges import require_standing
+from scheduler_core.lifecycle.idling import granted_idle_timeout
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.node import Gpu
@@ -180,13 +181,15 @@ class Placer:
         if key not in self._sources:
             source = Source.objects.get(name=name)
             derived = derive_scheduling(machine.launch.request, can_stop=source.traits.can_stop)
+            most_seconds = machine.launch.project.max_idle_seconds
+            idle_timeout = granted_idle_timeout(derived, self.fleet.source(name), most_seconds)
             self._sources[key] = {
                 "source": source,
                 "source_name": name,
                 "simulated": source.simulated,
                 "runtime": source.traits.runtime,
                 "caveats": list(source.traits.caveats),
-                "scheduling": derived.model_dump(mode="json"),
+                "scheduling": derived.model_dump(mode="json") | {"idle_timeout": idle_timeout},
             }
         return self._sources[key]
 

@@ -14,7 +14,7 @@ from dashboard.accounts.models import User
 from dashboard.base.paging import Listing, Window
 from dashboard.inventory.overlays import Notes
 from dashboard.machines.access import find_machine
-from dashboard.machines.actions import lifecycle, maintenance
+from dashboard.machines.actions import idle, lifecycle, maintenance
 from dashboard.machines.actions.extending import extend_machine
 from dashboard.machines.actions.launch import launch
 from dashboard.machines.actions.relaunch import relaunch
@@ -125,8 +125,20 @@ def extend(request: UserRequest, id: UUID, body: ExtendIn) -> Status[dict[str, A
 
 @router.post("/machines/{uuid:id}/keep", response={202: MachineOut})
 def keep(request: UserRequest, id: UUID) -> Status[dict[str, Any]]:
-    """For a machine that is `undecided` after a restore. To end it instead, stop or delete it."""
+    """For a machine that is idle, whose count starts again, or one that is `undecided` after a restore."""
     return Status(202, machine_fields(lifecycle.keep_machine(request.user, id)))
+
+
+@router.post("/machines/{uuid:id}/remind", response={202: MachineOut})
+def remind(request: UserRequest, id: UUID) -> Status[dict[str, Any]]:
+    """An admin asks the owner of an idle machine whether it is still needed. 409 if it is not idle."""
+    return Status(202, machine_fields(idle.remind_owner(request.user, id)))
+
+
+@router.post("/machines/{uuid:id}/stop-idle", response={202: MachineOut})
+def stop_idle(request: UserRequest, id: UUID) -> Status[dict[str, Any]]:
+    """An admin stops an idle machine, after its notice. 409 if it is not idle."""
+    return Status(202, machine_fields(idle.stop_idle_machine(request.user, id)))
 
 
 @router.post("/machines/{uuid:id}/launch-again", response={202: Listing[MachineOut]})

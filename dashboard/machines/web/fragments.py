@@ -13,6 +13,7 @@ from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.actions.maintenance import preview_drain
 from dashboard.machines.models import Log, Machine, MachineQuerySet
 from dashboard.machines.web.forms import USUAL_EXTENSIONS, DrainForm
+from dashboard.machines.web.idle_list import idle_context
 from dashboard.machines.web.shown_machine import ShownMachine
 from dashboard.machines.web.shown_use import use_context
 from dashboard.machines.web.timeline import steps_of
@@ -39,6 +40,12 @@ def table(user: User, params: QueryDict) -> dict[str, Any]:
         columns = ("name", "node_name", "source_name", "launch__owner__username", "launch__machine_id")
         machines = machines.filter(Q(*(Q(**{f"{name}__icontains": word}) for name in columns), _connector=Q.OR))
     return _listed(user, machines, PAGE_ROWS, params.get("page")) | {"params": params}
+
+
+@fragment("idle-machines", "machines/idle.html#table", topics=["machines"])
+def idle_machines(user: User, params: QueryDict) -> dict[str, Any]:
+    require_admin(user)
+    return idle_context(params.get("page")) | {"params": params}
 
 
 # Drawn for each user apart, so it must not hear of everybody's machines.

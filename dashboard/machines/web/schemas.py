@@ -137,6 +137,7 @@ class MachineOut(BaseModel):
     expected_at: datetime | None
     place_in_line: int | None
     in_doubt: bool
+    idle_since: datetime | None
     usd_per_hour: float | None
     job_state: JobState | None
     exit_code: int | None
@@ -180,6 +181,7 @@ _AS_STORED = (
     "starts_at",
     "expected_at",
     "place_in_line",
+    "idle_since",
 )
 
 

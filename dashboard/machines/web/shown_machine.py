@@ -136,10 +136,21 @@ class ShownMachine:
             ("Kind", kind),
             ("Time limit at launch", self.time_limit() or "None"),
             *([("At its end", self.fate().capitalize())] if ends else []),
+            ("When idle", self._when_idle()),
             ("Notice of an ending", duration_text(rules.notice.total_seconds()) if rules.notice else "None"),
             ("After a failure", "Restarts by itself" if rules.automatic_restart else "Stays stopped"),
             *([("In a drain", _ON_MAINTENANCE[on_maintenance(rules, self._condition)])] if machine.source_id else []),
         ]
+
+    def _when_idle(self) -> str:
+        machine = self.machine
+        if machine.idle_timeout:
+            return f"Stops after {duration_text(machine.idle_timeout.total_seconds())}"
+        if not (machine.launch.request.scheduling.idle_timeout or machine.launch.project.max_idle_seconds):
+            return "Runs on"
+        if machine.simulated:
+            return "Runs on, being simulated"
+        return "Runs on" if machine.can_be_stopped or not machine.source_id else "Runs on, since it cannot be stopped"
 
     def metadata(self) -> list[tuple[str, str]]:
         """As pairs: a template would take a key named "items" for the method."""

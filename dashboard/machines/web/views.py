@@ -11,11 +11,12 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from dashboard.accounts.access import UserRequest, require_member
+from dashboard.accounts.access import UserRequest, require_admin, require_member
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.actions.extending import extend_machine, why_not_extend
+from dashboard.machines.actions.idle import remind_owner, stop_idle_machine
 from dashboard.machines.actions.launch import LaunchRequest
 from dashboard.machines.actions.lifecycle import (
     delete_machine,
@@ -82,6 +83,32 @@ def stop(request: UserRequest, machine_id: UUID) -> HttpResponse:
 @require_POST
 def keep(request: UserRequest, machine_id: UUID) -> HttpResponse:
     return _act(request, machine_id, keep_machine)
+
+
+@require_safe
+def idle_list(request: UserRequest) -> HttpResponse:
+    require_admin(request.user)
+    return render(request, "machines/idle.html")
+
+
+@require_POST
+def remind(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    return _act_from_idle_list(request, machine_id, remind_owner)
+
+
+@require_POST
+def stop_idle(request: UserRequest, machine_id: UUID) -> HttpResponse:
+    return _act_from_idle_list(request, machine_id, stop_idle_machine)
+
+
+def _act_from_idle_list(
+    request: UserRequest, machine_id: UUID, action: Callable[[User, UUID], Machine]
+) -> HttpResponse:
+    try:
+        action(request.user, machine_id)
+    except Conflict as setback:
+        return tell_setback(request, setback, reverse("machines:idle"))
+    return redirect("machines:idle")
 
 
 def _act(request: UserRequest, machine_id: UUID, action: Callable[[User, UUID], Machine]) -> HttpResponse:

@@ -27,6 +27,7 @@ class TotalOut(BaseModel):
     machine_hours: float
     gpu_hours: float
     idle_gpu_hours: float | None
+    given_back_gpu_hours: float
     usd: float
     unpriced_hours: float
 

@@ -44,6 +44,7 @@ class Total:
     usd: float = 0
     unpriced_hours: float = 0  # of machines whose price is not known, and so not in `usd`
     idle_gpu_hours: float | None = None  # None where no card was watched
+    given_back_gpu_hours: float = 0  # that machines would have held, had they not been stopped as idle
 
 
 @dataclass
@@ -69,6 +70,11 @@ def totals_by(group: str, period: Period) -> list[Total]:
             total.gpu_hours += hours * gpus
             total.usd += hours * (price or 0)
             total.unpriced_hours += hours * (price is None)
+    spared = Run.objects.filter(spared_until__gt=start, ended_at__lt=end, gpus__gt=0)
+    spans = spared.annotate(project_name=_project_name("project"))
+    for name, gpus, ended, until in spans.values_list(_OF_RUN[group], "gpus", "ended_at", "spared_until"):
+        if (hours := (min(until or end, end) - max(ended or end, start)) / HOUR) > 0:
+            totals.setdefault((name, False), Total(name)).given_back_gpu_hours += hours * gpus
     for name, idle in _watched(period).values_list(_OF_GPU_DAY[group]).annotate(Sum("idle_gpu_hours")):
         if known := totals.get((name, False)):
             known.idle_gpu_hours = min(idle, known.gpu_hours)
@@ -79,7 +85,7 @@ def grand_totals(totals: Iterable[Total]) -> list[Total]:
     sums: dict[bool, Total] = {}
     for total in totals:
         whole = sums.setdefault(total.simulated, Total("All", total.simulated))
-        for name in ("machine_hours", "gpu_hours", "usd", "unpriced_hours", "idle_gpu_hours"):
+        for name in ("machine_hours", "gpu_hours", "usd", "unpriced_hours", "idle_gpu_hours", "given_back_gpu_hours"):
             if (amount := getattr(total, name)) is not None:
                 setattr(whole, name, (getattr(whole, name) or 0) + amount)
     return list(sums.values())

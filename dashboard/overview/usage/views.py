@@ -70,7 +70,7 @@ def usage_csv(request: UserRequest, table: str) -> HttpResponse:
 
 def _table(table: str, period: Period) -> tuple[list[str], list[list[Any]]]:
     if table in GROUPS:
-        amounts = ["machine_hours", "gpu_hours", "idle_gpu_hours", "usd", "unpriced_hours"]
+        amounts = ["machine_hours", "gpu_hours", "idle_gpu_hours", "usd", "unpriced_hours", "given_back_gpu_hours"]
         return [table, "simulated", *amounts], [
             [total.name, "yes" if total.simulated else "no", *(_rounded(getattr(total, name)) for name in amounts)]
             for total in figures.totals_by(table, period)

@@ -15,6 +15,7 @@ router = Router(tags=["Projects"])
 
 Limit = Annotated[float, Field(ge=0, le=changes.MAX_LIMIT, strict=True)]
 Lifetime = Annotated[float, BeforeValidator(changes.lifetime_seconds, json_schema_input_type=float | str)]
+IdleTime = Annotated[float, BeforeValidator(changes.idle_seconds, json_schema_input_type=float | str)]
 
 
 class ProjectFields(Body):
@@ -25,13 +26,14 @@ class ProjectFields(Body):
     max_gpus_per_member: Limit | None = None
     monthly_budget_usd: Limit | None = None
     max_lifetime: Lifetime | None = None
+    max_idle: IdleTime | None = None
     templates_only: StrictBool | None = None
 
     def limits(self, *, left_out_too: bool = False) -> dict[str, Any]:
         names = set(ProjectFields.model_fields) if left_out_too else self.model_fields_set
         given = {name: getattr(self, name) for name in names - {"name", "members"}}
-        if "max_lifetime" in given:
-            given["max_lifetime_seconds"] = given.pop("max_lifetime")
+        for name in given.keys() & changes.DURATIONS:
+            given[f"{name}_seconds"] = given.pop(name)
         if "templates_only" in given:
             given["templates_only"] = bool(self.templates_only)
         return given
@@ -52,6 +54,7 @@ class ProjectOut(BaseModel):
     max_gpus_per_member: float | None
     monthly_budget_usd: float | None
     max_lifetime: float | None = Field(description="Seconds")
+    max_idle: float | None = Field(description="Seconds")
     templates_only: bool
 
 
@@ -63,6 +66,7 @@ def project_out(project: Project) -> ProjectOut:
         max_gpus_per_member=project.max_gpus_per_member,
         monthly_budget_usd=project.monthly_budget_usd,
         max_lifetime=project.max_lifetime_seconds,
+        max_idle=project.max_idle_seconds,
         templates_only=project.templates_only,
     )
 

@@ -15,11 +15,12 @@ from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
-from scheduler_core.model.durations import duration_text, parse_duration
+from scheduler_core.model.durations import MINUTE, duration_text, parse_duration
 from scheduler_core.model.errors import InvalidInput
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 MAX_LIMIT = 1e12
+DURATIONS = ("max_lifetime", "max_idle")  # stored in seconds
 
 
 def project_named(name: str) -> Project:
@@ -61,7 +62,8 @@ def change_project(name: str, limits: Mapping[str, Any], members: Collection[str
 
 def state_of(project: Project) -> State:
     state = model_to_dict(project, exclude=["id", "name", "members"])
-    state["max_lifetime"] = duration_text(seconds) if (seconds := state.pop("max_lifetime_seconds")) else None
+    for name in DURATIONS:
+        state[name] = duration_text(seconds) if (seconds := state.pop(f"{name}_seconds")) else None
     return state | {"members": set(project.members.values_list("username", flat=True))}
 
 
@@ -103,4 +105,10 @@ def _member_named(name: str) -> User:
 def lifetime_seconds(duration: Any) -> float:
     if (seconds := parse_duration(duration)) < 1:
         raise InvalidInput("A lifetime is at least 1 s. Leave it out for no limit.")
+    return seconds
+
+
+def idle_seconds(duration: Any) -> float:
+    if (seconds := parse_duration(duration)) < MINUTE:
+        raise InvalidInput("An idle time is at least 1 min. Leave it out for no limit.")
     return seconds

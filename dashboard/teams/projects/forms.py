@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -5,7 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 
 from dashboard.accounts.models import Project, User
 from dashboard.base.typed_numbers import NumberField
-from dashboard.teams.projects.changes import MAX_LIMIT, lifetime_seconds
+from dashboard.teams.projects.changes import DURATIONS, MAX_LIMIT, idle_seconds, lifetime_seconds
 from scheduler_core.model.durations import duration_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import MONEY_UNITS, NO_UNITS, Units, as_number
@@ -32,6 +33,12 @@ class ProjectForm(forms.Form):
         widget=forms.TextInput({"placeholder": "No limit"}),
         help_text="Such as 8h or 14d, from when it first ran, stopped or not.",
     )
+    max_idle_seconds = forms.CharField(
+        label="Longest idle time",
+        required=False,
+        widget=forms.TextInput({"placeholder": "No limit"}),
+        help_text="Such as 4h. A machine is then stopped, and keeps its files.",
+    )
     templates_only = forms.BooleanField(
         label="Launch only from templates", required=False, help_text="What a template does not lock can still change."
     )
@@ -44,14 +51,21 @@ class ProjectForm(forms.Form):
         if project:
             del self.fields["name"]
             self.initial = forms.model_to_dict(project)
-            if project.max_lifetime_seconds:
-                self.initial["max_lifetime_seconds"] = duration_text(project.max_lifetime_seconds)
+            for name in (f"{limit}_seconds" for limit in DURATIONS):
+                self.initial[name] = self.initial[name] and duration_text(self.initial[name])
 
     def clean_max_lifetime_seconds(self) -> float | None:
-        if as_number(text := self.cleaned_data["max_lifetime_seconds"]) is not None:  # it would be seconds
+        return self._seconds(self.cleaned_data["max_lifetime_seconds"], lifetime_seconds)
+
+    def clean_max_idle_seconds(self) -> float | None:
+        return self._seconds(self.cleaned_data["max_idle_seconds"], idle_seconds)
+
+    @staticmethod
+    def _seconds(text: str, read: Callable[[str], float]) -> float | None:
+        if as_number(text) is not None:  # it would be seconds
             raise forms.ValidationError(f"Add a unit, such as {text[:9]} h or {text[:9]} d.")
         try:
-            return lifetime_seconds(text) if text else None
+            return read(text) if text else None
         except InvalidInput as error:
             raise forms.ValidationError(str(error)) from error
 

@@ -56,6 +56,7 @@ def _card(project: Project, user: User) -> dict[str, Any]:
         "left_usd": None if left_usd is None else max(left_usd, 0),
         "over_usd": max(-(left_usd or 0), 0),
         "lifetime": duration_text(project.max_lifetime_seconds) if project.max_lifetime_seconds else "",
+        "idle_time": duration_text(project.max_idle_seconds) if project.max_idle_seconds else "",
         "members": sorted(member.username for member in project.members.all()),
     }
 

@@ -136,6 +136,7 @@ Usd = Annotated[float, Field(ge=0, le=1_000_000), _numeric(PRICE_UNITS)]
 Whole = Annotated[int, Field(ge=0, le=2**31 - 1), NUMERIC]
 MAX_RUN_DAYS = 120
 TimeLimit = Annotated[float, BeforeValidator(_duration(30, MAX_RUN_DAYS * DAY)), _DURATION_SCHEMA]
+IdleTimeout = Annotated[float, BeforeValidator(_duration(MINUTE, MAX_RUN_DAYS * DAY)), _DURATION_SCHEMA]
 Timeout = Annotated[float, BeforeValidator(_duration(1, DAY)), _DURATION_SCHEMA]
 MAX_NOTICE_SECONDS = 15 * MINUTE
 NoticePeriod = Annotated[float, BeforeValidator(_duration(0, MAX_NOTICE_SECONDS)), _DURATION_SCHEMA]

@@ -15,6 +15,7 @@ from scheduler_core.model.requests.field_types import (
     Cpus,
     Gib,
     Gpus,
+    IdleTimeout,
     Image,
     Labels,
     LongText,
@@ -137,6 +138,7 @@ class NodeAffinity(Part):
 
 class Scheduling(Part):
     automatic_restart: bool | None = None
+    idle_timeout: Annotated[IdleTimeout | None, OURS] = None  # seconds
     instance_termination_action: Annotated[Literal["STOP", "DELETE"], UPPER_CASE] | None = None
     max_run_duration: TimeLimit | None = None  # seconds
     min_node_cpus: Whole | None = None
@@ -233,6 +235,7 @@ class SizedRequest(Request):
     size: Size | None = Field(default=None, exclude=True)  # the generic size that its resources came from
     size_lock: SizeLock | None = Field(default=None, exclude=True)
     shown_offer: ShownOffer | None = Field(default=None, exclude=True)
+    suggests_idle_stop: bool = Field(default=False, exclude=True)  # its idle_timeout is its template's, and not locked
 
 
 SizeLock.model_rebuild()
@@ -248,6 +251,12 @@ def size_lock_of(request: Request) -> SizeLock | None:
 
 def shown_offer_of(request: Request) -> ShownOffer | None:
     return request.shown_offer if isinstance(request, SizedRequest) else None
+
+
+def insists_on_idle_stop(request: Request) -> bool:
+    """A template's mere default must not keep a launch from the sources that cannot honour it."""
+    is_suggested = isinstance(request, SizedRequest) and request.suggests_idle_stop
+    return bool(request.scheduling.idle_timeout) and not is_suggested
 
 
 def named_sources(request: Request) -> set[str]:

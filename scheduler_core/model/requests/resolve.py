@@ -18,6 +18,7 @@ from scheduler_core.model.requests.sizes import GPU, TYPE, Size
 from scheduler_core.model.ssh_keys import public_key_of
 
 _KEY = "machine.ssh_private"
+_IDLE = "scheduling.idle_timeout"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,11 @@ class Resolved:
 
     def stored(self) -> dict[str, Any]:
         """The document with its generic size and its lock as they are now. `SizedRequest` reads it back."""
-        beside = {"size": self.size and asdict(self.size), "size_lock": size_lock(self.locked, self._base)}
+        beside: dict[str, Any] = {
+            "size": self.size and asdict(self.size),
+            "size_lock": size_lock(self.locked, self._base),
+        }
+        beside["suggests_idle_stop"] = _suggests_idle_stop(self.locked, self._base, self._merged)
         return self.document() | {name: value for name, value in beside.items() if value}
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,11 +88,16 @@ def resolve(given: Mapping[str, Any], template: Template | None, sizes: Mapping[
     check_scheduling(request, spelt_as=merged.spelt_as)
     _check_image(request)
     _check_gpu_is_sold(request, merged.spelt_as.get(GPU_MODELS, GPU_MODELS))
-    lock = size_lock(locked, base)
-    if merged.size or lock:
+    lock, suggests = size_lock(locked, base), _suggests_idle_stop(locked, base, merged)
+    if merged.size or lock or suggests:
         beside: dict[str, Any] = {"size": merged.size, "size_lock": lock and SizeLock.model_validate(lock)}
+        beside["suggests_idle_stop"] = suggests
         request = SizedRequest.model_construct(request.model_fields_set, **dict(request), **beside)
     return Resolved(request, _public_key(private_key), merged.size, locked, layer, base, merged, env, given_env)
+
+
+def _suggests_idle_stop(locked: frozenset[str], base: Layer, merged: Layer) -> bool:
+    return _IDLE not in locked and _IDLE in base.values and base.values[_IDLE] == merged.values.get(_IDLE)
 
 
 def _template_layer(template: Template, sizes: Mapping[str, Size]) -> Layer:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from scheduler_core.lifecycle.idling import allows_idle_stop
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit, notice_of, stops_at_end
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.paths import PATHS
@@ -125,6 +126,13 @@ def _abilities(request: Request, scope: Scope) -> list[LaunchRule]:
             "Can stop a machine and keep its disk",
             lambda source: source.traits.can_stop or request.scheduling.instance_termination_action != "STOP",
             "cannot stop a machine, only delete it",
+        ),
+        LaunchRule(
+            "scheduling.idle_timeout",
+            "Can stop a machine that is idle",
+            lambda source: allows_idle_stop(request, source),
+            "cannot honour scheduling.idle_timeout, which needs a real machine that can be stopped",
+            "Leave out scheduling.idle_timeout",
         ),
     ]
 

@@ -12,7 +12,7 @@ from scheduler_core.model.observation import SshAddress
 from scheduler_core.providers.dialing.login import log_in, output_of
 from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, ProviderError
 
-IDLE_SECONDS = 12
+IDLE_SECONDS = 45  # longer than between two measurements
 
 
 @dataclass(eq=False)

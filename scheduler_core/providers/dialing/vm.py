@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +11,7 @@ from scheduler_core.model.observation import SshAddress, is_loopback
 from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.dialing.streams import DIAL_SECONDS, direct
 from scheduler_core.providers.guest import VM_NOTICE_FILE
-from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, ProviderError
+from scheduler_core.providers.protocol import AttemptSpec, Dialer, Launcher, Meter, ProviderError
 
 BRIEF_DIAL_SECONDS = 4  # a firewall that drops our packets must not hold a worker for long
 EMULATED = "This machine's source points at an emulator, whose addresses are made up, so Nodeyard does not dial it."
@@ -50,6 +50,11 @@ class VmLauncher(Launcher):
 
     def authorize(self, attempt: AttemptSpec) -> str | None:
         return self._change_keys(attempt)
+
+    def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
+        from scheduler_core.providers.dialing.measuring import measure_by_login
+
+        return measure_by_login(self, attempts, in_pods=False)
 
     def _change_keys(self, attempt: AttemptSpec, unmarked: Collection[str] = ()) -> str:
         if (address := attempt.ssh) is None:

@@ -15,7 +15,7 @@ from scheduler_core.providers.host.containers.trial import NO_LIMITS, EnforcedLi
 from scheduler_core.providers.host.folder import Folder, MachineRecord
 from scheduler_core.providers.host.probe import ProcessStart
 from scheduler_core.providers.host.runtime import Runtime
-from scheduler_core.providers.protocol import ProviderError
+from scheduler_core.providers.protocol import Meter, ProviderError
 
 Turn = Literal["ports", "trial"]
 
@@ -86,6 +86,10 @@ class Computer(ABC):
     @abstractmethod
     def shown_host(self, record: MachineRecord) -> str:
         """What people connect to."""
+
+    def measure_plain_processes(self) -> dict[str, Meter]:
+        """By attempt, their CPU time and memory."""
+        return {}
 
     def engine(self, program: str) -> Engine:
         return Engine(program, self.run, self.installation_id)

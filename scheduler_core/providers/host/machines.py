@@ -16,7 +16,7 @@ from scheduler_core.providers.host.containers.engine import Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
 from scheduler_core.providers.host.folder import PULL_LOG, Folder, MachineRecord
-from scheduler_core.providers.host.gpus.cards import NVIDIA, idle_count
+from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
 from scheduler_core.providers.host.launch import notice_line
 from scheduler_core.providers.host.runtime import Runtime
@@ -246,7 +246,6 @@ class Machines:
         alert = last = folder.read(ALERT) or ""
         with contextlib.suppress(ProviderError, OSError):
             cards = read_cards(self._computer, attempt.cards)
-            seen = replace(seen, idle_gpus=idle_count(cards) if cards else None)
             if record := folder.record():
                 alert = card_alert(self._computer, cards, self._computer.runtime(folder, record).pids)
             if alert != last:

@@ -5,7 +5,7 @@ The handle remembers what the cluster forgets: `job` and `pod` are the ids of th
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -38,6 +38,7 @@ from scheduler_core.providers.protocol import (
     Json,
     Launcher,
     Listed,
+    Meter,
     ProviderError,
     Refused,
     Sighting,
@@ -110,6 +111,11 @@ class KubernetesLauncher(Launcher):
             for about in (item["metadata"] for kind in _WATCHED for item in api.each(kind, labels=labels)):
                 versions.setdefault(about["labels"][ATTEMPT_TAG], []).append(about["resourceVersion"])
         return {attempt_id: Sighting(" ".join(found)) for attempt_id, found in versions.items()}
+
+    def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
+        from scheduler_core.providers.dialing.measuring import measure_by_login
+
+        return measure_by_login(self, attempts, in_pods=True)
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         with Api(self._config, LAUNCHER_SECONDS) as api:

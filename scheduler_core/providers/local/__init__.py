@@ -14,6 +14,7 @@ KIND = Kind(
     summary="The computer that Nodeyard runs on.",
     sync_seconds=15,
     watch_seconds=0.5,
+    measured_by_login=False,
     only_one=True,
     open_at_first=True,
 )

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scheduler_core.model.source import Traits
-from scheduler_core.providers.host.agent.pulse import take_pulse
-from scheduler_core.providers.host.agent.state import SPEC
+from scheduler_core.providers.host.agent.pulse import WORKED, take_pulse
 from scheduler_core.providers.host.agent.supervisor import address_family
 from scheduler_core.providers.host.computer import Choice, Computer, Glance, Turn
 from scheduler_core.providers.host.containers.choice import choose_engine
@@ -24,8 +23,8 @@ from scheduler_core.providers.local.commands import LocalRun
 from scheduler_core.providers.local.config import LocalConfig
 from scheduler_core.providers.local.folder import MachineFolder, locked, machines_root
 from scheduler_core.providers.local.plain import PROCESS, PlainProcess, plain_traits
-from scheduler_core.providers.local.processes import detached_is_alive
-from scheduler_core.providers.protocol import Refused, Site
+from scheduler_core.providers.local.processes import detached_is_alive, meter_of, processes_by_tag
+from scheduler_core.providers.protocol import Meter, Refused, Site
 
 RUNTIMES = ("auto", *ENGINES, PROCESS)
 
@@ -70,12 +69,16 @@ class ThisComputer(Computer):
         for folder in self.folders():
             with contextlib.suppress(FileNotFoundError):
                 folders[folder.id] = str(folder.path.stat().st_mtime_ns)
-                if (folder.path / SPEC).exists() and detached_is_alive(folder.path):
+                if (folder.path / WORKED).exists() and detached_is_alive(folder.path):
                     pulses[folder.id] = take_pulse(folder.path, folder.home)
         for pid in pids:
             with contextlib.suppress(OSError):
                 stat_lines.append(Path(f"/proc/{pid}/stat").read_text(errors="replace"))
         return Glance(folders, process_starts(stat_lines), pulses)
+
+    def measure_plain_processes(self) -> dict[str, Meter]:
+        tagged = processes_by_tag()
+        return {folder.id: meter_of(tagged[folder.tag]) for folder in self.folders() if folder.tag in tagged}
 
     def runtime(self, folder: Folder, record: MachineRecord) -> Runtime:
         if record.runtime == PROCESS:

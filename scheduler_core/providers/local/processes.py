@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from scheduler_core.providers.protocol import Meter
+
 TAG_VARIABLE = "NODEYARD_MACHINE"
 GRACE_SECONDS = 3
 KILL_SECONDS = 3
@@ -51,22 +53,37 @@ def detached_is_alive(folder: Path) -> bool:
 
 
 def tagged_processes(tag: str) -> set[psutil.Process]:
-    """Those that carry the machine's tag, and their descendants, which may have dropped it."""
+    return processes_by_tag().get(tag, set())
+
+
+def processes_by_tag() -> dict[str, set[psutil.Process]]:
+    """Those that carry a machine's tag, and their descendants, which may have dropped it."""
     # Not process_iter: it shares its objects between threads.
-    parents, found = {}, set()
+    parents, tagged = {}, dict[str, set[psutil.Process]]()
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             if process.status() != psutil.STATUS_ZOMBIE:
                 parents[process] = process.ppid()
-                if process.environ().get(TAG_VARIABLE) == tag:
-                    found.add(process)
-    while True:
-        pids = {process.pid for process in found}
-        children = {process for process, parent in parents.items() if parent in pids} - found
-        if not children:
-            return found
-        found |= children
+                if tag := process.environ().get(TAG_VARIABLE):
+                    tagged.setdefault(tag, set()).add(process)
+    for found in tagged.values():
+        while True:
+            pids = {process.pid for process in found}
+            if not (children := {process for process, parent in parents.items() if parent in pids} - found):
+                break
+            found |= children
+    return tagged
+
+
+def meter_of(processes: set[psutil.Process]) -> Meter:
+    """Those that have ended count towards whichever waited for them."""
+    seconds, resident_bytes = 0.0, 0
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            seconds += sum(process.cpu_times()[:4])
+            resident_bytes += process.memory_info().rss
+    return Meter(seconds, resident_bytes / 2**30)
 
 
 def end_processes(tag: str) -> bool:

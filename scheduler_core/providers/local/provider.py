@@ -3,7 +3,7 @@
 import contextlib
 import ipaddress
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scheduler_core.model.observation import Observation, SshAddress
@@ -14,6 +14,7 @@ from scheduler_core.providers.host.containers.choice import forget_trials
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
+from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.reading import ENGINE_FIX, HostReading, read_computer, with_defaults
 from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.local.computer import ThisComputer
@@ -24,6 +25,7 @@ from scheduler_core.providers.protocol import (
     Finding,
     Launcher,
     Listed,
+    Meter,
     ProviderError,
     Sighting,
     Site,
@@ -119,6 +121,10 @@ class LocalProvider(Launcher):
     @_system_errors()
     def watch(self, node_name: str) -> dict[str, Sighting]:
         return watch_computer(self._computer(COMMAND_SECONDS))
+
+    @_system_errors()
+    def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
+        return measure_computer(self._computer(COMMAND_SECONDS), attempts)
 
     def _computer(self, seconds: float) -> ThisComputer:
         return ThisComputer(self._config, self._site, seconds)

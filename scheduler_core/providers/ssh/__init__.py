@@ -31,4 +31,5 @@ KIND = Kind(
     sync_seconds=30,
     watch_seconds=1,
     watched_by_node=True,
+    measured_by_login=False,
 )

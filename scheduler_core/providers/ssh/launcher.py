@@ -4,19 +4,21 @@ A launch makes nothing on a host until the machine's handle names that host. So 
 to be absent, and a launch on a host that has just died moves on, rather than wait for it to confirm a delete.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
+from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.protocol import (
     AttemptSpec,
     Dialer,
     Launcher,
     Listed,
+    Meter,
     ProviderError,
     Refused,
     Sighting,
@@ -91,6 +93,9 @@ class SshLauncher(Launcher):
 
     def watch(self, node_name: str) -> dict[str, Sighting]:
         return watch_computer(one_host(self._config, self._site, node_name, COMMAND_SECONDS))
+
+    def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
+        return measure_computer(one_host(self._config, self._site, _host_of(attempts[0]), COMMAND_SECONDS), attempts)
 
     def _ask(self, attempt: AttemptSpec, call: Callable[[Machines, AttemptSpec], Observation]) -> Observation:
         try:

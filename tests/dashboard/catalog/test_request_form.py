@@ -46,6 +46,7 @@ EVERYTHING = {
         "instance_termination_action": "DELETE",
         "max_run_duration": 5400.5,
         "notice": 90.0,
+        "idle_timeout": 14400.0,
         "min_node_cpus": 4,
         "node_affinities": [{"key": "team", "operator": "NOT_IN", "values": ["a", "b"]}],
         "on_host_maintenance": "TERMINATE",

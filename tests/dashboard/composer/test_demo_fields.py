@@ -62,6 +62,7 @@ NEUTRAL = {
     "env": "TOKEN=x",
     "max_run_duration": "8h",
     "notice": "2m",
+    "idle_timeout": "4h",
     "provisioning_model": "SPOT",
     "instance_termination_action": "DELETE",
     "automatic_restart": "false",

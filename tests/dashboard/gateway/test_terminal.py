@@ -45,6 +45,18 @@ def test_it_is_a_shell_of_the_pages_size_and_the_trail_has_the_visit_but_no_key(
     assert terminal().run("echo $((6 * 7))") == "42"
 
 
+def test_an_open_terminal_is_not_work_and_typing_is(terminal, machine):
+    def worked_at():
+        return Machine.objects.get(pk=machine.pk).worked_at
+
+    shell = terminal()
+    shell.tell(columns=101, rows=37)
+    until(lambda: shells.shells)
+    assert worked_at() is None
+    shell.run("true")
+    until(worked_at, "the typing is noted", 30)
+
+
 def test_a_page_that_comes_back_gets_its_shell_and_what_it_missed(terminal):
     first = terminal()
     pid = first.run("echo $$")

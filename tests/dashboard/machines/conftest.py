@@ -77,6 +77,12 @@ class OutsideWorld(Launcher):
     def list_machines(self):
         return dict.fromkeys(self.machines, Listed())
 
+    def measure(self, attempts):
+        return {attempt.id: meter for attempt in attempts if (meter := self.meter(attempt))}
+
+    def meter(self, attempt):
+        return None
+
     def watch(self, node_name):
         if error := self.fail_before.get("watch") or self.fail_before.get("observe"):
             raise error

@@ -39,9 +39,12 @@ def table(client_as, viewer):
 
 
 def test_a_run_is_split_at_the_periods_edge_and_an_unknown_price_is_not_zero(week, table):
-    assert table("person") == [["member", "yes", "6", "12", "", "24", "0"], ["ci", "yes", "10", "10", "", "0", "10"]]
-    assert table("source", first="31.3.2030", last="2030-03-31") == [["lab", "yes", "4", "8", "", "16", "0"]]
-    assert table("project", first="2030-01-01") == [["default", "yes", "20", "30", "", "40", "10"]]
+    assert table("person") == [
+        ["member", "yes", "6", "12", "", "24", "0", "0"],
+        ["ci", "yes", "10", "10", "", "0", "10", "0"],
+    ]
+    assert table("source", first="31.3.2030", last="2030-03-31") == [["lab", "yes", "4", "8", "", "16", "0", "0"]]
+    assert table("project", first="2030-01-01") == [["default", "yes", "20", "30", "", "40", "10", "0"]]
     assert table("person", first="2030-04-02", last="2030-05-01") == []
 
 

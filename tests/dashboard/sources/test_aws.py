@@ -135,7 +135,7 @@ def test_a_worker_killed_between_create_and_its_record_leaves_one_instance(rig, 
 def test_a_machine_that_is_missing_from_its_first_listings_keeps_its_record(rig, cloud):
     machine = cloud.after(2, cloud.launch())
     assert len(rig.instances(machine["attempt_id"])) == 1
-    rig.answer("DescribeInstances", hide, times=12)
+    rig.answer("DescribeInstances", hide, times=15)
     assert cloud.after(3, machine)["state"] == "starting"
     cloud.reach(machine, "running")
     assert len(rig.sent("RunInstances")) == 1

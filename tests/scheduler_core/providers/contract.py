@@ -261,6 +261,26 @@ class DialContract(LauncherContract):
 
         assert asyncio.run(greeting()) == b"in\n"
 
+    def test_one_call_measures_work_and_a_watch_sees_its_news(self, rig, attempt):
+        private, public = generate_key()
+        running = reach(rig, "create", replace(attempt, public_keys=(*attempt.public_keys, public)), "running")
+        address = rig.launcher().observe(running).ssh
+        before = rig.launcher().measure([running])[attempt.id]
+        seen = rig.launcher().watch(attempt.node_name)[attempt.id]
+
+        async def work():
+            async with log_in(rig.launcher().dialer(running, address), address, private) as connection:
+                count = "i=0; while [ $((i += 1)) -lt 100000 ]; do :; done"
+                await output_of(connection, f'{count}; echo news >> "${{NODEYARD_NOTICE%/*}}/log"', "", 100, 60)
+
+        asyncio.run(work())
+        until(lambda: rig.launcher().watch(attempt.node_name)[attempt.id] != seen, "its mark changes", 30)
+        after = rig.launcher().measure([running])[attempt.id]
+        assert seen.sees_inside
+        assert after.cpu_seconds - before.cpu_seconds >= 0.02
+        assert 0.005 < after.memory_used_gib < 0.5
+        assert after.untouched_seconds < 120
+
 
 class EmulatedContract(LauncherContract):
     """For a rig that makes its machines' addresses up."""
@@ -280,6 +300,7 @@ class EmulatedContract(LauncherContract):
             rig.launcher().dialer(running, address)
         with pytest.raises(ProviderError, match="emulator"):
             rig.launcher().warn(replace(running, ssh=replace(address, host_key=generate_key()[1])), "It ends.")
+        assert rig.launcher().measure([replace(running, ssh=replace(address, host_key=generate_key()[1]))]) == {}
         with pytest.raises(ProviderError, match=r"emulator|metadata"):
             rig.launcher().authorize(replace(running, ssh=address, public_keys=(generate_key()[1],)))
         rig.tick()  # Google's metadata is being changed

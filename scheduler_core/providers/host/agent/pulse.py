@@ -35,9 +35,23 @@ class Pulse(NamedTuple):
         return cls(found[1], int(found[2])) if (found := _NAME.fullmatch(name)) else None
 
 
-def note_work(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        (folder / WORKED).touch()
+class Work:
+    """The one mark of this process's machine, which any session moves, at most once a second."""
+
+    _file: Path | None = None
+    _noted_at = float("-inf")
+
+    @classmethod
+    def begin(cls, folder: Path) -> None:
+        cls._file = folder / WORKED
+        cls.note()
+
+    @classmethod
+    def note(cls) -> None:
+        if cls._file and time.monotonic() - cls._noted_at >= 1:
+            cls._noted_at = time.monotonic()
+            with contextlib.suppress(OSError):
+                cls._file.touch()
 
 
 def take_pulse(folder: Path, home: Path, terminals: Path | None = None) -> Pulse:

@@ -13,6 +13,7 @@ import asyncssh
 
 from .flow_control import bound_buffers, drained
 from .keys import Keys
+from .pulse import Work
 from .session import Session, run_session
 from .state import NOTICE, NOTICE_WITHDRAWN, Spec, tail
 
@@ -79,8 +80,13 @@ class Files(asyncssh.SFTPServer):
         return bytes(Path.cwd()) + path[1:] if path == b"~" or path.startswith(b"~/") else path
 
     async def read(self, file_obj: object, offset: int, size: int) -> bytes:
+        Work.note()
         await drained(self.channel)
         return cast("bytes", super().read(file_obj, offset, size))
+
+    def write(self, file_obj: object, offset: int, data: bytes) -> int:
+        Work.note()
+        return cast("int", super().write(file_obj, offset, data))
 
     def exit(self) -> None:
         # OpenSSH's scp reports a failure unless the sftp session ends with an exit status.

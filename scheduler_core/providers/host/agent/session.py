@@ -11,21 +11,30 @@ from io import FileIO
 
 import asyncssh
 
+from .pulse import Work
 from .state import Spec
 
 Session = asyncssh.SSHServerProcess[bytes]
 Child = asyncio.subprocess.Process
 SHELLS = ("/bin/bash", "/usr/bin/bash", "/bin/sh")
+NODEYARDS_COMMAND = "/bin/sh"  # with which it reads a log, which is nobody's work
 CHUNK_BYTES = 64 * 1024
+TRANSFER_BYTES = 4096  # less than this at once on a pipe may be a program that keeps its connection alive
 LAST_READS = 64  # a terminal gives as little as 1 KiB a read, and holds up to 64
 
 
 async def run_session(spec: Spec, session: Session) -> None:
+    _note_work(session)
     work = asyncio.create_task(_run(spec, session))
     hang_up = asyncio.create_task(session.channel.wait_closed())
     await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
     work.cancel()
     hang_up.cancel()
+
+
+def _note_work(session: Session) -> None:
+    if session.command != NODEYARDS_COMMAND:
+        Work.note()
 
 
 async def _run(spec: Spec, session: Session) -> None:
@@ -116,6 +125,8 @@ async def _feed(session: Session, child: Child, file: FileIO) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError, asyncssh.Error):
         while data := memoryview(await _next_input(session, child, file)):
+            if session.term_type is not None or len(data) >= TRANSFER_BYTES:
+                _note_work(session)
             while data := data[file.write(data) or 0 :]:
                 await _ready(file, loop.add_writer, loop.remove_writer)
     if session.term_type is None:

@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 
 from .keys import Keys
-from .pulse import note_work, show_pulse
+from .pulse import Work, show_pulse
 from .state import INTERRUPTED, LOG, NOTICE, RUNNING, SCRIPT_STATUS, Spec, tail, write_whole
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -28,7 +28,7 @@ def supervise(folder: Path) -> int:
     spec = Spec.load(folder)
     (folder / NOTICE).unlink(missing_ok=True)
     _start_afresh(Path(spec.home))
-    note_work(folder)
+    Work.begin(folder)
     if spec.in_container:
         _keep_path_in_login_shells()
         show_pulse(folder, Path(spec.home))

@@ -11,7 +11,7 @@ from dashboard.accounts.models import Project, User
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.revisions import changing_fleet
-from dashboard.machines.models import GpuDay, Machine, Run, Shortage
+from dashboard.machines.models import Machine, Run, Shortage
 from dashboard.machines.scheduling.limits import standing_of
 from tests.fixtures import host
 
@@ -170,14 +170,6 @@ def test_runs_follow_what_a_machine_holds_and_can_be_rebuilt_from_events(load, s
     Machine.objects.update(first_ran_at=None)
     import_module("dashboard.machines.migrations.0005_runs_from_events").add_runs(apps, None)
     assert (runs(), Machine.objects.filter(first_ran_at=None).count()) == (recorded, 0)
-
-
-def test_idle_cards_are_counted_only_while_they_are_watched(world, start, wait):
-    world.report = {"idle_gpus": 1}
-    start(resources={"gpus": 2})
-    wait(seconds=36), wait(hours=1), wait(seconds=36)
-    day = GpuDay.objects.get()
-    assert (day.watched_gpu_hours, day.idle_gpu_hours) == pytest.approx((0.04, 0.02))
 
 
 def test_a_launch_without_capacity_is_recorded_by_its_shape(load, api):

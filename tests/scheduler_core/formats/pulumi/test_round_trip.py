@@ -40,6 +40,7 @@ ONE_OF = {
     "scheduling.on_host_maintenance": ["MIGRATE", "TERMINATE"],
     "scheduling.provisioning_model": ["SPOT", "STANDARD"],
     "scheduling.max_run_duration": [30, 90.001, 10_368_000],
+    "scheduling.idle_timeout": [60, 14400],
     "scheduling.notice": [0, 90.5, 900],
     "machine.timeouts.create": [1, 90.5],
     "machine.timeouts.delete": [86_400],

@@ -76,13 +76,15 @@ class OnAnyHost:
             return containers.provider.observe(attempt).alert
 
         program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", bus=2))))
-        assert containers.provider.observe(attempt).idle_gpus == 1
+        (meter,) = containers.provider.measure([attempt]).values()
+        assert (meter.idle_cards, [one.device_id for one in meter.cards]) == (1, ["GPU-a"])
         assert alert_with() == ""
         alert = alert_with(process(os.getpid()))
         user = psutil.Process().username()
         assert alert == f"Work that {user} started outside Nodeyard is computing on this machine's NVIDIA L4 (GPU-a)."
         assert alert_with(process(os.getppid(), name="other"), process(os.getpid())) == alert
         program("nvidia-smi", "exit 9")
+        assert containers.provider.measure([attempt])[attempt.id].idle_cards is None
         assert containers.provider.observe(attempt).alert == alert
         assert alert_with() == ""
 

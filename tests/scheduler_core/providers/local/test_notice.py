@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import subprocess
+import time
 
 import pytest
 
@@ -82,3 +83,18 @@ def test_programs_get_time_to_save_their_work_even_on_a_terminal(bench, call, pr
 
 def test_only_a_container_keeps_its_cards(bench):
     assert bench.provider.read().traits.resizes
+
+
+def test_an_open_connection_and_a_notice_are_not_work_and_typing_is(bench):
+    machine = bench.launch()
+
+    def untouched_seconds():
+        return bench.provider.measure([machine.attempt])[machine.attempt.id].untouched_seconds
+
+    with logged_in(machine, "-tt", "echo ready; read line; echo heard; read line") as terminal:
+        bench.provider.warn(machine.attempt, "It ends soon.")
+        before = until(lambda: (seconds := untouched_seconds()) >= 3 and seconds, "its count rises", 30)
+        typed_at = time.monotonic()
+        terminal.client.stdin.write(b"a\n"), terminal.client.stdin.flush()
+        terminal.wait_for(b"heard")
+        until(lambda: untouched_seconds() < before + time.monotonic() - typed_at - 2, "its count starts again", 30)

@@ -1,0 +1,186 @@
+"""Asks each host or source what its running machines are doing, and finds those that are idle.
+
+Two measurements give a machine's CPU use, and the last is kept only in memory. So a process that takes a source over
+counts its machines' idle time from nothing, which can delay a stop but never bring one forward.
+"""
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.utils import timezone
+
+from dashboard.base.transactions import writing
+from dashboard.inventory.models import Source
+from dashboard.inventory.providers import calling, launcher_for
+from dashboard.machines import runs
+from dashboard.machines.changes import MachineChange, save_changes
+from dashboard.machines.idleness import has_step_due, take_idleness, take_work
+from dashboard.machines.logging_in import nodeyards_key, why_nodeyard_cannot_log_in
+from dashboard.machines.models import Machine
+from dashboard.machines.reconciling.watching import Watcher, lane_of, wake
+from dashboard.samples.recording import record_machines
+from scheduler_core.lifecycle.idling import SHORTEST_IDLE, is_quiet
+from scheduler_core.lifecycle.states import State
+from scheduler_core.model.use import MachineUse
+from scheduler_core.providers.protocol import AttemptSpec, Meter, ProviderError
+
+MEASURE_SECONDS = 20
+LONGEST_GAP = timedelta(minutes=2)  # a longer silence says nothing of what the cards did meanwhile
+# Between logins to a machine that has been silent for that long: a guard on it may ban a server that keeps failing.
+SILENT_PAUSE = timedelta(minutes=5)
+_COLUMNS = (
+    *("name", "state", "attempt", "source", "node_id", "node_name", "resources", "scheduling", "cards", "started_at"),
+    *("worked_at", "idle_since", "idle_warned_at", "reclaim_at", "notice_reason", "restored", "undecided"),
+)
+_FOR_A_LOGIN = ("simulated", "source_name", "has_run", "handle", "ssh_address", "authorized_keys", "key_visit")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What is remembered of one run of a machine."""
+
+    at: datetime  # of the meter, or else of the first try
+    asked_at: datetime
+    meter: Meter | None = None
+    quiet_since: datetime | None = None
+    # Since the meter before, if that was recent.
+    span: timedelta = timedelta(0)
+    cpus_used: float | None = None
+    was_touched: bool = False
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.meter is not None and self.at == self.asked_at
+
+    @property
+    def idle_since(self) -> datetime | None:
+        return self.quiet_since if self.quiet_since and self.at - self.quiet_since >= SHORTEST_IDLE else None
+
+
+@dataclass
+class _Place:
+    measured_at: float = float("-inf")  # on the monotonic clock
+    tallies: Mapping[tuple[UUID, datetime | None], Tally] = field(default_factory=dict)  # by machine and start
+
+
+class Measurer:
+    """It measures the places that its watcher holds."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._places: dict[tuple[int, str], _Place] = {}
+
+    def due(self) -> list[tuple[Hashable, str]]:
+        watched, now = self._watcher.places, time.monotonic()
+        self._places = {key: self._places.get(key) or _Place() for key, one in watched.items() if one.running_ids}
+        return [
+            (key, lane_of("measure", key))
+            for key, place in self._places.items()
+            if now - place.measured_at >= MEASURE_SECONDS
+        ]
+
+    def measure(self, key: tuple[int, str]) -> None:
+        watched, place = self._watcher.places.get(key), self._places.get(key)
+        if watched is None or place is None:
+            return
+        place.measured_at, source = time.monotonic(), watched.source
+        columns = (*_COLUMNS, *(_FOR_A_LOGIN if source.provider.measured_by_login else ()))
+        machines = list(Machine.objects.filter(pk__in=watched.running_ids, state=State.RUNNING).only(*columns))
+        last = {one: place.tallies.get((one.id, one.started_at)) for one in machines}
+        asked = [one for one in machines if _is_worth_asking(source, one, last[one])]
+        meters, now = _ask(source, asked), timezone.now()
+        tallies = {one: tally for one, tally in last.items() if tally}
+        tallies |= {one: _tally(one, last[one], meters.get(str(one.attempt_id)), now) for one in asked}
+        place.tallies = {(one.id, one.started_at): tally for one, tally in tallies.items()}
+        fresh = {one: tally for one in asked if (tally := tallies[one]).is_fresh}
+        _record_use(fresh, now)
+        # One that has missed a measurement or two stays as it is, since the next one covers the gap.
+        unknown = [one for one in machines if one not in fresh and not _is_recent(tallies.get(one), now)]
+        _record_idleness({**dict.fromkeys(unknown, Tally(now, now)), **fresh}, now)
+        wake([one.id for one, tally in fresh.items() if _card_processes(tally) != _card_processes(last[one])])
+
+
+def _is_worth_asking(source: Source, machine: Machine, last: Tally | None) -> bool:
+    if not source.provider.measured_by_login:
+        return True
+    machine.source = source
+    is_silent = last and last.asked_at - last.at > LONGEST_GAP and abs(timezone.now() - last.asked_at) < SILENT_PAUSE
+    return not is_silent and not why_nodeyard_cannot_log_in(machine)
+
+
+def _ask(source: Source, machines: Sequence[Machine]) -> dict[str, Meter]:
+    def spec(machine: Machine) -> AttemptSpec:
+        place = str(machine.attempt_id), machine.name, machine.node_name
+        if not source.provider.measured_by_login:
+            return AttemptSpec(*place, cards=machine.gpus)
+        key = nodeyards_key(machine)[0]
+        return AttemptSpec(*place, cards=machine.gpus, login_key=key, handle=machine.handle, ssh=machine.ssh)
+
+    try:
+        with calling(source):
+            return launcher_for(source).measure(list(map(spec, machines))) if machines else {}
+    except ProviderError:  # the watch tells of it
+        return {}
+
+
+def _is_recent(tally: Tally | None, now: datetime) -> bool:
+    return bool(tally and tally.meter and timedelta(0) < now - tally.at <= LONGEST_GAP)
+
+
+def _tally(machine: Machine, last: Tally | None, meter: Meter | None, now: datetime) -> Tally:
+    if meter is None:
+        return Tally(last.at, now, last.meter, last.quiet_since) if last else Tally(now, now)
+    if not (last and last.meter and _is_recent(last, now)):
+        return Tally(now, now, meter)
+    span, before, after = now - last.at, last.meter.cpu_seconds, meter.cpu_seconds
+    cpus_used = None if before is None or after is None or after < before else (after - before) / span.total_seconds()
+    touched_at = None if meter.untouched_seconds is None else now - timedelta(seconds=meter.untouched_seconds)
+    quiet_since = None
+    if touched_at and is_quiet(cpus_used, machine.resources["cpus"], meter.idle_cards, len(machine.cards)):
+        quiet_since = max(last.quiet_since or last.at, machine.worked_at or datetime.min.replace(tzinfo=now.tzinfo))
+    # The moment of an old touch wavers from one meter to the next, so it counts only when it is new.
+    was_touched = touched_at is not None and touched_at > last.at - timedelta(seconds=2)
+    if quiet_since and touched_at and was_touched:
+        quiet_since = max(quiet_since, touched_at)
+    return Tally(now, now, meter, quiet_since, span, cpus_used, was_touched)
+
+
+def _card_processes(tally: Tally | None) -> frozenset[int]:
+    return tally.meter.card_processes if tally and tally.meter else frozenset()
+
+
+def _record_use(tallies: Mapping[Machine, Tally], now: datetime) -> None:
+    metered = [(machine, tally, tally.meter) for machine, tally in tallies.items() if tally.meter]
+    uses = [(one, MachineUse(tally.cpus_used, meter.memory_used_gib, meter.cards)) for one, tally, meter in metered]
+    if uses:
+        record_machines(uses, now)
+    spans = [
+        (one, tally.span, meter.idle_cards)
+        for one, tally, meter in metered
+        if one.cards and tally.span and meter.idle_cards is not None
+    ]
+    if spans:
+        runs.add_card_hours(spans, now)
+
+
+def _record_idleness(tallies: Mapping[Machine, Tally], now: datetime) -> None:
+    def has_news(machine: Machine, tally: Tally) -> bool:
+        if machine.has_idle_notice:
+            return tally.was_touched
+        return tally.idle_since != machine.idle_since or has_step_due(machine, now)
+
+    if not (changed := {one.id: (one.started_at, tally) for one, tally in tallies.items() if has_news(one, tally)}):
+        return
+    with writing():
+        rows = Machine.objects.filter(pk__in=changed, state=State.RUNNING).select_related("launch__owner")
+        changes = [MachineChange(machine) for machine in rows if machine.started_at == changed[machine.id][0]]
+        for change in changes:
+            tally = changed[change.machine.id][1]
+            if change.machine.has_idle_notice and tally.was_touched:
+                take_work(change)
+            else:
+                take_idleness(change, tally.idle_since)
+        save_changes(changes)
