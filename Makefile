@@ -18,7 +18,7 @@ help:
 	@echo "make rigs                            Install Kubernetes, Nova, JupyterLab, code-server and axe (2 GB; needs micromamba and npm)"
 	@echo "make lint                            Check style, types, imports, migrations and JavaScript (needs npm)"
 	@echo "make chaos [ARGS='--seed 2']         Launch and delete 1,000 machines while workers, Redis and PostgreSQL fail"
-	@echo "make bench [TRACE=folder]            Measure speed, and packing on the openb trace in that folder"
+	@echo "make bench [TRACE=dir] [LAB=dir]     Measure speed, packing on the openb trace, and waiting in a lab"
 
 run: $(READY)
 	@exec $(BIN)/nodeyard serve $(if $(PORT),--port $(PORT)) $(ARGS)
@@ -52,6 +52,7 @@ chaos: $(READY)
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.decision
 	$(if $(TRACE),$(BIN)/python -m tests.benchmarks.packing "$(TRACE)",@echo "Packing is skipped: it needs TRACE=folder.")
+	$(BIN)/python -m tests.benchmarks.waiting $(LAB)
 	$(BIN)/python -m tests.benchmarks.server
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets

@@ -160,8 +160,15 @@ class Planner:
         self._fill_gaps(next_of.values(), has_turn)
 
     def _smallest_first(self, in_line: list[Waiting]) -> Iterator[Waiting]:
-        """Nobody passes a request that has no promised start, since nothing else would stop that from going on."""
-        for is_promised, some in groupby(in_line, lambda it: bool(self._answers[it].held)):
+        """Nobody passes a request that has no promised start, since nothing else would stop that from going on.
+
+        Only one whose own start has come does, before capacity is kept from it for the other.
+        """
+        is_due = {it: (at := self._answers[it].at) is not None and at <= self._fleet.now for it in in_line}
+        yield from filter(is_due.get, in_line)
+        for is_promised, some in groupby(
+            (it for it in in_line if not is_due[it]), lambda it: bool(self._answers[it].held)
+        ):
             yield from sorted(some, key=self._gpu_seconds if is_promised else lambda _: 0)
 
     def _gpu_seconds(self, waiting: Waiting) -> float:

@@ -146,10 +146,10 @@ def _effect_on_waiting(placer: Placer, machine: Machine, was: Machine) -> DrainE
         if machine.node_id == was.node_id:
             return None
         return DrainEffect(machine, f"{what}, and starts on {machine.node_name} instead{_after_whom(placer, machine)}.")
-    if key not in placer.holds and was.holding != Holding.RESERVED:
-        return None
     if machine.doubt:
         return DrainEffect(machine, STRANDED)
+    if key not in placer.holds and was.holding != Holding.RESERVED:
+        return None
     if held := placer.holds.get(key):
         is_later = was.expected_at and (machine.expected_at is None or machine.expected_at > was.expected_at)
         node_name = placer.fleet.known_entry(held.node_id).node.name

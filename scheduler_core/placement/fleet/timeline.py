@@ -137,16 +137,22 @@ class Timeline:
 
     def free_during(self, window: Window) -> Free:
         """What a machine could hold for all of it."""
+        return self._less_undated(self._least_during(window), window)
+
+    def _least_during(self, window: Window) -> Free:
         first = max(bisect_right(self.times, window.start) - 1, 0)
         free = self.frees[first]
         for at in range(first + 1, bisect_left(self.times, self._end_of(window))):
             free = least_of(free, self.frees[at])
-        return self._less_what_lasts(free, window, first)
+        return self._with_lasting_disk(free, window, first)
 
-    def _less_what_lasts(self, free: Free, window: Window, first: int) -> Free:
+    def _with_lasting_disk(self, free: Free, window: Window, first: int) -> Free:
         if window.keeps_disk and free.sums[2] < inf:
             cpus, memory, _, places = free.sums
             free = Free((cpus, memory, min([later.sums[2] for later in self.frees[first:]]), places), free.free_parts)
+        return free
+
+    def _less_undated(self, free: Free, window: Window) -> Free:
         if self.undated and window.is_long and not (window.is_spot and self._lends_to_spot):
             free = free.plus(load_of_hold(hold, len(free.free_parts), -1) for hold in self.undated)
         return free
@@ -168,12 +174,13 @@ class Timeline:
             else:
                 for later in stretches:
                     free = least_of(free, frees[later])
-                if fits(free := self._less_what_lasts(free, then, at)) and not self.maintenance_in(then):
+                free = self._less_undated(self._with_lasting_disk(free, then, at), then)
+                if fits(free) and not self.maintenance_in(then):
                     yield start, free
 
     def has_room_for(self, hold: Hold, window: Window) -> bool:
-        """For a hold that is not on it yet."""
-        free = self.free_during(window)
+        """For a hold that is not on it yet. Its start is promised, so it goes before those that have none."""
+        free = self._least_during(window)
         load = load_of_hold(hold, len(free.free_parts))
         return len(load.cards) == len(hold.cards) and has_room(free, load) and not self.maintenance_in(window)
 
