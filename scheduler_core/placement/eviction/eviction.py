@@ -14,6 +14,7 @@ from scheduler_core.placement.eviction.victims import fewest_victims
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.ledger import Free, Load
 from scheduler_core.placement.fleet.table import FleetView
+from scheduler_core.placement.fleet.timeline import least_of
 from scheduler_core.placement.fleet.units import Ints, Mask
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.scope import LaunchRule, Scope
@@ -40,8 +41,9 @@ class Clearing(NamedTuple):
 class Evictor:
     """Frees capacity on one node, for machine after machine."""
 
-    def __init__(self, thresholds: Thresholds, free: Free, yielding: list[Load]) -> None:
-        self.thresholds = thresholds
+    def __init__(self, thresholds: Thresholds, free: Free, yielding: list[Load], most: Free) -> None:
+        """Where a hold needs what spot machines have, evicting them frees less than they hold: `most` in all."""
+        self.thresholds, self._most = thresholds, most
         self.spot = [load for load in yielding if not load.claim.leaving]
         self._leaving = [load for load in yielding if load.claim.leaving] if len(self.spot) < len(yielding) else []
         self._free = free
@@ -60,10 +62,10 @@ class Evictor:
             [] if self._leaving and self.thresholds.fits(free) else fewest_victims(self.thresholds, free, self.spot)
         )
         awaits = tuple([load.claim.id for load in (*victims, *self._leaving)])
-        return Clearing(tuple([load.claim for load in victims]), awaits, free.plus(victims))
+        return Clearing(tuple([load.claim for load in victims]), awaits, least_of(free.plus(victims), self._most))
 
     def take(self, cards: tuple[int, ...], evicts: tuple[str, ...]) -> None:
-        self._free = self.thresholds.taken_from(self._free, cards)
+        self._free, self._most = (self.thresholds.taken_from(free, cards) for free in (self._free, self._most))
         if gone := set(evicts):
             self._leaving += [load for load in self.spot if load.claim.id in gone]
             self.spot = [load for load in self.spot if load.claim.id not in gone]
@@ -112,7 +114,7 @@ class Eviction:
 
     def evictor(self, row: int) -> Evictor:
         ledger = self._fleet.ledger(self._fleet.entries[row].id)
-        return Evictor(self._wants.at(row), ledger.free, ledger.yielding_but(self.spared))
+        return Evictor(self._wants.at(row), ledger.free, ledger.yielding_but(self.spared), ledger.vacated)
 
     def _only_way(self, row: int) -> Clearing | None:
         """With one spot machine and nothing else that gives way, there is nothing to search."""

@@ -14,10 +14,10 @@ from scheduler_core.placement.fleet.card_sets import CardGroups
 from scheduler_core.placement.fleet.categorical import Categorical
 from scheduler_core.placement.fleet.columns import CATEGORICAL_COLUMNS, MARKS, NUMBER_COLUMNS, numbers_of
 from scheduler_core.placement.fleet.demand import Demand
-from scheduler_core.placement.fleet.ledger import Ledger, gives_way
+from scheduler_core.placement.fleet.ledger import Ledger
 from scheduler_core.placement.fleet.timeline import Timeline, Window
 from scheduler_core.placement.fleet.units import Floats, Ints
-from scheduler_core.placement.fleet.usage import Entry, NodeView, labels_of, usage_of, view_of, workloads_of
+from scheduler_core.placement.fleet.usage import Entry, NodeView, gives_way, labels_of, usage_of, view_of, workloads_of
 
 _CHUNK = 2000
 _LABEL_COLUMNS = 32  # keys past these get their column when first asked about

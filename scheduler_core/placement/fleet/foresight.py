@@ -75,7 +75,7 @@ def _as_seen(fleet: Fleet, entry: Entry, window: Window) -> Entry:
         entry = replace(entry, node=replace(entry.node, status="up")) if comes_back(entry, now) else entry
     if not entry.holds:
         return entry
-    kept = _kept(ledger.free.plus(gone.values()), timeline.free_during(window))
+    kept = _kept(ledger.free.plus(gone.values()), timeline.free_during(window), bool(timeline.given_way))
     # A member of a server group that starts here later counts already.
     members = [Workload(hold.id, group=hold.group) for hold in entry.holds if hold.group and _overlaps(hold, window)]
     return replace(entry, kept=kept, claims=(*entry.claims, *members)) if kept is not NOTHING_KEPT or members else entry
@@ -85,7 +85,7 @@ def _overlaps(hold: Hold, window: Window) -> bool:
     return hold.starts_at is not None and hold.starts_at < window.end and window.start < end_of(hold) and not hold.spot
 
 
-def _kept(at_start: Free, throughout: Free) -> Kept:
+def _kept(at_start: Free, throughout: Free, evicting: bool) -> Kept:
     sums = [
         0 if first == inf else max(round(first - least), 0)
         for first, least in zip(at_start.sums, throughout.sums, strict=True)
@@ -93,7 +93,7 @@ def _kept(at_start: Free, throughout: Free) -> Kept:
     parts = tuple(
         max(first - least, 0) for first, least in zip(at_start.free_parts, throughout.free_parts, strict=True)
     )
-    return Kept(sums[0], sums[1], sums[2], sums[3], parts) if any(sums) or any(parts) else NOTHING_KEPT
+    return Kept(sums[0], sums[1], sums[2], sums[3], parts, evicting) if any(sums) or any(parts) else NOTHING_KEPT
 
 
 class Supposed(Fleet):

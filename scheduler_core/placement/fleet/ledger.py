@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scheduler_core.model.node import Hold, Workload
 from scheduler_core.placement.fleet.card_assignment import share_of
 from scheduler_core.placement.fleet.units import CARD, CPU, GIB, in_units
-from scheduler_core.placement.fleet.usage import Entry, is_machine, usage_of
+from scheduler_core.placement.fleet.usage import Entry, gives_way, is_machine, usage_of
 
 # CPUs, memory, disk and places under a node's limit on machines, in placement's units.
 Sums = tuple[float, float, float, float]
@@ -43,11 +43,6 @@ class Free(NamedTuple):
     def minus(self, load: Load) -> "Free":
         (cpus, memory, disk, places), cards, share, claim = load
         return self.plus([Load((-cpus, -memory, -disk, -places), cards, -share, claim)])
-
-
-def gives_way(claim: Workload) -> bool:
-    """Whether a standard machine may count on its capacity."""
-    return (claim.spot or claim.leaving) and not claim.reserved
 
 
 def is_stopped(claim: Workload) -> bool:
@@ -91,13 +86,15 @@ class Ledger:
             inf if most is None else most,
         )
         held = Free((0, 0, 0, 0), (0,) * len(node.gpus)).plus(load_of(work, whole=True) for work in everyone)
-        kept_sums, kept_parts = entry.kept[:4], entry.kept.parts
-        cpus, memory, disk, places = map(sub, map(sub, totals, held.sums), kept_sums)
-        parts = zip_longest(held.free_parts, kept_parts, fillvalue=0)
+        later = entry.kept.beside(entry.claims)
+        cpus, memory, disk, places = map(sub, map(sub, totals, held.sums), later[:4])
+        parts = zip_longest(held.free_parts, later.parts, fillvalue=0)
         self.free = Free((cpus, memory, disk, places), tuple(CARD - part - kept for part, kept in parts))
         newest_first = sorted(self.entry.claims, key=lambda claim: (-claim.since, claim.id))
         self.yielding = [load_of(claim) for claim in newest_first if gives_way(claim)]
-        self.vacated = self.free.plus(self.yielding)
+        (cpus, memory, disk, places), free_parts = self.free.plus(self.yielding)
+        cpus, memory = cpus - entry.kept.cpus + later.cpus, memory - entry.kept.memory + later.memory
+        self.vacated = Free((cpus, memory, disk, places), free_parts)
 
     @cached_property
     def ending(self) -> list[Load]:

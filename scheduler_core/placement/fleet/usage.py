@@ -26,6 +26,14 @@ class Kept(NamedTuple):
     disk: int = 0
     places: int = 0  # under a limit on machines
     parts: tuple[int, ...] = ()  # of each card
+    evicting: bool = False  # the holds count on the spot machines having gone
+
+    def beside(self, claims: Sequence[Workload]) -> "Kept":
+        """The CPUs and memory that spot machines will hand over to the holds need not stand idle meanwhile."""
+        if not self.evicting:
+            return self
+        cpus, memory, _ = _sums(list(filter(gives_way, claims)))
+        return self._replace(cpus=max(self.cpus - cpus, 0), memory=max(self.memory - memory, 0))
 
 
 NOTHING_KEPT = Kept()
@@ -125,6 +133,11 @@ def is_machine(work: Workload) -> bool:
     return bool(work.cpus or work.memory_gib or work.gpus)
 
 
+def gives_way(claim: Workload) -> bool:
+    """Whether a standard machine may count on its capacity."""
+    return (claim.spot or claim.leaving) and not claim.reserved
+
+
 def usage_of(entry: Entry) -> Usage:
     node, workloads = entry.node, workloads_of(entry)
     # Each machine on an offer is new hardware, so an offer is never used up.
@@ -142,7 +155,8 @@ def usage_of(entry: Entry) -> Usage:
         cards = [next(reserved if work.reserved else in_use) for work in holding]
     else:
         cards = assign_cards(node.gpus, free_parts, holding) if holding else [work.cards for work in workloads]
-    if (later := entry.kept) is not NOTHING_KEPT:
+    if entry.kept is not NOTHING_KEPT:
+        later = entry.kept.beside(entry.claims)
         cpus, memory, disk = cpus + later.cpus, memory + later.memory, disk + later.disk
         free_parts = [max(free_part - part, 0) for free_part, part in zip(free_parts, later.parts, strict=True)]
     ours = [0] * len(free_parts)

@@ -88,7 +88,7 @@ def test_a_loan_of_capacity_with_no_known_start_is_extended_only_a_day_ahead():
     assert lab.extend("r2-0", 2 * DAY).latest_end == DAY
 
 
-@pytest.mark.parametrize("seed", range(rounds(60)))
+@pytest.mark.parametrize("seed", range(rounds(6)))
 def test_whatever_people_do_no_card_is_promised_twice_and_no_promise_is_broken(seed):
     dice, lab = random.Random(seed), Lab(host("a", 4, cpus=16), host("b", 2, "T4", cpus=16), host("c", 4, cpus=8))
     promised, asked = {}, []

@@ -106,6 +106,12 @@ def test_evicting_a_borrower_does_not_open_what_is_kept_behind_it():
     assert [count_matches(fleet, limited(hours, gpus=1)) for hours in (1, 3)] == [1, 0]
 
 
+def test_a_borrower_is_not_evicted_early_for_the_cpus_that_it_hands_to_a_hold():
+    fleet = holding(claimed(fleet_of(host("a")), [spot("borrower", cpus=32)]), [kept("later", cpus=24, starts_at=HOUR)])
+    found = [plan(fleet, ask(cpus=cpus)) for cpus in (32, 40, 41)]
+    assert [it and it.placements[0].evicts for it in found] == [(), ("borrower",), None]
+
+
 def test_maintenance_keeps_out_what_would_run_into_it_and_says_when():
     fleet = holding(fleet_of(host("a")), [kept("Fans", kind="maintenance", starts_at=2 * HOUR, ends_at=3 * HOUR)])
     assert verdict(fleet, limited(3)) == "a has maintenance from 1970-01-01 02:00 UTC until 1970-01-01 03:00 UTC"
