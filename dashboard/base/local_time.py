@@ -1,5 +1,7 @@
 """A form field for a date and time on the user's own clock."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -7,11 +9,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from django import forms
 from django.core.exceptions import ValidationError
 
+# In an address that was written by hand, the plus sign of an offset arrives as a space.
+_LOST_PLUS = re.compile(r"(T[\d:.]+) (?=\d\d:?\d\d$)")
+
 
 class LocalTimeInput(forms.MultiWidget):
     """Sends NAME, as the clock reads, and NAME_zone, which static/base/times.js fills in. No zone means UTC.
 
-    The zone goes by name: today's offset would be an hour out for a day beyond a daylight-saving change.
+    The zone goes by name: today's offset would be an hour out for a day beyond a daylight-saving change. A link
+    may give NAME with an offset instead, and the script then shows that moment on the browser's clock.
     """
 
     template_name = "components/local_time.html"
@@ -20,6 +26,13 @@ class LocalTimeInput(forms.MultiWidget):
     def __init__(self) -> None:
         reading = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
         super().__init__({"": reading, "zone": forms.HiddenInput()})
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        moment = None
+        with suppress(ValueError, OverflowError):  # the field says what is wrong with it
+            if isinstance(value, list) and isinstance(value[0], str) and (reading := _read(value[0])).tzinfo:
+                value = moment = reading.astimezone(UTC)
+        return super().get_context(name, value, attrs) | {"moment": moment and moment.isoformat()}
 
     def decompress(self, value: datetime | None) -> list[Any]:
         return [value.astimezone(UTC), "UTC"] if value else [None, None]
@@ -38,10 +51,14 @@ class LocalTimeField(forms.Field):
         if not text or not text.strip():
             return None
         try:
-            reading = datetime.fromisoformat(text.strip())
+            reading = _read(text)
             return (reading if reading.tzinfo else _in_zone(reading, zone_name or "UTC")).astimezone(UTC)
         except (ValueError, OverflowError):
             raise ValidationError("Enter a date and a time, such as 2030-01-31 18:00.") from None
+
+
+def _read(text: str) -> datetime:
+    return datetime.fromisoformat(_LOST_PLUS.sub(r"\1+", text.strip()))
 
 
 def _in_zone(reading: datetime, zone_name: str) -> datetime:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
 from dashboard.composer.admin_forms import spelt_out
-from dashboard.composer.draft import ENV, OF_ONE_LAUNCH, UNTIL
+from dashboard.composer.draft import ENV, OF_ONE_LAUNCH, START, UNTIL
 from dashboard.composer.exchange.export_views import to_export_page
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.models import SavedQuery
@@ -29,11 +29,24 @@ def _launch_on(request: UserRequest, form: ComposerForm, node: str) -> HttpRespo
     return launch_from_page(request, replace(_asked(form), count=1, node=_node_id(node)))
 
 
-def _launch_all(request: UserRequest, form: ComposerForm, shown: str, *, wait: bool = False) -> HttpResponse:
+def _launch_all(
+    request: UserRequest, form: ComposerForm, shown: str, *, wait: bool = False, together: bool = True
+) -> HttpResponse:
     """`shown` is that of its `Terms`."""
     node, _, price = shown.rpartition(":")
-    asked = replace(_asked(form), wait=wait, may_pay=bool(shown), shown_usd_per_hour=shown_price(price))
+    asked = replace(
+        _asked(form), wait=wait, together=together, may_pay=bool(shown), shown_usd_per_hour=shown_price(price)
+    )
     return launch_from_page(request, replace(asked, shown_offer=shown_offer(_node_id(node)) if node else None))
+
+
+def _launch_at_other_time(request: UserRequest, form: ComposerForm, choice: str) -> HttpResponse:
+    """`choice` is that of an `OtherTime`."""
+    edits = QueryDict(choice)
+    edited = ComposerForm(form.draft.edited(edits))
+    if not edited.is_valid():
+        raise Invalid(edited.problems()[0][1])
+    return _launch_all(request, edited, edits.get("shown", ""))
 
 
 def _launch_offer(request: UserRequest, form: ComposerForm, choice: str) -> HttpResponse:
@@ -60,7 +73,12 @@ def _node_id(text: str) -> int:
 def _asked(form: ComposerForm) -> LaunchRequest:
     project = form.chosen_project.name if form.chosen_project else None
     return LaunchRequest(
-        form.document(), count=form.machines, node=form.scope.node_id, project=project, until=form.ends_at
+        form.document(),
+        count=form.machines,
+        node=form.scope.node_id,
+        project=project,
+        until=form.ends_at,
+        starts_at=form.booked_from,
     )
 
 
@@ -97,8 +115,8 @@ def _export(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
 
 
 def _to_keep(form: ComposerForm) -> ComposerForm:
-    """Without its end time, which would be past by the next use."""
-    kept = ComposerForm(form.draft.without([UNTIL]))
+    """Without its start and its end, which would be past by the next use."""
+    kept = ComposerForm(form.draft.without([START, UNTIL]))
     if not kept.is_valid():
         raise Invalid("“Until” is not saved, and this request needs an end. Give it a “Time limit” instead.")
     return kept
@@ -120,6 +138,8 @@ BUTTONS = {
     "launch": Button(_launch_on),
     "launch_all": Button(_launch_all),
     "launch_when_free": Button(partial(_launch_all, wait=True)),
+    "launch_each": Button(partial(_launch_all, together=False)),
+    "launch_other_time": Button(_launch_at_other_time),
     "launch_offer": Button(_launch_offer),
     "launch_paid": Button(_launch_paid),
     "save": Button(_save, "The query was not saved"),

@@ -28,9 +28,10 @@ GPUS = "gpus"
 FAIR_FIELDS = frozenset({GPUS, "cpus", "memory_gib"})
 # Each narrows which cards will do, and none holds a card.
 _CARD_FIELDS = ("gpu_models", "gpu_memory_gib", "gpu_vendor_name", "gpu_device_name", "gpu_vendor_id", "gpu_device_id")
-LIMIT, UNTIL, ZONE = "max_run_duration", "until", "until_zone"
-PAGE_FIELDS = ("count", "project", "node", "why", UNTIL, ZONE)  # on the page, but no part of the request
-OF_ONE_LAUNCH = {"count": "Machines", "node": "Node", "project": "Project"}  # with their labels
+LIMIT, START, UNTIL = "max_run_duration", "starts_at", "until"
+_ZONES = {START: f"{START}_zone", UNTIL: f"{UNTIL}_zone"}
+PAGE_FIELDS = ("count", "project", "node", "why", *_ZONES, *_ZONES.values())  # on the page, but no part of the request
+OF_ONE_LAUNCH = {"count": "Machines", "node": "Node", "project": "Project", START: "Book from"}  # with their labels
 _NAMES = (*CONTROLS, *PAGE_FIELDS)
 
 
@@ -43,7 +44,7 @@ def texts_of(values: Mapping[str, Any]) -> Texts:
             text.replace("\r\n", "\n") for text in ([held] if isinstance(held, str) else held) if text.strip()
         ]:
             texts[name] = filled
-    return texts if UNTIL in texts else _without(texts, [ZONE])
+    return _without(texts, [zone for name, zone in _ZONES.items() if name not in texts])
 
 
 def _without(texts: Texts, names: Iterable[str]) -> Texts:

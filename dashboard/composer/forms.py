@@ -1,6 +1,7 @@
 """The request's form as the composer draws it: over a template, and with what a launch adds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -11,24 +12,30 @@ from django.utils.datastructures import MultiValueDict
 
 from dashboard.accounts.models import Project
 from dashboard.base.local_time import LocalTimeField
+from dashboard.base.refusals import Invalid
 from dashboard.base.typed_numbers import WholeNumberField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.models import MachineTemplate, Size, generic_regions
 from dashboard.catalog.request_form import CONTROLS, RequestForm, ShownSection
-from dashboard.composer.draft import ENV, LIMIT, SCRIPT, UNSENT_FIELDS, UNTIL, Draft
+from dashboard.composer.draft import ENV, LIMIT, OF_ONE_LAUNCH, SCRIPT, START, UNSENT_FIELDS, UNTIL, Draft
 from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.actions.launch import MAX_COUNT, with_deadline
+from dashboard.machines.models import FURTHEST_BOOKING
+from dashboard.machines.scheduling.booking import check_bookable
 from dashboard.machines.scheduling.limits_ahead import LimitsAhead
 from dashboard.machines.scheduling.privileges import projects_open_to
+from dashboard.search.terms import Terms, terms_of
+from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.field_types import MAX_RUN_DAYS
 from scheduler_core.model.requests.paths import flatten, nest
 from scheduler_core.model.requests.resolve import Resolved
-from scheduler_core.placement.rules.scope import Scope
+from scheduler_core.placement.schedule import Match, Scope
 from scheduler_core.reports.choices import choices
 
 _COUNT_RULE = f"Enter a whole number from 1 to {MAX_COUNT:,}."
 _BOTH_GIVEN = "Give “Time limit” or “Until”, not both."
+_PASSED = "That time has already passed. Choose a later one."
 _NODE_RULE = "The link names no node by its id. Remove the chip."
 
 
@@ -59,7 +66,7 @@ class ComposerForm(RequestForm):
 
     count = WholeNumberField(
         label="Machines",
-        help_text="All start, or none.",
+        help_text="Together, or each as it fits.",
         required=False,
         min_value=1,
         max_value=MAX_COUNT,
@@ -78,6 +85,9 @@ class ComposerForm(RequestForm):
         widget=forms.HiddenInput,
         error_messages=dict.fromkeys(["invalid", "min_value", "max_value"], _NODE_RULE),
     )
+    starts_at = LocalTimeField(
+        label=OF_ONE_LAUNCH[START], help_text="A later start, which is promised. Empty for now.", required=False
+    )
     until = LocalTimeField(label="Until", help_text="A date and a time, in place of the time limit.", required=False)
     why = forms.CharField(label="Ask about a node", help_text="Its name, or part of it.", required=False)
 
@@ -85,7 +95,7 @@ class ComposerForm(RequestForm):
         self.draft, self.projects = draft, projects_open_to(draft.user)
         super().__init__(MultiValueDict(draft.given | {"clear": [",".join(draft.cleared)]}), **options)
         self.fields["template"].wide = False
-        self.fields[UNTIL].wide = True
+        self.fields[START].wide = self.fields[UNTIL].wide = True
         self["template"].help_text = "Fills in the form."
         for name in UNSENT_FIELDS:  # the browser keeps what was pasted when the form is redrawn
             self.fields[name].widget.attrs["hx-preserve"] = True
@@ -106,7 +116,15 @@ class ComposerForm(RequestForm):
         )
         for section in others:
             has_limit = any(field.name == LIMIT for field in section.fields)
-            yield section._replace(fields=[*section.fields, self[UNTIL]]) if has_limit else section
+            yield section._replace(fields=[*section.fields, self[START], self[UNTIL]]) if has_limit else section
+
+    def clean_starts_at(self) -> datetime | None:
+        start = self.booked_from
+        if start and start <= timezone.now():
+            raise forms.ValidationError(_PASSED)
+        if start and start > timezone.now() + FURTHEST_BOOKING:
+            raise forms.ValidationError(f"That is more than {FURTHEST_BOOKING.days} days away. Choose an earlier time.")
+        return start
 
     def clean_until(self) -> datetime | None:
         if (until := self.ends_at) is None:
@@ -117,13 +135,22 @@ class ComposerForm(RequestForm):
             super().add_error(LIMIT, _BOTH_GIVEN)
             raise forms.ValidationError(_BOTH_GIVEN)
         if until <= timezone.now():
-            raise forms.ValidationError("That time has already passed. Choose a later one.")
-        if until > timezone.now() + timedelta(days=MAX_RUN_DAYS):
-            raise forms.ValidationError(f"That is more than {MAX_RUN_DAYS} days away. Choose an earlier time.")
+            raise forms.ValidationError(_PASSED)
+        if (start := self.booked_from) and until <= start:
+            raise forms.ValidationError("A booking must end after it starts.")
+        if until > (start or timezone.now()) + timedelta(days=MAX_RUN_DAYS):
+            when = "after its start" if start else "away"
+            raise forms.ValidationError(f"That is more than {MAX_RUN_DAYS} days {when}. Choose an earlier time.")
         return until
 
     def resolve(self, document: dict[str, Any]) -> Resolved:
-        return super().resolve(self.with_end_as_limit(document))
+        resolved = super().resolve(self.with_end_as_limit(document))
+        try:
+            if self.booked_from and UNTIL not in self.errors:
+                check_bookable(resolved.request)
+        except Invalid as refusal:
+            raise InvalidInput(str(refusal), *refusal.extra["fields"]) from None
+        return resolved
 
     def add_error(self, field: str | None, error: Any) -> None:
         """An end time is checked as the limit that it amounts to, and what is wrong with that belongs beside it."""
@@ -131,11 +158,16 @@ class ComposerForm(RequestForm):
         super().add_error(UNTIL if stands_in else field, error)
 
     def with_end_as_limit(self, document: dict[str, Any]) -> dict[str, Any]:
-        return with_deadline(document, self.ends_at)
+        return with_deadline(document, self.ends_at, self.booked_from)
 
     @property
     def machines(self) -> int:
         return int(self.cleaned_data["count"] or 1)
+
+    @property
+    def booked_from(self) -> datetime | None:
+        start: datetime | None = self.cleaned_data.get(START)
+        return start
 
     @property
     def ends_at(self) -> datetime | None:
@@ -149,12 +181,21 @@ class ComposerForm(RequestForm):
 
     @cached_property
     def scope(self) -> Scope:
-        return scope_for(self.draft.user, node_id=self.cleaned_data["node"], project=self.chosen_project)
+        """For the very time that the launch would ask for."""
+        scope = scope_for(self.draft.user, node_id=self.cleaned_data["node"], project=self.chosen_project)
+        start, end = (moment.timestamp() if moment else None for moment in (self.booked_from, self.ends_at))
+        return replace(scope, starts_at=start, ends_at=end, hosts_only=start is not None)
 
     @cached_property
     def limits(self) -> LimitsAhead | None:
         project, user = self.chosen_project, self.draft.user
-        return LimitsAhead(project, user) if project and user.may_launch else None
+        return LimitsAhead(project, user, self.booked_from) if project and user.may_launch else None
+
+    def terms(self, placements: Sequence[Match], free_at: datetime | None = None) -> Terms:
+        request, start, until = self.resolved.request, self.booked_from, self.ends_at
+        if start and not until:  # a booking's end is fixed with its start
+            until = start + timedelta(seconds=request.scheduling.max_run_duration or 0)
+        return terms_of(request, placements, self.limits, until, start or free_at)
 
     def problems(self) -> list[tuple[str, str]]:
         """Each error once, with its field's label unless it names the field itself."""

@@ -32,6 +32,8 @@ def results(user: User, params: QueryDict) -> dict[str, Any]:
 def misses(user: User, params: QueryDict) -> dict[str, Any]:
     form = ComposerForm(Draft.from_live_params(user, params))
     try:
-        return {"misses": misses_of(form), "asked": form.cleaned_data["why"]} if form.is_valid() else {"unread": True}
+        if not form.is_valid():
+            return {"unread": True}
+        return {"misses": misses_of(form), "asked": form.cleaned_data["why"], "form": form}
     except InvalidInput:
         return {"unread": True}

@@ -9,11 +9,14 @@ from dashboard.composer.paying import choice_of
 from dashboard.machines.actions.launch import MAX_COUNT
 from dashboard.search.shown_node import ShownNode
 from dashboard.search.template_fit import is_read_only
-from dashboard.search.terms import Terms, terms_of
+from dashboard.search.terms import Terms
 from scheduler_core.model.offers import product_of
 from scheduler_core.model.regions import region_around
+from scheduler_core.model.requests.request import Request
 from scheduler_core.model.source import Traits
+from scheduler_core.placement.decision import Decision
 from scheduler_core.placement.fleet.fleet import Fleet
+from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.schedule import Match, Scope, capacity_for, plan
 
 RANKED_ROWS = 8
@@ -41,7 +44,7 @@ class RankedRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Several machines in one launch."""
+    """A launch that leaves the nodes to Nodeyard: one of several machines, or a booking."""
 
     wanted: int
     capacity: int  # up to the most that one launch takes
@@ -67,12 +70,12 @@ def matches_needed(fleet: Fleet) -> int:
 
 
 def ranking_of(form: ComposerForm, matches: list[Match]) -> dict[str, Any]:
-    request, limits, until = form.resolved.request, form.limits, form.ends_at
+    request = form.resolved.request
     alike: dict[Hashable, list[Match]] = {}
     for match in matches:
         alike.setdefault(_row_key(match), []).append(match)
     rows = [
-        RankedRow(first, terms_of(request, [first], limits, until) if first.launchable else None, len(others) + 1)
+        RankedRow(first, form.terms([first]) if first.launchable else None, len(others) + 1)
         for first, *others in list(alike.values())[:RANKED_ROWS]
     ]
     by_ending = {(it.endings, bool(it.purchases), it.refusal): it for row in rows if (it := row.terms)}
@@ -101,10 +104,18 @@ def batch_of(fleet: Fleet, form: ComposerForm, scope: Scope) -> Batch:
     capacity = min(capacity_for(fleet, request, scope), MAX_COUNT)
     if chosen is None:
         return Batch(wanted, capacity, [], None)
-    return Batch(wanted, capacity, chosen.placements, terms_of(request, chosen.placements, form.limits, form.ends_at))
+    return Batch(wanted, capacity, chosen.placements, form.terms(chosen.placements))
 
 
 def bare_runtimes(matches: list[Match]) -> dict[str, Traits]:
     """By source, those of the launches on offer that isolate nothing."""
     sources = (match.source for match in matches if match.launchable)
     return {source.name: source.traits for source in sources if not source.traits.isolated}
+
+
+def matching(fleet: Fleet, request: Request, scope: Scope) -> FleetView:
+    return FleetView(fleet, Decision(fleet, request, scope).rows)
+
+
+def count_simulated(nodes: FleetView) -> int:
+    return int(nodes.by_source(lambda source: source.simulated).sum())

@@ -17,7 +17,7 @@ from dashboard.base.refusals import Refusal, as_refusal
 from dashboard.catalog.request_form import with_labels
 from dashboard.composer.actions import BUTTONS, NEW_TEMPLATE
 from dashboard.composer.admin_forms import machine_template_page
-from dashboard.composer.draft import COMMAND, KEPT_FIELDS, SCRIPT, UNSENT_FIELDS, Draft
+from dashboard.composer.draft import COMMAND, KEPT_FIELDS, SCRIPT, START, UNSENT_FIELDS, Draft
 from dashboard.composer.fair_share import with_fair_share
 from dashboard.composer.forms import ComposerForm, form_choices
 from dashboard.composer.kept_scripts import PARAMETER, keep_scripts, kept_scripts
@@ -146,4 +146,6 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: ButtonResult | No
 
 def _api_body(form: ComposerForm) -> dict[str, Any]:
     launch = {name: value for name in ("count", "node", "project") if (value := form.cleaned_data.get(name))}
+    if form.booked_from:
+        launch[START] = form.booked_from.isoformat()
     return form.with_end_as_limit(form.document_without_secrets()) | launch

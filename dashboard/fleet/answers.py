@@ -15,9 +15,11 @@ from dashboard.fleet.cache import current_fleet
 from dashboard.inventory.models import Source
 from scheduler_core.model.durations import MINUTE, moment_text
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.schedule import Result, Scope, count_matches, schedule
+from scheduler_core.placement.fleet.units import counted
+from scheduler_core.placement.schedule import Result, Scope, capacity_for, count_matches, schedule
 from scheduler_core.placement.suggest import suggest
 from scheduler_core.planning.forecast import latest_end
 from scheduler_core.providers.registry import KINDS
@@ -25,11 +27,12 @@ from scheduler_core.providers.registry import KINDS
 
 @dataclass(frozen=True)
 class Alternative:
-    """A request close to one that matches nothing, and how many nodes it matches."""
+    """A request close to one that does not fit, and how many nodes it matches."""
 
     text: str
     request: dict[str, Any]
     count: int
+    machines: int = 1  # all of which fit
     ends_by: datetime | None = None  # the end that its shorter time limit stands for
 
 
@@ -60,17 +63,39 @@ def answer(resolved: Resolved, scope: Scope, limit: int = 50) -> Answer:
         return Answer(result, [] if result.count else alternatives(fleet, resolved, scope))
 
 
-def alternatives(fleet: Fleet, resolved: Resolved, scope: Scope) -> list[Alternative]:
+def alternatives(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int = 1) -> list[Alternative]:
+    sooner = ending_sooner(fleet, resolved, scope, machines)
+    fewer = _fewer_machines(fleet, resolved, scope, machines) if machines > 1 else None
+    return [*filter(None, [sooner]), *changed_requests(fleet, resolved, scope, machines), *filter(None, [fewer])]
+
+
+def changed_requests(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int) -> list[Alternative]:
     def count_with(changes: Mapping[str, Any]) -> int:
         """Goes the way the changed request would if it were sent, so locks and forbidden combinations hold."""
         try:
-            return count_matches(fleet, resolve_request(resolved.changed(changes)).request, scope)
+            return matches_if_all_fit(fleet, resolve_request(resolved.changed(changes)).request, scope, machines)
         except InvalidInput:
             return 0
 
-    found = suggest(fleet, resolved.request, scope, count_with)
-    others = [Alternative(one.text, resolved.changed(one.changes), one.count) for one in found]
-    return [*filter(None, [ending_sooner(fleet, resolved, scope)]), *others]
+    found = suggest(fleet, resolved.request, scope, count_with, machines)
+    return [Alternative(one.text, resolved.changed(one.changes), one.count, machines) for one in found]
+
+
+def matches_if_all_fit(fleet: Fleet, request: Request, scope: Scope, machines: int) -> int:
+    """How many nodes match, or 0 if they do not take all the machines."""
+    return (
+        count_matches(fleet, request, scope) if machines == 1 or capacity_for(fleet, request, scope) >= machines else 0
+    )
+
+
+def _fewer_machines(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int) -> Alternative | None:
+    if not 0 < (capacity := capacity_for(fleet, resolved.request, scope)) < machines:
+        return None
+    text, request = (
+        f"{counted(capacity, 'machine')} instead of {machines:,}",
+        resolved.changed({}) | {"count": capacity},
+    )
+    return Alternative(text, request, count_matches(fleet, resolved.request, scope), capacity)
 
 
 def ending_sooner(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int = 1) -> Alternative | None:
@@ -83,4 +108,6 @@ def ending_sooner(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int 
         count = count_matches(fleet, resolve_request(shorter).request, replace(scope, ends_at=end))
     except InvalidInput:  # its template locks the time limit
         return None
-    return Alternative(f"Fits if it ends by {moment_text(end)}", shorter, count, datetime.fromtimestamp(end, UTC))
+    return Alternative(
+        f"Fits if it ends by {moment_text(end)}", shorter, count, machines, datetime.fromtimestamp(end, UTC)
+    )

@@ -90,6 +90,7 @@ class SuggestionOut(FromAttributes):
     text: str
     request: dict[str, Any]
     count: int
+    machines: int
     ends_by: datetime | None
 
 

@@ -1,5 +1,6 @@
 """Why nodes do not fit, read from the same requirements that filtered them."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isnan
@@ -15,6 +16,7 @@ from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD, Floats, Ints, Mask, counted, figure, listed
 from scheduler_core.placement.fleet.usage import NOTHING_KEPT, NodeView
 from scheduler_core.placement.rules.cards import CardFilter
+from scheduler_core.placement.rules.compile import OBSTACLE_PATH
 from scheduler_core.placement.rules.hints import QUERY_PATH
 from scheduler_core.placement.rules.requirement import Amount, Requirement
 from scheduler_core.placement.rules.scope import ANYWHERE, Scope
@@ -66,14 +68,60 @@ def near_misses(
 
 def verdict(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
     """What blocks the request, as words to follow "Nothing fits now: ". Empty if something fits."""
-    decision = Decision(fleet, request, scope)
     if not len(fleet):
         return "there are no nodes yet"
-    step = next((at for at, left in enumerate(decision.survivors[1:]) if not left.any()), None)
-    if step is None:
+    decision = _cause_first(Decision(fleet, request, scope))
+    if (step := _last_step(decision)) is None:
         return ""
     text = _blocker(decision, step)
     return text + _KEPT if _KEPT not in text and _only_kept_capacity_blocks(decision) else text
+
+
+def blocker_of(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> str:
+    """The path of the requirement that the verdict names. Empty if something fits."""
+    decision = _cause_first(Decision(fleet, request, scope))
+    return "" if (step := _last_step(decision)) is None else decision.requirements[step].path
+
+
+def _last_step(decision: Decision) -> int | None:
+    return next((at for at, left in enumerate(decision.survivors[1:]) if not left.any()), None)
+
+
+def _cause_first(decision: Decision) -> Decision:
+    """With its requirements in an order in which the cause, and no other, is the one that leaves no node.
+
+    The funnel's order does not see to that. If the nodes with a label are full or down, they have dropped out before
+    the label is asked for, and it is the label that takes the last node.
+    """
+    if (step := _last_step(decision)) is None:
+        return decision
+    suited = _suited_rows(decision)
+    if len(suited):
+        later = [not mask[suited].all() for mask in decision.masks]
+        if later[step]:
+            return decision
+    else:  # no wait would help, so being full is not the cause
+        later = [_reads_capacity(requirement) for requirement in decision.requirements]
+        if not later[step]:
+            return decision
+    order, ordered = sorted(range(len(later)), key=later.__getitem__), copy(decision)
+    ordered.requirements, ordered.masks = (
+        [decision.requirements[at] for at in order],
+        [decision.masks[at] for at in order],
+    )
+    del ordered.survivors
+    return ordered
+
+
+def _suited_rows(decision: Decision) -> Ints:
+    """The nodes that would match if they were in service and empty."""
+    rows = np.arange(len(decision.fleet))
+    for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
+        passes = mask[rows]
+        if requirement.about != "state" and requirement.path != OBSTACLE_PATH and not passes.all():
+            passes[~passes] = requirement.condition.mask(FleetView(decision.fleet, rows[~passes]).if_empty())
+            rows = rows[passes]
+    return rows
 
 
 def _blocker(decision: Decision, step: int) -> str:

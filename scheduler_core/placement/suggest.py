@@ -1,8 +1,9 @@
-"""When nothing matches: the smallest changes to the request that would."""
+"""When a request does not fit: the smallest changes to it with which all its machines would."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from math import ceil, floor, isnan
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from scheduler_core.placement.rules.scope import Scope
 
 MOST_SUGGESTIONS = 6
 _MOST_CHECKS = 24
+_MOST_SHRUNK = 4  # candidates, each of which takes a few dozen checks
 _MOST_MODELS = 2
 # How large each sort of change is. Lowering a number costs the part given up, from 0 to 1.
 _ANOTHER_MODEL, _DROPPING, _NO_GPU = 0.2, 1.0, 3.0
@@ -41,19 +43,78 @@ class _Change(NamedTuple):
     rows: Ints  # the nodes that it serves
 
 
-def suggest(fleet: Fleet, request: Request, scope: Scope, check: Callable[[dict[str, Any]], int]) -> list[Suggestion]:
-    """Best first. `check` applies changes to the whole request, and gives the true count: 0 if they are refused."""
+_Check = Callable[[dict[str, Any]], int]
+
+
+def suggest(fleet: Fleet, request: Request, scope: Scope, check: _Check, machines: int = 1) -> list[Suggestion]:
+    """Best first. `check` applies changes to the whole request, and gives the true count of nodes.
+
+    That is 0 if the changes are refused, or if not all the machines would fit.
+    """
     found: list[Suggestion] = []
-    for changes in islice(_candidates(Decision(fleet, request, scope), found), _MOST_CHECKS):
-        merged = {path: value for change in changes for path, value in change.changes.items()}
-        if all(merged != known.changes for known in found) and (count := check(merged)):
-            first, *others = (change.text for change in changes)
-            *leading, last = first, *(other[0].lower() + other[1:] for other in others)
-            text = ", and ".join(filter(None, [", ".join(leading), last]))
-            found.append(Suggestion(text, merged, count))
-            if len(found) == MOST_SUGGESTIONS:
-                break
-    return found
+    decision, shrinks_left = Decision(fleet, request, scope), _MOST_SHRUNK if machines > 1 else 0
+    as_it_is: list[list[_Change]] = [[]] if machines > 1 and len(decision.rows) else []
+    for candidate in islice(chain(as_it_is, _candidates(decision, found)), _MOST_CHECKS):
+        if _is_known(candidate, found, machines):
+            continue
+        options = [(candidate, count)] if candidate and (count := check(_merged(candidate))) else []
+        if not options and shrinks_left:
+            options, shrinks_left = _shrunk(decision, candidate, check), shrinks_left - 1
+        for changes, count in options:
+            if not _is_known(changes, found, machines):
+                found.append(Suggestion(_text_of(changes), _merged(changes), count))
+        if len(found) >= MOST_SUGGESTIONS:
+            break
+    return found[:MOST_SUGGESTIONS]
+
+
+def _merged(changes: list[_Change]) -> dict[str, Any]:
+    return {path: value for change in changes for path, value in change.changes.items()}
+
+
+def _text_of(changes: list[_Change]) -> str:
+    first, *others = (change.text for change in changes)
+    *leading, last = first, *(other[0].lower() + other[1:] for other in others)
+    return ", and ".join(filter(None, [", ".join(leading), last]))
+
+
+def _is_known(changes: list[_Change], found: list[Suggestion], machines: int) -> bool:
+    """For several machines, a figure is offered once: the largest at which they all fit."""
+
+    def gist(merged: dict[str, Any]) -> dict[str, Any]:
+        return {path: ... if machines > 1 and isinstance(it, int | float) else it for path, it in merged.items()}
+
+    return any(gist(known.changes) == gist(_merged(changes)) for known in found)
+
+
+def _shrunk(decision: Decision, candidate: list[_Change], check: _Check) -> list[tuple[list[_Change], int]]:
+    """A candidate that suits one machine, with less of one resource so that all fit, or else with less of each."""
+    amounts = {
+        it.path: it.amount
+        for it in decision.requirements
+        if it.amount
+        and it.amount.wanted > 1
+        and it.about == "capacity"
+        and not it.fixed
+        and it.path.startswith("resources.")
+    }
+
+    def largest(paths: list[str]) -> list[tuple[list[_Change], int]]:
+        """The first goes down in whole steps, and the others in proportion."""
+        kept = [change for change in candidate if change.changes.keys().isdisjoint(paths)]
+        whole = amounts[paths[0]].wanted
+
+        def at(step: int) -> list[_Change]:
+            less = {path: max(round(amounts[path].wanted * step / whole, 6), 1) for path in paths}
+            return kept + [_another_amount(path, amounts[path], value, decision.rows) for path, value in less.items()]
+
+        if not check(_merged(at(1))):
+            return []
+        best = at(1 + bisect_left(range(2, ceil(whole)), True, key=lambda step: not check(_merged(at(step)))))
+        return [(best, check(_merged(best)))]
+
+    singly = [option for path in amounts for option in largest([path])]
+    return singly or (largest(list(amounts)) if len(amounts) > 1 else [])
 
 
 def _candidates(decision: Decision, found: list[Suggestion]) -> Iterator[list[_Change]]:
@@ -75,7 +136,7 @@ def _candidates(decision: Decision, found: list[Suggestion]) -> Iterator[list[_C
         yield from options
         if found:
             return
-    if decision.footprint.cards.count:
+    if decision.footprint.cards.count and not len(decision.rows):
         on_cards = [requirement.path for requirement in decision.requirements if requirement.alone]
         yield [_Change(_NO_GPU, "Do without a GPU", dict.fromkeys(on_cards), decision.rows)]
 

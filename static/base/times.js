@@ -49,11 +49,21 @@ function refresh() {
   }
 }
 
-// A time that came back from the server keeps the zone that it was typed in.
+const HOUR_MS = 3_600_000;
+const readingAt = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+
+// A time that came back from the server keeps the zone that it was typed in. One that a link gave has none of its own.
 function fillZones() {
   for (const field of document.querySelectorAll("[data-local-time]")) {
     const zone = field.querySelector('input[type="hidden"]');
-    if (field.querySelector('input[type="datetime-local"]').defaultValue) continue;
+    const reading = field.querySelector('input[type="datetime-local"]');
+    if (field.dataset.moment) {
+      const ms = Date.parse(field.dataset.moment);
+      delete field.dataset.moment;
+      // In the hour that comes twice, only UTC says which is meant.
+      if ([ms - HOUR_MS, ms + HOUR_MS].map(readingAt).includes(readingAt(ms))) continue;
+      reading.value = reading.defaultValue = readingAt(ms);
+    } else if (reading.defaultValue) continue;
     zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
     field.querySelector("[data-zone-name]").textContent = zone.value.replaceAll("_", " ");
   }

@@ -24,7 +24,9 @@ def to_export_page(request: UserRequest, form: ComposerForm) -> HttpResponse:
     if ENV in given:
         warnings.append(exports.ENV_WARNING)
     if UNTIL in given:
-        warnings.append(Note("Until", "It is written as the time limit that it amounts to now."))
+        warnings.append(
+            Note("Until", f"It is written as the time limit that it amounts to{'' if form.booked_from else ' now'}.")
+        )
     if launch := [label for name, label in OF_ONE_LAUNCH.items() if name in given]:
         warnings.append(Note(", ".join(launch), "This belongs to one launch, not to the request, and is left out."))
     document = form.with_end_as_limit(form.document_without_secrets())

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dashboard.base.refusals import Conflict, Forbidden, Locked
-from dashboard.fleet.answers import Answer, alternatives, ending_sooner
+from dashboard.fleet.answers import Answer, alternatives
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.models import FURTHEST_BOOKING
 from scheduler_core.model.durations import moment_text
@@ -54,12 +54,13 @@ def no_capacity(search: Search, count: int, resolved: Resolved) -> NoCapacity:
     with current_fleet() as fleet:
         result = schedule(fleet, *search)
         if not result.count:
-            message, others = nothing_fits(fleet, search), alternatives(fleet, resolved, search.scope)
+            message = nothing_fits(fleet, search)
         elif (capacity := capacity_for(fleet, *search)) >= count:
             return NoCapacity("There was no capacity a moment ago, but there is now. Launch again.", Answer(result, []))
         else:
-            message = f"There is capacity for {capacity} of the {count} machines, so none was launched."
-            others = list(filter(None, [ending_sooner(fleet, resolved, search.scope, count)]))
+            verb = "booked" if search.scope.starts_at else "launched"
+            message = f"There is capacity for {capacity} of the {count} machines, so none was {verb}."
+        others = alternatives(fleet, resolved, search.scope, count)
         if others and others[0].ends_by:
             message += f" It fits if it ends by {moment_text(others[0].ends_by)}."
         refusal = NoCapacity(message, Answer(result, others))

@@ -10,6 +10,7 @@ from django.utils import timezone
 from dashboard.accounts.models import Project, User
 from dashboard.machines.models import Launch, Machine
 from dashboard.machines.scheduling import limits
+from dashboard.machines.scheduling.booking import check_booking_caps
 from scheduler_core.model.requests.request import Request
 from scheduler_core.placement.schedule import Match
 
@@ -20,17 +21,26 @@ class LimitsAhead:
 
     project: Project
     user: User
+    starts_at: datetime | None = None  # of a booking
+    together: bool = True
     now: datetime = field(default_factory=timezone.now)
 
     @cached_property
     def _capacity(self) -> limits.RemainingQuota:
-        return limits.RemainingQuota(self.project, self.user, self.now)
+        with_queue = self.together and not self.starts_at
+        return limits.RemainingQuota(self.project, self.user, self.now, with_queue=with_queue)
 
     def refusal(self, request: Request, placements: Sequence[Match], ends_at: datetime | None) -> str:
+        machine = Machine(
+            launch=Launch(project=self.project, owner=self.user), starts_at=self.starts_at, expires_at=ends_at
+        )
+        uses = [limits.Use.of(placement, ends_at, self.starts_at) for placement in placements]
         try:
             limits.check_template(self.project, request)
-            limits.check_lifetime(Machine(launch=Launch(project=self.project)), ends_at, self.now)
-            self._capacity.check([limits.Use.of(placement, ends_at) for placement in placements])
+            if self.starts_at:
+                check_booking_caps([machine], sum(use.gpus for use in uses), self.now)
+            limits.check_lifetime(machine, ends_at, self.starts_at or self.now)
+            self._capacity.check(uses)
         except limits.OverLimit as refusal:
             return str(refusal)
         return ""

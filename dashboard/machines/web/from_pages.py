@@ -13,6 +13,7 @@ from dashboard.catalog.request_form import with_labels
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.scheduling.limits import OverLimit
 from scheduler_core.lifecycle.states import State
+from scheduler_core.model.durations import moment_text
 from scheduler_core.model.errors import InvalidInput
 
 # Refusals of a button that was rightly on the page, because of how things stand now.
@@ -41,8 +42,18 @@ def launch_from_page(request: UserRequest, launch_request: LaunchRequest) -> Htt
     )
     if len(machines) == 1:
         return redirect(machines[0])
-    if machines[0].state == State.WAITING:
+    waiting = sum(machine.state == State.WAITING for machine in machines)
+    if launch_request.starts_at:
+        messages.success(
+            request, f"{len(machines):,} machines are booked from {moment_text(launch_request.starts_at)}."
+        )
+    elif waiting == len(machines):
         messages.info(request, f"{len(machines):,} machines are waiting, and start when there is capacity.")
+    elif waiting and not launch_request.together:
+        messages.info(
+            request,
+            f"Starting {len(machines) - waiting:,} of {len(machines):,} machines. The others start as they fit.",
+        )
     else:
         messages.success(request, f"Capacity is held for {len(machines):,} machines, and they are starting.")
     return redirect("machines:list")

@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler_core.placement.explain import dropped, near_misses, reasons, verdict
-from scheduler_core.placement.schedule import Scope, count_matches
+from scheduler_core.placement.explain import blocker_of, dropped, near_misses, reasons, verdict
+from scheduler_core.placement.schedule import Scope, capacity_for, count_matches
 from scheduler_core.placement.suggest import suggest
 from tests.scheduler_core.placement.fleets import SOURCES, ask, changed, fleet_of, host
 
@@ -51,7 +51,7 @@ def test_a_query_names_its_failing_part_and_the_nodes_value(fleet):
         ({"cpus": 100}, "no node has 100 CPUs free; the most on one node is 64"),
         (
             {"gpus": 4, "cpus": 48},
-            "no node that passes “4 GPUs free on one node” has 48 CPUs free; the most on one node is 32",
+            "no node that passes “48 CPUs free” has 4 free GPUs; the most on one node is 3",
         ),
         ({"gpus": 1, "gpu_models": ["B200"]}, "no node has a GPU of model B200"),
         ({"gpus": 1}, ""),
@@ -114,3 +114,44 @@ def test_the_example_for_a_gpu_condition_is_a_node_with_gpus():
     assert verdict(fleet_of(host("plain"), host("cards", 2, "A100")), ask(gpus=2, gpu_memory_gib=80)).endswith(
         "for example, cards has 2 × A100, and no GPU known to have 80 GB"
     )
+
+
+RACK = {"machine": {"kubernetes_node_selector": {"rack": "a"}}}
+
+
+@pytest.mark.parametrize(
+    ("state", "parts", "cause", "sentence"),
+    [
+        ({"busy": 2}, RACK, "resources.gpus", "has 1 free GPU"),
+        ({"busy": 2}, {"hints": {"queries": ["=", "$labels.rack", "a"]}}, "resources.gpus", "has 1 free GPU"),
+        ({"status": "down"}, RACK, "status", "wanted is down"),
+        ({"status": "down"}, {"gpu_models": ["L4"]}, "status", "wanted is down"),
+    ],
+)
+def test_the_verdict_is_about_the_nodes_that_could_take_it(state, parts, cause, sentence):
+    fleet = fleet_of(host("other", 2), host("wanted", 2, "L4 24GB", labels={"rack": "a"}, **state))
+    assert blocker_of(fleet, ask(gpus=1, **parts)) == cause
+    assert verdict(fleet, ask(gpus=1, **parts)).endswith(sentence)
+
+
+def test_a_full_node_is_not_blamed_for_a_label_that_no_node_has():
+    assert verdict(fleet_of(host("full", 2, busy=2)), ask(gpus=1, **RACK)) == "full has no label rack"
+
+
+@pytest.mark.parametrize(
+    ("parts", "machines", "texts"),
+    [
+        ({"gpus": 8}, 5, ["2 GPUs instead of 8"]),
+        ({"gpus": 16}, 4, ["4 GPUs instead of 16"]),
+        ({"gpus": 8, "cpus": 64}, 4, ["4 GPUs instead of 8, and 32 CPUs instead of 64"]),
+        ({"gpus": 8, "gpu_models": ["T4"]}, 4, ["Allow H100 as well, and 4 GPUs instead of 8"]),
+        ({"gpus": 2}, 17, []),
+    ],
+)
+def test_a_suggestion_has_the_largest_figure_at_which_all_the_machines_fit(parts, machines, texts):
+    fleet, request = fleet_of(host("a", 8), host("b", 8)), ask(**parts)
+
+    def check(changes):
+        return int(capacity_for(fleet, changed(request, changes)) >= machines)
+
+    assert [one.text for one in suggest(fleet, request, Scope(), check, machines)] == texts
