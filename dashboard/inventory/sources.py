@@ -19,7 +19,7 @@ from dashboard.base.stored_requests import who_names
 from dashboard.base.transactions import writing
 from dashboard.inventory import holds, server_groups
 from dashboard.inventory.configuring import configure
-from dashboard.inventory.models import Source
+from dashboard.inventory.models import Hold, Source
 from dashboard.inventory.readings import withdraw_nodes
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
@@ -237,6 +237,10 @@ def effects_of_deleting(source: Source) -> list[str]:
         effects.append(
             f"The offers of {accounts or 'cloud accounts'} lose the prices that come from it, unless another table "
             "has them. A project with a budget cannot launch on an offer without a price."
+        )
+    if booked := Hold.objects.filter(node__source=source, kind="booked").count():
+        effects.append(
+            f"It has {booked:,} booked machine{pluralize(booked)}. Any that no other node can take will be in doubt."
         )
     if users := who_names("filters.sources", source.name):
         effects.append(f"These name it, and will no longer find its nodes: {', '.join(users)}.")

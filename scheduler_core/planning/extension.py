@@ -48,7 +48,9 @@ def try_extension(fleet: Fleet, machine_id: str, until: float, rivals: Sequence[
 def _entry_of(fleet: Fleet, machine_id: str) -> Entry | None:
     """Among those with holds, since on any other nothing is in its way."""
     entries = map(fleet.known_entry, fleet.holding)
-    return next((it for it in entries if any(own.id == machine_id for own in it.claims_and_holds)), None)
+    return next(
+        (it for it in entries if any(own.id == machine_id and own.ends_at for own in it.claims_and_holds)), None
+    )
 
 
 def _limit_by(fleet: Fleet, entry: Entry, hold: Hold, machine_id: str, end: float, movable: set[str]) -> float:

@@ -6,6 +6,7 @@ and capacity that comes free early can go to the smallest requests first, which 
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from math import inf, nextafter
@@ -79,6 +80,8 @@ class Planner:
             first = held[0].hold
             self._in_line_since[waiting] = first.since
             is_firm = first.starts_at is not None and not first.spot and waiting.booked_for in (None, first.starts_at)
+            if first.owner != waiting.owner:  # it has been handed over, or its owner renamed
+                held = [Held(node_id, replace(hold, owner=waiting.owner)) for node_id, hold in held]
             if is_firm and len(held) == len(waiting.names):
                 self._promised_before[waiting] = held
 
@@ -220,6 +223,9 @@ class Planner:
             answer.never_fits = slot is None
         if not answer.obstacle:
             self._hold(waiting, self._holds_for(waiting, candidates, slot) if slot else held)
+        if answer.obstacle and held and promised_at > now:  # a limit that rules out the earlier start may allow its own
+            answer.obstacle = ""
+            self._hold(waiting, held)
         if not answer.held and waiting.likeness:
             self._given_nothing[waiting.likeness] = answer.obstacle
         return bool(answer.held)

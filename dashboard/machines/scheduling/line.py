@@ -1,6 +1,5 @@
 """Puts waiting machines to the planner, and makes of its answers what their rows and their owners are told."""
 
-import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -43,8 +42,10 @@ class Line:
         self._placer, self._search = placer, search
         self._displaced = [one for one in machines if one.node_id and one.holding != Holding.NOTHING]
         self._widest: dict[Waiting, Search] = {}
-        units = [list(unit) for _, unit in itertools.groupby(machines, _request_of)]
-        self.units = {self._waiting(unit): unit for unit in units}
+        units = defaultdict[Hashable, list[Machine]](list)
+        for machine in machines:
+            units[_request_of(machine)].append(machine)
+        self.units = {self._waiting(unit): unit for unit in units.values()}
         self.accounts: dict[int, dict[str, Any]] = {}  # of each launch's first decision
         self.refusals: dict[Waiting, Forbidden] = {}
         self._ahead = defaultdict[int, dict[Machine, limits.Use]](dict)  # by project, what has been promised
@@ -201,9 +202,9 @@ _USUAL_SETBACKS = {
 
 
 def _request_of(machine: Machine) -> Hashable:
-    """Once placed, each machine of a launch is on its own."""
+    """Once placed, each machine of a launch is on its own. So is one of a booking that has been extended."""
     is_whole = machine.launch.together and machine.node_id is None and not machine.refused_by
-    return machine.launch_id if is_whole else machine.id
+    return (machine.launch_id, machine.is_booked and machine.expires_at) if is_whole else machine.id
 
 
 def _likeness(unit: list[Machine]) -> str | None:
@@ -242,7 +243,7 @@ def _tell_of_slip(change: MachineChange, cause: str) -> None:
 
 def _doubt_about(placer: Placer, machine: Machine, booking: Waiting, answer: Answer) -> str:
     if answer.at != booking.booked_for:
-        return answer.obstacle or answer.setback or "The node on which it was booked is gone."
+        return answer.obstacle or answer.setback or machine.message or "The node on which it was booked is gone."
     sources = (placer.fleet.source(placer.fleet.known_entry(held.node_id).source) for held in answer.held)
     # After a restart every source is stale for a moment, which is no cause for alarm.
     if failing := Source.objects.filter(name__in=[it.name for it in sources if it.stale]).exclude(error="").first():

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from dashboard.base.refusals import Conflict
-from dashboard.machines.models import Holding, Machine
+from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import Placer
 from dashboard.machines.scheduling.queue import RELATED
@@ -18,9 +18,7 @@ class WouldDelay(Conflict):
 
 def make_room_until(placer: Placer, machine: Machine, until: datetime) -> None:
     """Move the holds in its way to where they start no later, or raise WouldDelay."""
-    if machine.scheduling["preemptible"] or not (
-        machine.is_booked or machine.holding in (Holding.ALL, Holding.RESERVED)
-    ):
+    if machine.scheduling["preemptible"]:  # which gives way
         return
     beside = [hold.id for hold in holds_beside(placer.fleet, str(machine.id))]
     launches = Machine.objects.filter(pk__in=beside).values("launch")

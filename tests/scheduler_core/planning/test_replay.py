@@ -62,3 +62,13 @@ def test_simulate_never_writes_over_a_file_that_it_reads(files):
     with pytest.raises(CommandError, match="would overwrite"):
         simulate(*files, "--placements", files[1])
     assert files[1].read_text() == before
+
+
+def test_with_times_requests_wait_take_turns_and_leave(files, tmp_path):
+    rows = ["a1,2,0,100,1 h,Ada", "a2,2,1,,200,ada", "a3,2,2,50,,ada", "b1,2,3,9 h,100,bo", "huge,9,4,1,1,"]
+    files[0].write_text("name,cpus,gpus,gpu_model\nn,16,2,T4\n")
+    files[1].write_text("\n".join(["name,gpus,arrives_s,runs_s,limit_s,owner", *rows]))
+    report = json.loads(simulate(*files, "--json", "--placements", tmp_path / "out.csv"))
+    starts = [row.split(",")[3] for row in (tmp_path / "out.csv").read_text().splitlines()]
+    assert starts == ["starts_s", "0", "200", "400", "100", ""]
+    assert (report["placed"], report["longest_wait_s"]) == (4, 398)

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import Project
 from dashboard.inventory.models import Hold
+from dashboard.inventory.sources import effects_of_deleting
 from dashboard.machines.models import Machine
 from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Workload
@@ -161,3 +162,16 @@ def test_a_project_caps_how_far_ahead_and_how_much_one_person_books(load, ask, a
     first = ask(4, "2h", 5).json()["items"][0]
     assert ask(1, "3h", 50).json()["limit"] == act(first, "extend", by="1h").json()["limit"] == "max_booked_gpu_hours"
     assert api_as(admin).post("/machines", json=limited(1, "3h") | {"starts_at": later(hours=50)}).status_code == 202
+
+
+def test_one_machine_of_a_booked_batch_is_extended_by_itself(load, ask, act, wait):
+    load("lab", host("n0", gpus=2))
+    act(ask(1, "1h", 5, count=2).json()["items"][1], "extend", by="2h"), wait()
+    assert [ask(1, "1h", 6).status_code for _ in range(2)] == [202, 409]
+
+
+def test_deleting_its_source_warns_first_and_then_tells_its_owner(load, book, api_as, admin, wait, read):
+    source, booking = load("lab", host("n0", gpus=1)), book(1, "1h", 5)
+    assert "1 booked machine" in effects_of_deleting(source)[0]
+    api_as(admin).delete("/sources/lab"), wait()
+    assert (read(booking)["in_doubt"], Hold.objects.count()) == (True, 0)

@@ -103,3 +103,12 @@ def test_a_sweep_larger_than_its_limit_runs_within_it_and_holds_up_nobody(load, 
     live(hours=1)
     assert states(*sweep) == ["stopped", "stopped", "running", "running", "waiting"]
     assert api.post("/machines", json=limited(4, "1h") | {"count": 2, "together": False}).status_code == 403
+
+
+def test_a_limit_that_rules_out_an_earlier_start_leaves_the_promised_one(load, api, api_as, admin, wait, read):
+    load("lab", host("n0", gpus=2))
+    Project.objects.update(max_gpus_per_member=1)
+    other = api_as(admin).post("/machines", json=limited(1, "9h")).json()["items"][0]
+    following = api.post("/machines", json=limited(1, "1h") | {"count": 2, "together": False}).json()["items"][1]
+    api_as(admin).delete(f"/machines/{other['id']}"), wait()
+    assert (read(following)["expected_at"], read(following)["place_in_line"]) == (following["expected_at"], 1)
