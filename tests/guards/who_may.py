@@ -134,7 +134,8 @@ _API = {
     "nodes/{node}": READ,
     "nodes/{node}/explain": {"POST": USERS},
     "nodes/{node}/notes": {"PUT": ADMINS},
-    **{f"nodes/{{simulated_node}}/{action}": ADMIN_POST for action in ("drain", "undrain", "fail", "recover")},
+    **{f"nodes/{{simulated_node}}/{action}": ADMIN_POST for action in ("undrain", "fail", "recover")},
+    "nodes/{simulated_node}/drain": ADMIN_FORM,
     "schedule": {"POST": USERS},
     "machines": READ | {"POST": MEMBERS},
     "machines/{machine}": READ | {"DELETE": OWNER_AND_ADMINS},
@@ -205,7 +206,7 @@ _OF_MACHINE = ("head", "time", "why", "facts", "connect", "guests", "steps", "us
 _CHARTS = ("models", "fits", "prices", "capacity", "history", "history-edge")
 _PLAIN = ("figures", "template-cards", "this-computer", "machine-table", "my-machines", "node-table", "node-facets")
 _NODE_PARTS = ("head", "holders", "cards", "chart", "facts", "templates")
-_OF_NODE = (*(f"node-{name}" for name in _NODE_PARTS), "drain-preview", "drain-progress")
+_OF_NODE = (*(f"node-{name}" for name in _NODE_PARTS), "drain-progress")
 # Each with its query. Whoever asks for the owner's notifications is shown their own.
 FRAGMENTS = {
     **dict.fromkeys((*_PLAIN, "sources", "source-kinds", "worker"), ("", USERS)),
@@ -214,6 +215,7 @@ FRAGMENTS = {
     **{f"chart-{name}": ("", USERS) for name in _CHARTS},
     **{f"machine-{name}": ("id={machine}", USERS) for name in _OF_MACHINE},
     "alerts": ("", ADMINS),
+    "drain-preview": ("id={node}", ADMINS),
     "machine-log": ("id={machine}", OWNER_AND_ADMINS),
     "idle-machines": ("", ADMINS),
     "compose-results": ("template=big", USERS),
