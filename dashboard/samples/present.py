@@ -30,10 +30,7 @@ def cards_now(views: Iterable[NodeView], now: datetime) -> dict[int, Sequence[Ca
     """By node id, one for each of its cards. A page of nodes takes one query at most."""
     views, at = list(views), now.timestamp()
     stored = store.latest([node_subject(it.id) for it in views if _is_measured(it) and not it.source.simulated], at)
-    return {
-        view.id: [_card_now(view, card, stored.get(node_subject(view.id), {}), at) for card in view.cards]
-        for view in views
-    }
+    return {view.id: _cards_now(view, stored.get(node_subject(view.id), {}), at) for view in views}
 
 
 def _is_measured(view: NodeView) -> bool:
@@ -41,9 +38,14 @@ def _is_measured(view: NodeView) -> bool:
     return bool(view.cards) and view.node.kind == "host" and is_up
 
 
-def _card_now(view: NodeView, card: Card, parts: Mapping[str, Part], at: float) -> CardUse:
-    if demo.is_demo(view.source) and card.state != "offline":
-        return demo.card_at(view, card, view.workloads, demo.tick(at))
+def _cards_now(view: NodeView, parts: Mapping[str, Part], at: float) -> list[CardUse]:
+    if demo.is_demo(view.source):
+        at = demo.tick(at)
+        return [UNKNOWN if it.state == "offline" else demo.card_at(view, it, view.workloads, at) for it in view.cards]
+    return [_stored_use(view, card, parts) for card in view.cards] if parts else [UNKNOWN] * len(view.cards)
+
+
+def _stored_use(view: NodeView, card: Card, parts: Mapping[str, Part]) -> CardUse:
     if not (part := parts.get(card_key(card.index, card.device_id))):
         return UNKNOWN
     if "processes" in part.notes:
@@ -58,7 +60,8 @@ def all_cards_now(now: datetime) -> list[tuple[NodeView, Card, CardUse]]:
     node_ids = {int(subject.removeprefix(NODE)) for subject in store.recent_subjects(NODE, now.timestamp())}
     node_ids.update(Node.objects.filter(source__name=DEMO_NAME, source__simulated=True).values_list("pk", flat=True))
     with current_fleet() as fleet:
-        views = [view for view in map(fleet.view, sorted(node_ids)) if view and _is_measured(view)]
+        with_cards = (entry.id for entry in map(fleet.entry, sorted(node_ids)) if entry and entry.node.gpus)
+        views = [view for view in map(fleet.view, with_cards) if view and _is_measured(view)]
     uses = cards_now(views, now)
     return [(view, card, uses[view.id][card.index]) for view in views for card in view.cards]
 

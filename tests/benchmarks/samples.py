@@ -70,7 +70,7 @@ def main():
         Node(f"n{number}", 128, 1024, gpus=tuple(Gpu("H100", "NVIDIA", 80, f"GPU-{uuid4()}") for _ in range(CARDS)))
         for number in range(HOSTS)
     ]
-    source, user = import_nodes("fleet", Inventory(nodes)), ensure_user("member", "member")
+    source, user = import_nodes("fleet", Inventory(nodes), simulate=False), ensure_user("member", "member")
     ids = dict(source.nodes.values_list("name", "pk"))
     cards = [
         (ids[node.name], {"index": i, "device_id": gpu.device_id}) for node in nodes for i, gpu in enumerate(node.gpus)

@@ -30,7 +30,10 @@ from dashboard.accounts.models import Project
 from dashboard.inventory.sources import add_source
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.overview.demo import add_demo
-add_demo()
+from dashboard.samples import store
+demo = add_demo()
+for at in 0.5, 60.5:
+    store.add([store.Measurement("a node", demo.pk, {"a card": store.Part([98.5, None], at, 45)})], at)
 Project.objects.create(name="over", deleted=True)
 keys = {"access_key_id": "testing", "secret_access_key": "s3cret"}
 add_source("cloud", "aws", keys | {"endpoint_url": "http://127.0.0.1:9"})
