@@ -20,7 +20,7 @@ from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import has_step_due, take_idleness, take_work
 from dashboard.machines.logging_in import nodeyards_key, why_nodeyard_cannot_log_in
 from dashboard.machines.models import Machine
-from dashboard.machines.reconciling.watching import Watcher, lane_of, wake
+from dashboard.machines.reconciling.watching import Watcher, wake
 from dashboard.samples.recording import record_machines
 from scheduler_core.lifecycle.idling import SHORTEST_IDLE, is_quiet
 from scheduler_core.lifecycle.states import State
@@ -77,7 +77,7 @@ class Measurer:
         watched, now = self._watcher.places, time.monotonic()
         self._places = {key: self._places.get(key) or _Place() for key, one in watched.items() if one.running_ids}
         return [
-            (key, lane_of("measure", key))
+            (key, watched[key].lane("measure"))
             for key, place in self._places.items()
             if now - place.measured_at >= MEASURE_SECONDS
         ]
@@ -140,7 +140,7 @@ def _tally(machine: Machine, last: Tally | None, meter: Meter | None, now: datet
     touched_at = None if meter.untouched_seconds is None else now - timedelta(seconds=meter.untouched_seconds)
     quiet_since = None
     if touched_at and is_quiet(cpus_used, machine.resources["cpus"], meter.idle_cards, len(machine.cards)):
-        quiet_since = max(last.quiet_since or last.at, machine.worked_at or datetime.min.replace(tzinfo=now.tzinfo))
+        quiet_since = max(filter(None, (last.quiet_since or last.at, machine.worked_at)))
     # The moment of an old touch wavers from one meter to the next, so it counts only when it is new.
     was_touched = touched_at is not None and touched_at > last.at - timedelta(seconds=2)
     if quiet_since and touched_at and was_touched:

@@ -30,7 +30,7 @@ RENEW_AFTER = timedelta(seconds=5)
 SLOWER_AT_REST = 3  # where no machine runs a start-up script
 ALL_STOPPED_SECONDS = 60
 FAILING_SECONDS = 30  # between the looks that each machine gets while its watch fails
-UNLISTED = Sighting("unlisted")
+UNLISTED_SECONDS = 60  # between looks at one that the watch does not show, perhaps because its tags were taken off
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +78,10 @@ class Place:
         seconds = self.source.provider.watch_seconds
         return seconds if any(one.script_running for one in self.machines) else seconds * SLOWER_AT_REST
 
+    def lane(self, work: str) -> str:
+        """Not one for each host, since every thread keeps a database connection. Those that fail are set apart."""
+        return f"{'failing' if self.is_failing else work}-{self.source.name}"
+
 
 class Watcher:
     def __init__(self) -> None:
@@ -106,7 +110,7 @@ class Watcher:
     def due(self) -> list[tuple[Hashable, str]]:
         now = time.monotonic()
         return [
-            (key, lane_of("watch", key))
+            (key, place.lane("watch"))
             for key, place in self.places.items()
             if now >= max(place.watched_at + place.pause_seconds, place.not_before)
         ]
@@ -120,7 +124,8 @@ class Watcher:
                 sightings = launcher_for(place.source).watch(place.node_name)
         except ProviderError as error:
             return _note_failure(place, error)
-        now = {one: sightings.get(str(one.attempt), UNLISTED) for one in machines}
+        unlisted = Sighting(f"unlisted {timezone.now().timestamp() // UNLISTED_SECONDS}")
+        now = {one: sightings.get(str(one.attempt), unlisted) for one in machines}
         wake([one.id for one, sighting in now.items() if _has_news(one, sighting, place.seen.get(one))])
         place.seen, place.is_failing = {one: sighting.mark for one, sighting in now.items()}, False
         return None
@@ -149,11 +154,6 @@ class Watcher:
                     update_fields=["holder", "renewed_at"],
                 )
         return ours
-
-
-def lane_of(work: str, key: tuple[int, str]) -> str:
-    """Its own for each place, so that a host that hangs holds up no other."""
-    return f"{work}-{key[0]}-{key[1]}"
 
 
 def wake(machine_ids: Sequence[UUID]) -> None:

@@ -5,7 +5,7 @@ from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.queue import admit_when_changed
 from tests.fixtures import host
 
-NO_LIMITS = dict.fromkeys(("max_gpus", "max_gpus_per_member", "monthly_budget_usd", "max_lifetime"))
+NO_LIMITS = dict.fromkeys(("max_gpus", "max_gpus_per_member", "monthly_budget_usd", "max_lifetime", "max_idle"))
 
 
 @pytest.fixture

@@ -81,6 +81,14 @@ def test_while_the_watch_fails_each_machine_is_looked_at_but_not_at_a_first_busy
     assert looked_at() == set(resting)
 
 
+def test_one_that_the_watch_does_not_show_is_still_looked_at(resting, world, wait):
+    world.watch = lambda node_name: {}
+    wait(seconds=1)
+    del world.machines[resting[0]]
+    wait(minutes=1)
+    assert Machine.objects.get(attempt=resting[0]).reason == "lost"
+
+
 def test_other_settings_earn_a_look(resting, wait, looked_at):
     Source.objects.update(declared_traits={"launches": True, "can_stop": False})
     wait(seconds=5)
