@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from dashboard.accounts.models import MailTopic
 from dashboard.alerts.models import Alert, Channel, Incident, Topic
-from dashboard.notifications.sending import admin_ids, notify
+from dashboard.notifications.sending import notify_admins
 
 NAMED = 5
 # Together they keep a message under the 1,024 characters of the strictest service.
@@ -67,9 +66,8 @@ def announce(incidents: Sequence[Incident], *, is_recovery: bool) -> None:
         Alert(channel=channel, title=title, text=text, path=path, is_recovery=is_recovery) for channel in channels
     )
     Channel.objects.filter(pk__in=[channel.pk for channel in channels], due_at=None).update(due_at=timezone.now())
-    for user_id in admin_ids() if wording.tells_admins else ():
-        key = uuid.uuid4().hex
-        notify(user_id, key=key, title=title, text=text, path=path, urgent=not is_recovery, topic=MailTopic.FLEET)
+    if wording.tells_admins:
+        notify_admins(key=uuid.uuid4().hex, title=title, text=text, path=path, urgent=not is_recovery)
 
 
 def _text(incidents: Sequence[Incident], is_recovery: bool) -> str:

@@ -6,7 +6,6 @@ from datetime import timedelta
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.accounts.models import MailTopic
 from dashboard.alerts import services
 from dashboard.alerts.models import Alert, Channel
 from dashboard.background.leases import Lease, leased
@@ -15,7 +14,7 @@ from dashboard.base.installation import site_url
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
 from dashboard.live.topics import publish
-from dashboard.notifications.sending import admin_ids, notify
+from dashboard.notifications.sending import notify_admins
 from scheduler_core.model.durations import duration_text
 
 RETRY_MINUTES = (1, 2, 4, 8, 16, 32)
@@ -73,13 +72,9 @@ def _record(lease: Lease[Channel], alert: Alert | None, error: str) -> None:
 
 
 def _tell_admins(channel: Channel, error: str) -> None:
-    for user_id in admin_ids():
-        notify(
-            user_id,
-            key=f"channel:{channel.pk}:{timezone.now():%Y%m%d}",
-            title=f"Alerts do not reach {channel.name}",
-            text=f"One was given up after an hour of tries. {error}",
-            path=reverse("alerts:list"),
-            urgent=True,
-            topic=MailTopic.FLEET,
-        )
+    notify_admins(
+        key=f"channel:{channel.pk}:{timezone.now():%Y%m%d}",
+        title=f"Alerts do not reach {channel.name}",
+        text=f"One was given up after an hour of tries. {error}",
+        path=reverse("alerts:list"),
+    )

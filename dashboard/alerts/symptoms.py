@@ -102,7 +102,8 @@ def _of_budgets(now: datetime) -> Iterator[Symptom]:
 
 def _of_waits(real_source_names: set[str], now: datetime) -> Iterator[Symptom]:
     """One for each launch, however many machines it has."""
-    overdue = Machine.objects.queued().filter(queued_at__lte=now - LONG_WAIT, simulated=False)
+    machines, long_ago = Machine.objects.filter(simulated=False), now - LONG_WAIT
+    overdue = machines.queued().filter(queued_at__lte=long_ago) | machines.booked().filter(starts_at__lte=long_ago)
     first_ids: dict[int, UUID] = {}
     for launch_id, machine_id in overdue.values_list("launch", "pk"):
         first_ids.setdefault(launch_id, machine_id)

@@ -6,13 +6,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
-from dashboard.accounts.models import MailTopic
 from dashboard.base.refusals import NotFound
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Orphan, Source
 from dashboard.inventory.providers import without_secrets
 from dashboard.live.topics import publish
-from dashboard.notifications.sending import admin_ids, notify
+from dashboard.notifications.sending import notify_admins
 from scheduler_core.providers.protocol import Listed
 
 
@@ -41,16 +40,12 @@ def _read_again(source_id: int) -> None:
 
 def _tell_admins(source: Source, first_id: str, count: int) -> None:
     what = "A machine" if count == 1 else f"{count} machines"
-    for user_id in admin_ids():
-        notify(
-            user_id,
-            key=f"orphan:{source.pk}:{first_id[:64]}",
-            title=f"{what} without a record on {source.name}",
-            text="Nodeyard made it, but has no live record of it. Until deleted, it holds capacity and may cost money.",
-            path=reverse("inventory:list"),
-            urgent=True,
-            topic=MailTopic.FLEET,
-        )
+    notify_admins(
+        key=f"orphan:{source.pk}:{first_id[:64]}",
+        title=f"{what} without a record on {source.name}",
+        text="Nodeyard made it, but has no live record of it. Until deleted, it holds capacity and may cost money.",
+        path=reverse("inventory:list"),
+    )
 
 
 def request_delete(source: Source, attempt_id: str) -> Orphan:

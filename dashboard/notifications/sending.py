@@ -37,3 +37,9 @@ def notify(
     _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | mail)
     if is_new:
         announce_change(user_id)
+
+
+def notify_admins(*, key: str, title: str, text: str, path: str, urgent: bool = True) -> None:
+    """Of the fleet, as `notify` tells one user."""
+    for user_id in admin_ids():
+        notify(user_id, key=key, title=title, text=text, path=path, urgent=urgent, topic=MailTopic.FLEET)

@@ -15,14 +15,13 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.accounts.models import MailTopic
 from dashboard.base.transactions import writing
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.machines.models import Attempt
 from dashboard.machines.reconciling.outcomes import LONGEST_WAIT_SECONDS
-from dashboard.notifications.sending import admin_ids, notify
+from dashboard.notifications.sending import notify_admins
 from scheduler_core.providers.protocol import Busy, Listed, ProviderError
 from scheduler_core.providers.registry import KINDS
 
@@ -66,16 +65,12 @@ def _note_failure(source: Source, cause: str) -> None:
     if _failures[source.pk] < FAILURES_BEFORE_TELLING or source.status == Source.Status.ERROR:
         return
     with writing():
-        for user_id in admin_ids():
-            notify(
-                user_id,
-                key=f"listing:{source.pk}:{timezone.now():%Y%m%d}",
-                title=f"The machines on {source.name} cannot be listed",
-                text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
-                path=reverse("inventory:list"),
-                urgent=True,
-                topic=MailTopic.FLEET,
-            )
+        notify_admins(
+            key=f"listing:{source.pk}:{timezone.now():%Y%m%d}",
+            title=f"The machines on {source.name} cannot be listed",
+            text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
+            path=reverse("inventory:list"),
+        )
 
 
 def _come_back(source: Source, after: timedelta) -> None:

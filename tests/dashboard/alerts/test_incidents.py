@@ -170,6 +170,16 @@ def test_a_launch_that_waits_long_is_one_alert_and_its_name_stays_text(read, cha
     assert title.endswith("e_f-1 of admin has waited for an hour")
 
 
+def test_a_booking_waits_only_from_its_start(read, chat, later, boss):
+    request = {"resources": {"gpus": 2}, "scheduling": {"max_run_duration": "8h"}, "machine": {"name": "b"}}
+    starts_at = (timezone.now() + timedelta(days=1)).isoformat()
+    assert boss.post("/machines", json=request | {"starts_at": starts_at}).status_code == 202
+    later(days=1), later(minutes=59)  # and nothing runs the queue
+    assert chat.titles == []
+    later(minutes=1), later(minutes=1)
+    assert chat.titles == ["b of admin has waited for an hour"]
+
+
 def test_nothing_simulated_is_told(load, chat, later, boss):
     load("demo", host("up", gpus=1), host("off", status="down"))
     for _ in range(2):
