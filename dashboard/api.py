@@ -24,6 +24,7 @@ from dashboard.composer.exchange import api as exchange
 from dashboard.gateway import api as gateway
 from dashboard.inventory.web import api as inventory
 from dashboard.machines.web import api as machines
+from dashboard.machines.web import sweeps
 from dashboard.notifications import api as notifications
 from dashboard.overview.usage import api as usage
 from dashboard.search import api as search
@@ -62,6 +63,7 @@ for app in (
     accounts,
     search,
     machines,
+    sweeps,
     gateway,
     catalog,
     tenancy,

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from http.client import HTTPException
+from http.client import HTTPException, HTTPMessage
 from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
@@ -33,7 +33,7 @@ class Api:
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
         try:
-            reply: Json = json.loads(self.fetch(method, path, body, **query))
+            reply: Json = json.loads(self.exchange(method, path, body, **query)[0])
         except ValueError:
             raise Failure(f"{self.account.url} does not answer as Nodeyard does. Check the address.") from None
         return reply
@@ -46,8 +46,8 @@ class Api:
             if len(items) >= page["count"] or not page["items"]:
                 return items
 
-    def fetch(self, method: str, path: str, body: Json | None = None, **query: Any) -> bytes:
-        """Parameters that are None are left out."""
+    def exchange(self, method: str, path: str, body: Json | None = None, **query: Any) -> tuple[bytes, HTTPMessage]:
+        """Returns the reply's body and headers. Parameters that are None are left out."""
         parameters = urlencode({name: value for name, value in query.items() if value is not None})
         url = f"{self.account.url}/api/v1{path}?{parameters}".removesuffix("?")
         headers = {"Authorization": f"Bearer {self.account.token}", "Content-Type": "application/json"}
@@ -55,7 +55,7 @@ class Api:
         while True:
             try:
                 with self._opener.open(request, timeout=TIMEOUT_SECONDS) as reply:
-                    return bytes(reply.read())
+                    return reply.read(), reply.headers
             except HTTPError as error:
                 refusal, seconds = Refused(error.code, error.read()), error.headers.get("Retry-After", "")
                 if refusal.code != "too_fast" or not seconds.isdecimal():

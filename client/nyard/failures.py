@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-FAILED, NO_CAPACITY, SSH_FAILED = 1, 3, 255
+FAILED, NO_CAPACITY, NOT_THE_COMMANDS = 1, 3, 255
 
 
 class Failure(Exception):
@@ -19,6 +19,7 @@ class Refused(Failure):
         if status == 401:
             reply["detail"] = "The server does not accept the token. Make one on your profile page and run nyard login."
         super().__init__("".join([reply["detail"], *hints]))
+        self.status = status
         self.code: str = reply.get("code", "")
         if self.code == "no_room":
             self.exit_code = NO_CAPACITY

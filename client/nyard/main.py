@@ -3,7 +3,7 @@
 import os
 import sys
 
-from nyard.failures import FAILED, SSH_FAILED, Failure
+from nyard.failures import FAILED, NOT_THE_COMMANDS, Failure
 from nyard.terminal import tell
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -19,8 +19,8 @@ def main() -> None:
         os._exit(PIPE_CLOSED)  # a normal exit would flush to the closed pipe again
     except (Failure, OSError) as failure:
         tell(f"nyard: {failure}")
-        # Any other code of `nyard ssh` may be the remote command's.
-        sys.exit(SSH_FAILED if sys.argv[1:2] == ["ssh"] else getattr(failure, "exit_code", FAILED))
+        # Any other code of these two may be the remote command's.
+        sys.exit(NOT_THE_COMMANDS if sys.argv[1:2] in (["ssh"], ["run"]) else getattr(failure, "exit_code", FAILED))
 
 
 def _run(arguments: list[str]) -> None:

@@ -14,7 +14,7 @@ from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
-from dashboard.machines import jobs, logs, notifications, runs
+from dashboard.machines import jobs, logs, notifications, runs, sweeps
 from dashboard.machines.held_claims import claim_for, end_before_bookings
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
 from dashboard.notifications.mentions import retract
@@ -54,7 +54,7 @@ class MachineChange:
             machine.remind_at = notifications.next_reminder(progress.expires_at, self.now)
         if progress.state != before.state:
             self._enter(progress.state, before.state)
-            self.notifications += notifications.of_change(machine, before)
+            self.notifications += [replace(one, is_routine=True) for one in notifications.of_change(machine, before)]
             # A message that is carried on from the state before was told there.
             news = progress.message if progress.message != before.message or progress.state == State.FAILED else ""
             self.note(
@@ -150,6 +150,7 @@ class MachineChange:
     def topics(self) -> list[str]:
         """Of the parts of pages that now read differently."""
         lists = ["machines", f"machines-of:{self.machine.launch.owner_id}"]
+        lists += [f"sweep:{self.machine.launch_id}"] if self.machine.launch.is_sweep else []
         if self.is_new:
             return lists
         visible = self.changed_fields.keys() - {"due_at", "failures"}
@@ -216,7 +217,9 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
     if changed_facts := {change.machine.id: facts for change in changes if (facts := change.changed_facts)}:
         retract(changed_facts)
     for notification in (one for change in changes for one in change.true_notifications):
-        notification.send()
+        if not (notification.is_routine and sweeps.is_told_with_its_sweep(notification.machine)):
+            notification.send()
+    sweeps.tell_when_over(change.machine for change in changes if "state" in change.changed_fields)
     insert_many([event for change in changes for event in change.events])
     _save_claims(changes, state)
     if moved := [(change.machine, *nodes) for change in changes if len(set(nodes := change.held_nodes)) > 1]:

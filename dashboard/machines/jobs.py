@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from dashboard.machines.models import Event, Log
+from dashboard.base.refusals import Conflict
+from dashboard.machines.models import Event, Log, Machine
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import ENDED, State
 
@@ -17,14 +18,25 @@ def enter(change: "MachineChange", state: State) -> None:
     if state == State.STOPPED and machine.script_running:
         change.flag_interrupted_script()
     if machine.job_state == JobState.EXITED:
-        machine.job_state = JobState.FINISHED
+        # One that is on its way to a restart ends as soon as it is back.
+        is_over = state in (State.STOPPING, State.STOPPED, State.DELETING, *ENDED) and not machine.then
+        machine.job_state = JobState.FINISHED if is_over else JobState.EXITED
     elif machine.job_state == JobState.RUNNING and state in (State.STARTING, State.STOPPED, State.WAITING, *ENDED):
         machine.job_state = JobState.CUT_OFF
-    if state != State.RUNNING or machine.job_state in ("", JobState.FINISHED):
+    if state != State.RUNNING or machine.job_state in ("", JobState.EXITED, JobState.FINISHED):
         return
     if machine.job_state == JobState.CUT_OFF:
         change.note("The command runs again", RUNS_AGAIN, Event.Kind.PROBLEM)
     machine.job_state = JobState.EXITED if machine.simulated else JobState.PENDING
+
+
+def prepare_next_run(machine: Machine) -> None:
+    """For a stopped machine. Its next start runs the command, even if that has finished."""
+    if not machine.job_state:
+        raise Conflict(f"{machine.name} has no command to run again.")
+    machine.job_run, machine.exit_code = machine.job_run + 1, None
+    if machine.job_state == JobState.FINISHED:
+        machine.job_state = JobState.PENDING
 
 
 def follow_while_running(change: "MachineChange") -> None:

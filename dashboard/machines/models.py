@@ -73,6 +73,10 @@ class Launch(models.Model):
     def request(self) -> Request:
         return SizedRequest.model_validate(self.document)
 
+    @property
+    def is_sweep(self) -> bool:
+        return self.job_count > 1
+
 
 holds_requests(Launch, "given")
 holds_requests(Launch, "document", only=("template", "machine.region"))
@@ -230,7 +234,8 @@ class Machine(Leased):
 
     @property
     def job(self) -> Job | None:
-        return Job(JobState(self.job_state), self.exit_code) if self.job_state else None
+        """Only while it runs, since each start begins its command anew."""
+        return Job(JobState(self.job_state), self.exit_code) if self.job_state and self.state == State.RUNNING else None
 
     @property
     def asked_resources(self) -> Resources:

@@ -48,6 +48,7 @@ class MachineNotification:
     action: str = "Open"
     urgent: bool = False
     tells_admins: bool = False
+    is_routine: bool = False  # so that in a sweep it is left to the sweep's one notification
     user_id: int | None = None  # who is told in its owner's place
     topic: MailTopic = MailTopic.PROBLEM
 
@@ -133,7 +134,9 @@ def of_reminder(machine: Machine, admin_name: str) -> MachineNotification:
 
 
 def of_reprieve(machine: Machine, cause: str) -> MachineNotification:
-    return MachineNotification(machine, "{names} {runs|run} on", cause, "notice", topic=MailTopic.ENDING)
+    return MachineNotification(
+        machine, "{names} {runs|run} on", cause, "notice", topic=MailTopic.ENDING, is_routine=True
+    )
 
 
 def of_displacement(machine: Machine) -> MachineNotification:
@@ -217,9 +220,11 @@ def of_overdue(machine: Machine, call: str) -> MachineNotification:
 def of_script(machine: Machine) -> MachineNotification:
     if machine.script_interrupted:
         text = "It is not run again, so what it sets up may be missing."
-        return MachineNotification(machine, "The start-up script of {names} was cut off", text, "script")
+        return MachineNotification(
+            machine, "The start-up script of {names} was cut off", text, "script", is_routine=True
+        )
     text = f"It ended with exit code {machine.script_exit_code}, so what it sets up may be missing."
-    return MachineNotification(machine, "The start-up script of {names} failed", text)
+    return MachineNotification(machine, "The start-up script of {names} failed", text, is_routine=True)
 
 
 def of_disk_overrun(machine: Machine) -> MachineNotification:

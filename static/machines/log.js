@@ -1,12 +1,16 @@
 // Draws a machine's log as a terminal would. The card's live head says how long the log is, and this fetches the rest.
 
 const FIRST_BYTES = 1_000_000; // of its end. The download has all that is kept
-const MOST_ROWS = 24;
+const ROWS = 24;
+const MOST_COLUMNS = 300;
+const LEFT_OUT = "\n\x1b[0;2m[earlier output is left out]\x1b[0m\n";
 const RETRY_MS = 3000;
 
 const screen = document.getElementById("log-screen");
 const head = () => document.getElementById("log-head");
 let terminal;
+let fitWidth;
+let barColumns = 0;
 let offset = 0;
 let isFetching = false;
 
@@ -20,7 +24,7 @@ async function openTerminal() {
     minimumContrastRatio: 4.5,
     fontFamily: getComputedStyle(screen).getPropertyValue("--mono"),
     fontSize: 12,
-    rows: MOST_ROWS,
+    rows: ROWS,
     scrollback: 10_000,
     theme: { background: "#0e1116", foreground: "#e9ecf1" },
   });
@@ -29,10 +33,21 @@ async function openTerminal() {
   opened.attachCustomKeyEventHandler((event) => event.shiftKey && event.key.startsWith("Page")); // Tab moves on
   screen.hidden = false;
   opened.open(screen.firstElementChild);
-  const fitWidth = () => opened.resize(fit.proposeDimensions()?.cols || opened.cols, MOST_ROWS);
-  fitWidth();
+  fitWidth = () => opened.resize(Math.max(fit.proposeDimensions()?.cols || opened.cols, barColumns), ROWS);
   new ResizeObserver(fitWidth).observe(screen);
   return opened;
+}
+
+// A return goes back only to the start of a row, so a progress bar that wrapped would leave a row behind at each step.
+function widenForBars(data) {
+  for (const line of new TextDecoder().decode(data).split(/\r?\n/)) {
+    for (const step of line.includes("\r") ? line.split("\r") : []) {
+      const [plain, ...styled] = step.split("\x1b[");
+      const columns = styled.reduce((sum, part) => sum + part.replace(/^[\d;?]*[A-Za-z]/, "").length, plain.length);
+      barColumns = Math.min(Math.max(barColumns, columns + 1), MOST_COLUMNS);
+    }
+  }
+  fitWidth();
 }
 
 async function fetchMore() {
@@ -43,7 +58,8 @@ async function fetchMore() {
   const data = new Uint8Array(await reply.arrayBuffer());
   if (data.length === 0) return false;
   terminal ??= await openTerminal();
-  if (Number(reply.headers.get("Log-Start")) > offset) terminal.write("\n\x1b[0;2m[earlier output is left out]\x1b[0m\n");
+  widenForBars(data);
+  if (Number(reply.headers.get("Log-Start")) > offset) terminal.write(LEFT_OUT);
   await new Promise((drawn) => terminal.write(data, drawn));
   offset = Number(reply.headers.get("Log-End"));
   return true;

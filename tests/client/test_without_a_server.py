@@ -3,9 +3,8 @@ import stat
 
 import pytest
 
-from nyard.commands import logs
-from nyard.commands.logs import unseen
 from nyard.failures import Failure
+from nyard.log_stream import Printer
 from nyard.manifest import read_manifest
 from nyard.ssh import config, options
 from nyard.terminal import harmless
@@ -62,27 +61,22 @@ def test_text_cannot_steer_the_terminal():
     assert harmless("\x1b[31mé\x1b[0m\t1\r2\r\n\x1b]52;x\x07\x9b\u202e") == "é\t1\n2\n\ufffd]52;x\ufffd\ufffd\ufffd"
 
 
-def test_following_a_log_that_has_lost_its_beginning_repeats_nothing():
-    log = "".join(f"step {number}\n" for number in range(100))
-    assert unseen(log[:500], log[:600]) == log[500:600]
-    assert unseen(log[:500], "\ufffd" + log[200:700]) == log[500:700]
-    assert unseen(log[:500], "another run\n") == "another run\n"
-
-
-def test_following_a_log_that_ends_in_half_a_character_repeats_nothing(monkeypatch, capsys):
-    whole = "the first line of the start-up script\n██\n".encode()
-    looks = [whole[:-2], whole]
-
-    class Server:
-        def call(self, method, path):
-            return {"id": MACHINE_ID, "name": "box", "message": "", "state": "running" if looks[1:] else "stopped"}
-
-        def fetch(self, method, path):
-            return looks.pop(0)
-
-    monkeypatch.setattr(logs, "Api", Server)
-    logs.logs(MACHINE_ID, follow=True)
-    assert capsys.readouterr().out == whole.decode()
+@pytest.mark.parametrize("size", [1, 3, 1000])
+@pytest.mark.parametrize(
+    ("is_terminal", "shown"),
+    [
+        (True, "\x1b[31mé\x1b[0m\n 1%\r\x1b[K██ 100%\r\n\ufffd]0;x\ufffdend\x1b[0m"),
+        (False, "é\n██ 100%\n\ufffd]0;x\ufffdend"),
+    ],
+)
+def test_a_log_is_drawn_the_same_wherever_it_is_cut(monkeypatch, capsys, size, is_terminal, shown):
+    log = "\x1b[31mé\x1b[0m\n 1%\r\x1b[K██ 100%\r\n\x1b[2J\x1b]0;x\x07end".encode()
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    printer = Printer()
+    for start in range(0, len(log), size):
+        printer.write(log[start : start + size])
+    printer.write(b"", is_last=True)
+    assert capsys.readouterr().out == shown
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -13,6 +13,7 @@ from dashboard.inventory import uploads
 from dashboard.inventory.models import Node, Source
 from dashboard.inventory.readings import store_reading
 from dashboard.machines.actions.lifecycle import delete_machine, stop_machine
+from dashboard.machines.actions.sweeps import run_failed_again
 from dashboard.machines.models import Machine
 from scheduler_core.model.source import Inventory
 from scheduler_core.model.ssh_keys import generate_key
@@ -72,6 +73,15 @@ def undecided(world):
 
 def idle(world):
     Machine.objects.filter(pk=world.ids["machine"]).update(idle_since=F("started_at"))
+
+
+def jobs_failed(world):
+    Machine.objects.filter(launch=world.ids["sweep"]).update(exit_code=1)
+
+
+def jobs_wait(world):
+    jobs_failed(world)
+    run_failed_again(world.owner, world.ids["sweep"])
 
 
 def with_guest(world):
@@ -270,4 +280,9 @@ GUESTS = [
     Change("/api/v1/machines/{machine}/guests/admin", method="PUT", person="owner"),
     Change("/api/v1/machines/{machine}/guests/admin", method="DELETE", first=with_guest),
 ]
-CHANGES = PAGES + ADMIN + API + GUESTS
+SWEEPS = [
+    *(Change(route, first=jobs_wait) for route in ("/sweeps/{sweep}/cancel/", "/api/v1/sweeps/{sweep}/cancel")),
+    Change("/sweeps/{sweep}/run-failed/", first=jobs_failed),
+    Change("/api/v1/sweeps/{sweep}/run-failed", first=jobs_failed),
+]
+CHANGES = SWEEPS + PAGES + ADMIN + API + GUESTS

@@ -129,6 +129,7 @@ class World:
     def _add_catalog(self):
         api = ApiClient(self.tokens["admin"])
         machine = {"startup_script": f"secret-template-script </textarea>{AWKWARD}", "metadata": {AWKWARD: AWKWARD}}
+        machine["env"] = {"TOKEN": "secret-template-env"}
         group = {"name": "group", "node_template": "tenant", "source": "lab", "size": 1}
         for path, body in [
             ("/templates", {"name": "big", "description": AWKWARD, "request": {"machine": machine}}),
@@ -150,10 +151,18 @@ class World:
             "scheduling": {"max_run_duration": "8h"},
             "machine": machine | {"startup_script": f"secret-script </textarea>{AWKWARD}"},
         }
-        [running] = launch(self.owner, LaunchRequest(self.request, node=self.ids["node"], project="vision"))
+        with_env = self.request | {"machine": self.request["machine"] | {"env": {"TOKEN": f"secret-env {AWKWARD}"}}}
+        [running] = launch(self.owner, LaunchRequest(with_env, node=self.ids["node"], project="vision"))
         too_large = {"resources": {"gpus": 7, "gpu_models": [AWKWARD]}, "filters": {"sources": ["real"]}}
         [waiting] = launch(self.owner, LaunchRequest(self.request | too_large, wait=True, project="default"))
-        for _ in range(3):
+        job = {"name": AWKWARD, "command": f"secret-command {AWKWARD}"}
+        sweep = {
+            "machine": job,
+            "filters": {"sources": ["lab"]},
+            "scheduling": {"instance_termination_action": "DELETE"},
+        }
+        self.ids["sweep"] = launch(self.owner, LaunchRequest(sweep, count=2, project="default"))[0].launch_id
+        for _ in range(5):
             work_a_round()
         self.machine = Machine.objects.get(pk=running.pk)
         assert (self.machine.state, self.machine.problem) == ("running", "")
@@ -203,6 +212,9 @@ class World:
             "secret-address": (),
             "secret-orphan": ("admin",),
             "secret-template-script": ("admin",),
+            "secret-template-env": ("admin",),
+            "secret-env": ("owner",),
+            "secret-command": ("owner", "admin"),
             "secret-script": ("owner", "admin"),
             "secret-log": ("owner", "admin"),
             "secret-token-of-owner": ("owner", "admin"),  # its name, which the audit trail has

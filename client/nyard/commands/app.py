@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from nyard.commands import apply, entering, lifecycle, listings, login, logs
+from nyard.commands import apply, entering, lifecycle, listings, login, logs, run
 
 app = typer.Typer(
     help="Launch machines on a Nodeyard and log in to them. Begin with: nyard login URL",
@@ -18,6 +18,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "nodes": listings.nodes,
     "list": listings.machines,
     "launch": lifecycle.launch,
+    "run": run.run,
     "stop": lifecycle.stop,
     "start": lifecycle.start,
     "extend": lifecycle.extend,

@@ -2,44 +2,62 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from nyard.api import Api, Json
 from nyard.commands.listings import say_machines
-from nyard.commands.parameters import AsJson, Cpus, Detach, GpuModels, Gpus, Machine, Memory, Queue
+from nyard.commands.parameters import (
+    AsJson,
+    Cpus,
+    Detach,
+    Disk,
+    Duration,
+    Env,
+    GpuModels,
+    Gpus,
+    Image,
+    Machine,
+    Memory,
+    Project,
+    Queue,
+    Sources,
+    Template,
+)
 from nyard.failures import Failure
 from nyard.machines import find_machine, settled, standing
+from nyard.requests import given, variables
 from nyard.terminal import one_line, tell
 
 
 def launch(
     name: Annotated[str | None, typer.Argument(help="What to call it.")] = None,
-    template: Annotated[str | None, typer.Option("--template", "-t", help="The other options change it.")] = None,
+    template: Template = None,
     cpus: Cpus = None,
     memory: Memory = None,
     gpus: Gpus = None,
     gpu_models: GpuModels = None,
-    disk: Annotated[float | None, typer.Option(metavar="GIB", help="Disk in GiB.")] = None,
-    image: Annotated[str | None, typer.Option(help="A container's or a cloud's image.")] = None,
+    disk: Disk = None,
+    image: Image = None,
     script: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A start-up script.")] = None,
-    duration: Annotated[str | None, typer.Option("--for", metavar="TIME", help="A time limit, such as 8h.")] = None,
-    sources: Annotated[list[str] | None, typer.Option("--source", help="Only on this source.")] = None,
+    env: Env = None,
+    duration: Duration = None,
+    sources: Sources = None,
     node: Annotated[int | None, typer.Option(metavar="ID", help="Only on this node.")] = None,
-    project: Annotated[str | None, typer.Option(help="One of your projects.")] = None,
+    project: Project = None,
     count: Annotated[int | None, typer.Option(help="How many, all or none.")] = None,
     queue: Queue = False,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Launch a machine, and wait until it runs."""
-    request = _given(
+    request = given(
         template=template,
-        resources=_given(cpus=cpus, memory_gib=memory, disk_gib=disk, gpus=gpus, gpu_models=gpu_models),
-        filters=_given(sources=sources),
-        scheduling=_given(max_run_duration=duration),
-        machine=_given(name=name, image=image, startup_script=script and _text_of(script)),
+        resources=given(cpus=cpus, memory_gib=memory, disk_gib=disk, gpus=gpus, gpu_models=gpu_models),
+        filters=given(sources=sources),
+        scheduling=given(max_run_duration=duration),
+        machine=given(name=name, image=image, env=variables(env), startup_script=script and _text_of(script)),
         node=node,
         project=project,
         count=count,
@@ -66,7 +84,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start a stopped machine, at another size if you give one."""
-    api, body = Api(), _given(wait=queue, resources=_given(cpus=cpus, memory_gib=memory, gpus=gpus))
+    api, body = Api(), given(wait=queue, resources=given(cpus=cpus, memory_gib=memory, gpus=gpus))
     starting = api.call("POST", f"/machines/{find_machine(api, machine)['id']}/start", body)
     _see_through(api, [starting], "running", detach, as_json)
 
@@ -91,11 +109,6 @@ def delete(
     if sys.stdin.isatty() and not yes:
         typer.confirm(one_line(f"Delete {found['name']} of {found['owner']}, with its files?"), abort=True, err=True)
     _see_through(api, [api.call("DELETE", f"/machines/{found['id']}")], "deleted", detach, as_json)
-
-
-def _given(**fields: Any) -> Json:
-    """To the API, a null would clear the template's value."""
-    return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
 def _text_of(script: Path) -> str:

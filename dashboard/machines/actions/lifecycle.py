@@ -13,7 +13,7 @@ from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
 from dashboard.fleet.answers import Answer
 from dashboard.inventory.models import FleetState
-from dashboard.machines import notifications
+from dashboard.machines import jobs, notifications
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.shutting_out import why_shut_out
 from dashboard.machines.changes import MachineChange, save_changes
@@ -30,6 +30,7 @@ from dashboard.machines.scheduling.queue import admit_when_changed
 from dashboard.machines.scheduling.resizing import differences, resize, size_text
 from dashboard.machines.scheduling.searches import searches_for
 from dashboard.machines.tasks import reconcile_soon
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import drain_stops
 from scheduler_core.placement.schedule import schedule
@@ -98,16 +99,27 @@ def why_not_stop(machine: Machine) -> str:
 
 
 def start_machine(
-    user: User, machine_id: UUID, *, wait: bool = False, resources: Mapping[str, float] | None = None
+    user: User,
+    machine_id: UUID,
+    *,
+    wait: bool = False,
+    resources: Mapping[str, float] | None = None,
+    run_again: bool = False,
 ) -> Machine:
-    """`resources` has other CPUs, memory or GPUs, for this run only."""
+    """`resources` has other CPUs, memory or GPUs, for this run only. `run_again` is for a job that has finished."""
     require_member(user)
     admit_when_changed()
-    return claiming(lambda state: _start(state, user, managed_machine(user, machine_id), wait, resources or {}))
+    return claiming(
+        lambda state: _start(state, user, managed_machine(user, machine_id), wait, resources or {}, run_again)
+    )
 
 
-def _start(state: FleetState, user: User, machine: Machine, wait: bool, resources: Mapping[str, float]) -> Machine:
+def _start(
+    state: FleetState, user: User, machine: Machine, wait: bool, resources: Mapping[str, float], run_again: bool
+) -> Machine:
     if machine.state in (State.WAITING, State.STARTING, State.RUNNING):
+        if run_again and machine.job_state in ("", JobState.FINISHED):
+            raise Conflict(f"{machine.name} is {machine.state} without a command. Stop it first.")
         if differences(machine, resources):
             raise Conflict(f"{machine.name} is {machine.state} with other resources. Stop it first.")
         return machine
@@ -123,6 +135,8 @@ def _start(state: FleetState, user: User, machine: Machine, wait: bool, resource
     with deciding(state) as placer:
         change = placer.change_to(machine)
         change.move_to(machine.progress.decided())
+        if run_again:
+            jobs.prepare_next_run(machine)
         resize(machine, resources)
         if size := size_text(machine):
             change.note("Other resources for this run", size)

@@ -179,7 +179,7 @@ def _take_command(change: MachineChange, output: Output | None) -> None:
         return
     if not output.is_complete:
         if machine.job_state != JobState.RUNNING:
-            change.note("Running the command")
+            change.note("The command began")
         machine.job_state = JobState.RUNNING
     elif output.phase == "exited":
         machine.job_state, machine.exit_code, machine.due_at = JobState.EXITED, output.exit_code, change.now

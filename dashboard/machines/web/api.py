@@ -44,6 +44,7 @@ router = Router(tags=["Machines"])
 class MachineQuery(Window):
     state: State | None = None
     machine_id: str | None = None
+    sweep_id: int | None = Field(None, ge=1, lt=2**63)
     name: str | None = Field(None, description="In any letter case")
     owner: str | None = Field(None, description="A username, or `me`")
     guest: str | None = Field(None, description="A username, or `me`")
@@ -80,6 +81,8 @@ def list_machines(request: UserRequest, query: Query[MachineQuery]) -> dict[str,
         machines = machines.filter(state=query.state)
     if query.machine_id:
         machines = machines.filter(launch__machine_id=query.machine_id)
+    if query.sweep_id:
+        machines = machines.filter(launch=query.sweep_id, launch__job_count__gt=1)
     if query.name is not None:
         machines = machines.filter(name__iexact=query.name)
     if query.alive is not None:
@@ -112,7 +115,9 @@ def start(request: UserRequest, id: UUID, body: StartIn | None = None) -> Status
     body = body or StartIn()
     resources = body.resources.amounts() if body.resources else None
     with _result_on_no_capacity():
-        machine = lifecycle.start_machine(request.user, id, wait=body.wait, resources=resources)
+        machine = lifecycle.start_machine(
+            request.user, id, wait=body.wait, resources=resources, run_again=body.run_again
+        )
     return Status(202, machine_fields(machine))
 
 

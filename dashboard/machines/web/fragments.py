@@ -16,6 +16,7 @@ from dashboard.machines.web.forms import USUAL_EXTENSIONS, DrainForm
 from dashboard.machines.web.idle_list import idle_context
 from dashboard.machines.web.shown_machine import ShownMachine
 from dashboard.machines.web.shown_use import use_context
+from dashboard.machines.web.sweeps import shown_sweep
 from dashboard.machines.web.timeline import steps_of
 from dashboard.samples.subjects import MACHINE
 from dashboard.search.charts.use import chosen_span
@@ -84,6 +85,9 @@ def log(user: User, params: QueryDict) -> dict[str, Any]:
     """The head of the log's card. Its size tells the page to fetch what it lacks."""
     machine = managed_machine(user, params.get("id", ""))
     return {"machine": machine, "log": Log.objects.filter(machine=machine).defer("console").first()}
+
+
+fragment("sweep", "machines/sweep.html#sweep", topics=["sweep:{id}"])(shown_sweep)
 
 
 @fragment("drain-preview", "machines/drain.html#preview", topics=[*FLEET, "machines"])

@@ -42,6 +42,8 @@ def launch_from_page(request: UserRequest, launch_request: LaunchRequest) -> Htt
     )
     if len(machines) == 1:
         return redirect(machines[0])
+    if machines[0].launch.is_sweep:
+        return redirect("machines:sweep", machines[0].launch_id)
     waiting = sum(machine.state == State.WAITING for machine in machines)
     if launch_request.starts_at:
         messages.success(

@@ -62,6 +62,7 @@ class RunResources(Body):
 class StartIn(Body):
     wait: bool = False
     resources: RunResources | None = None
+    run_again: bool = Field(False, description="Without it, a job that has finished starts without its command")
 
 
 class AgainIn(Body):
@@ -207,7 +208,7 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
         "gpu_cards": machine.card_indexes,
         "created_at": launch.created_at,
         "job_state": machine.job_state or None,
-        "sweep_id": launch.pk if launch.job_count > 1 else None,
+        "sweep_id": launch.pk if launch.is_sweep else None,
         "script_exit_code": machine.script_exit_code,
         "instance_ip": ssh and ssh.host,
         "instance_launch_time": machine.launched_at or machine.started_at,

@@ -6,6 +6,7 @@ from typing import Literal
 
 from dashboard.accounts.models import User
 from dashboard.machines.models import Event, Holding, Machine
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import State
 
 SHOWN_EVENTS = 60  # enough for every refused attempt of a launch
@@ -32,6 +33,8 @@ def steps_of(machine: Machine, user: User) -> list[TimelineItem]:
         steps.append(TimelineItem("todo", "Ready"))
     elif machine.state == State.RUNNING and machine.script_running:
         steps.append(TimelineItem("current", "Running the start-up script", "You can log in meanwhile."))
+    elif machine.state == State.RUNNING and machine.job_state == JobState.RUNNING:
+        steps.append(TimelineItem("current", "Running its command", "The machine ends when that does."))
     elif machine.state == State.WAITING and not machine.undecided:
         title = "Waiting for spot machines to leave" if machine.holding == Holding.RESERVED else "Waiting for capacity"
         steps += [TimelineItem("current", title), TimelineItem("todo", "Ready")]

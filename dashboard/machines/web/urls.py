@@ -1,6 +1,6 @@
 from django.urls import path
 
-from dashboard.machines.web import downloads, node_views, views
+from dashboard.machines.web import downloads, node_views, sweeps, views
 
 app_name = "machines"
 urlpatterns = [
@@ -18,6 +18,9 @@ urlpatterns = [
     path("machines/<uuid:machine_id>/delete/", views.delete, name="delete"),
     path("machines/<uuid:machine_id>/log/", downloads.log, name="log"),
     path("machines/<uuid:machine_id>/key/", downloads.key, name="key"),
+    path("sweeps/<int:sweep_id>/", sweeps.page, name="sweep"),
+    path("sweeps/<int:sweep_id>/cancel/", sweeps.cancel, name="cancel-sweep"),
+    path("sweeps/<int:sweep_id>/run-failed/", sweeps.run_failed, name="run-failed"),
     path("nodes/<int:node_id>/maintenance/", node_views.maintenance, name="maintenance"),
     path("nodes/<int:node_id>/notes/", node_views.notes, name="notes"),
 ]

@@ -25,6 +25,7 @@ from dashboard.machines.actions.lifecycle import (
     stop_machine,
 )
 from dashboard.machines.actions.relaunch import relaunch
+from dashboard.machines.env import env_shown_to
 from dashboard.machines.logs import plain_end
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
@@ -42,10 +43,12 @@ def machine_list(request: UserRequest) -> HttpResponse:
 
 
 @require_safe
-@never_cache  # it may show a private key
+@never_cache  # it may show a private key, or variables
 def detail(request: UserRequest, machine_id: UUID) -> HttpResponse:
     machine = find_machine(machine_id)
-    return render(request, "machines/detail.html", {"machine": machine, "log_end": partial(plain_end, machine.id)})
+    env = env_shown_to(request.user, machine) if machine.launch.owner_id == request.user.pk else {}
+    context = {"machine": machine, "env": list(env.items()), "log_end": partial(plain_end, machine.id)}
+    return render(request, "machines/detail.html", context)
 
 
 @require_POST
@@ -132,7 +135,8 @@ def start(request: UserRequest, machine_id: UUID) -> HttpResponse:
         "sizes": ResizeForm(initial=tried).only(parts),
         "can_drop_gpus": "gpus" in parts and tried["gpus"],
     }
-    resume = partial(start_machine, request.user, machine_id, wait="wait" in request.POST, resources=form.amounts)
+    asked = {"wait": "wait" in request.POST, "run_again": "run_again" in request.POST}
+    resume = partial(start_machine, request.user, machine_id, resources=form.amounts, **asked)
     return _start(request, machine_id, "Start", resume, **resizing)
 
 

@@ -14,13 +14,15 @@ install_env() {
   for file in $profiles; do
     file=$HOME/$file
     [ -e "$file" ] || [ "$file" != "$HOME/.bash_profile" ] || continue # a new one would hide .profile
-    grep -qsF -- "$line" "$file" && continue
+    # By a rename, so that neither a full disk nor a second worker spoils it. The copy has its mode.
+    file=$(readlink -f "$file") && : >>"$file" && cp -p "$file" "$file.$$" && before=$(cat "$file.$$") || return
+    case $before in *"$line"*) rm -f "$file.$$"; continue ;; esac
     # At the top, since most return early unless someone is typing.
-    { printf '%s\n' "$line"; [ ! -e "$file" ] || cat "$file"; } >"$home/draft" && cat "$home/draft" >"$file" || return
+    printf '%s\n%s\n' "$line" "$before" >"$file.$$" && mv -f "$file.$$" "$file" || return
   done
   umask 077
   [ -z "$sshd_env" ] || { mkdir -p "$HOME/.ssh" && printf %s "$sshd_env" >>"$HOME/.ssh/environment"; } || return
-  printf %s "$env" >"$home/draft" && mv -f "$home/draft" "$home/env"
+  printf %s "$env" >"$home/env.$$" && mv -f "$home/env.$$" "$home/env"
 }
 
 # After a restart the number may be another process's, so its arguments must name the folder too.

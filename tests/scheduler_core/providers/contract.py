@@ -3,12 +3,16 @@
 import asyncio
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
+from scheduler_core.model.output import Output
 from scheduler_core.model.ssh_keys import generate_key
+from scheduler_core.providers.dialing.kept_logins import run_script
 from scheduler_core.providers.dialing.login import log_in, output_of
 from scheduler_core.providers.protocol import ProviderError
 from tests.rigs.guest import open_guest
@@ -34,6 +38,19 @@ class Wire:
         if breaks:
             raise error
         return reply
+
+
+class Unreadable(Mapping):
+    """Variables of which only their number can be known."""
+
+    def __len__(self):
+        return 1
+
+    def __iter__(self):
+        raise AssertionError("the variables were read")
+
+    def __getitem__(self, name):
+        raise AssertionError("the variables were read")
 
 
 class Rig:
@@ -217,6 +234,45 @@ class LauncherContract:
             rig.launcher().warn(running, "It ends.")
             assert notice_in(reach(rig, "create", reach(rig, "stop", running, "stopped"), "running")) is None
 
+    def test_a_job_runs_once_after_its_script_and_again_only_when_asked(self, rig, attempt):
+        private, public = generate_key()
+        script = 'echo "$SECRET" > from-script; echo prepared; exit 4'
+        waits = "until [ -e go ] || [ ! -e from-script ]; do sleep 0.1; done"
+        command = f'cat from-script; printf "\\377%s" "$run"; {waits}; echo >> runs; exit 3'
+        job = replace(attempt, public_keys=(public,), login_key=private, startup_script=script, command=command)
+        env = {"SECRET": 'it\'s "$HOME" `id` \\\n#2', "run": "mine"}
+        with self.entered(rig, replace(job, env=env)) as running:
+            running = replace(running, env=env, started_at=datetime(2030, 1, 1, tzinfo=UTC))
+
+            def follow(program="command", offset=0, may_start=True, **changes):
+                return rig.launcher().follow(replace(running, **changes), program, offset, may_start=may_start)
+
+            def end_of(**how):
+                return until(lambda: (output := follow(**how)).is_complete and output, "it ends", 30)
+
+            def said_to_a_login(line):
+                return run_script(rig.launcher(), running, f"/bin/sh -l -c 'cd; {line}'", 1000, 30).decode()
+
+            assert end_of(program="script") == Output("exited", 4, b"prepared\n")
+            assert said_to_a_login('echo "$SECRET"').endswith(f"{env['SECRET']}\n")
+            assert follow(may_start=False) == Output("unstarted")
+            printed = env["SECRET"].encode() + b"\n\xffmine"
+            until(lambda: follow() == Output("running", None, printed), "it has printed", 30)
+            assert follow(offset=len(printed) - 4) == Output("running", None, b"mine", len(printed) - 4)
+            said_to_a_login(": > go")
+            assert end_of() == end_of(started_at=datetime(2031, 1, 1, tzinfo=UTC)) == Output("exited", 3, printed)
+            assert end_of(job_run=1, offset=len(printed)) == Output("exited", 3, printed, len(printed))
+            assert said_to_a_login("wc -l < runs").split()[-1] == "2"
+
+    @contextmanager
+    def entered(self, rig, attempt):
+        """Runs the machine. An sshd plays its inside, and the provider must do without the values of its variables."""
+        running = reach(rig, "create", replace(attempt, env=Unreadable()), "running")
+        with pytest.MonkeyPatch.context() as patch, open_guest(patch) as guest:
+            guest.write(*attempt.public_keys)
+            guest.host.install("sudo", 'shift 2; exec "$@"')
+            yield replace(running, ssh=guest.address)
+
     @staticmethod
     def _broken_creates(rig, after_effect):
         """New attempts, whose first create broke at its first call, at its second, and so on past its last."""
@@ -248,6 +304,11 @@ class DialContract(LauncherContract):
             return None if said == b"none\n" else said.decode()
 
         return replace(running, has_run=True), lambda running: asyncio.run(notice_in(running))
+
+    @contextmanager
+    def entered(self, rig, attempt):
+        running = reach(rig, "create", attempt, "running")
+        yield replace(running, ssh=rig.launcher().observe(running).ssh)
 
     def test_nodeyard_logs_in_over_the_dialer_with_the_observed_host_key(self, rig, attempt):
         private, public = generate_key()
