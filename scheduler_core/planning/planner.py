@@ -5,7 +5,7 @@ and capacity that comes free early can go to the smallest requests first, which 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -133,34 +133,42 @@ class Planner:
             self._hold(booking, held)
 
     def _work_through(self, queued: list[Waiting], spot: bool) -> None:
-        """Each person has one request in line. Their next joins it, at the back, when that one starts."""
+        """Each person has one request in line for a node. Their next joins, at the back, when that one starts."""
         if not queued:
             return
         in_line = [it for it in queued if it in self._in_line_since or not it.takes_turns]
         in_line.sort(key=lambda it: self._in_line_since.get(it, it.since))
-        theirs = {it.owner for _, it in self._board if it.kind == "planned" and it.spot == spot}
-        has_turn = theirs - {it.owner for it in in_line}  # through a request that is not being planned
         for waiting in self._smallest_first(in_line):
-            if self._consider(waiting) and waiting.takes_turns:
-                has_turn.add(waiting.owner)
-        done, next_of = set(in_line), defaultdict[str, deque[Waiting]](deque)
-        for waiting in queued:
-            if waiting not in done:
-                next_of[waiting.owner].append(waiting)
-        size = len(theirs.union(it.owner for it in in_line if self._answers[it].held))
-        # Whoever has just started a machine goes behind those who have not.
+            self._consider(waiting)
+        without_turn = {key for it in in_line if not it.takes_turns for key in it.names}
+        turns = defaultdict[str, set[int]](set)  # by owner, the nodes on which their requests in line are planned
+        for node_id, hold in self._board:
+            if hold.kind == "planned" and hold.spot == spot and hold.id not in without_turn:
+                turns[hold.owner].add(node_id)
+        room = MOST_IN_LINE - len({(it.owner, it.since) for _, it in self._board if it.kind == "planned"})
+        done, behind = set(in_line), []
         served = {it.owner for it in in_line if self._answers[it].placements}
-        owners = deque(
-            sorted(next_of.keys() - has_turn, key=lambda owner: (owner in served, next_of[owner][0].since, owner))
-        )
-        while owners and size < MOST_IN_LINE:
-            owner = owners.popleft()
-            if self._consider(waiting := next_of[owner].popleft()):
-                has_turn.add(owner)
-                size += 1
-            elif next_of[owner]:
-                (owners.append if self._answers[waiting].placements else owners.appendleft)(owner)
-        self._fill_gaps(next_of.values(), has_turn)
+        for waiting in self._by_turns([it for it in queued if it not in done], served):
+            answer, candidates = self._answers[waiting], self._candidates(waiting)
+            answer.behind_own = bool(candidates and any(map(candidates.suits, turns[waiting.owner])))
+            if answer.behind_own or room <= 0:
+                behind.append(waiting)
+            elif self._consider(waiting):
+                turns[waiting.owner].update(node_id for node_id, _ in answer.held)
+                room -= 1
+        for waiting in self._by_turns(behind, set()):
+            self._fill_gap(waiting)
+
+    def _by_turns(self, queued: list[Waiting], served: set[str]) -> Iterator[Waiting]:
+        """Oldest first, except that whoever is `served`, or starts a machine now, goes behind those who have not."""
+        of_owner = defaultdict[str, deque[Waiting]](deque)
+        for waiting in queued:
+            of_owner[waiting.owner].append(waiting)
+        people = deque(sorted(of_owner.values(), key=lambda theirs: theirs[0].owner in served))
+        while people:
+            yield (waiting := (theirs := people.popleft()).popleft())
+            if theirs:
+                (people.append if self._answers[waiting].placements else people.appendleft)(theirs)
 
     def _smallest_first(self, in_line: list[Waiting]) -> Iterator[Waiting]:
         """Nobody passes a request that has no promised start, since nothing else would stop that from going on.
@@ -179,22 +187,15 @@ class Planner:
         length_s = inf if first.ends_at is None else round(first.ends_at - (first.starts_at or 0))
         return length_s * (first.gpus or 1) * len(waiting.names)
 
-    def _fill_gaps(self, of_each_owner: Iterable[deque[Waiting]], has_turn: set[str]) -> None:
-        """Those that are not in line still start where that delays nobody, a person at a time."""
-        turns = deque(filter(None, of_each_owner))
-        while turns:
-            waiting = (theirs := turns.popleft()).popleft()
-            answer, candidates = self._answers[waiting], self._candidates(waiting)
-            if waiting.likeness in self._not_now:
-                answer.obstacle = self._not_now[waiting.likeness]
-            elif (
-                not (candidates and self._may_fit_now(waiting, candidates) and self._start(waiting))
-                and waiting.likeness
-            ):
-                self._not_now[waiting.likeness] = answer.obstacle
-            answer.behind_own = waiting.owner in has_turn and not answer.placements
-            if theirs:
-                (turns.append if answer.placements else turns.appendleft)(theirs)
+    def _fill_gap(self, waiting: Waiting) -> None:
+        """One that is not in line still starts where that delays nobody."""
+        answer, candidates = self._answers[waiting], self._candidates(waiting)
+        if waiting.likeness in self._not_now:
+            answer.obstacle = self._not_now[waiting.likeness]
+        elif candidates and self._may_fit_now(waiting, candidates) and self._start(waiting):
+            answer.behind_own = False
+        elif waiting.likeness:
+            self._not_now[waiting.likeness] = answer.obstacle
 
     def _may_fit_now(self, waiting: Waiting, candidates: Candidates) -> bool:
         return candidates.has_offers or bool(self._earliest(waiting, candidates, nextafter(self._fleet.now, inf)))

@@ -45,6 +45,12 @@ def test_people_take_turns_also_with_spot_machines():
         assert [it.owner for it in sorted(asked, key=lab.start_of)] == list("ababa")
 
 
+def test_a_request_waits_for_its_owners_turn_only_where_both_want_the_same_node():
+    lab = Lab(host("a", 1, "T4"), host("b", 1, "H100"))
+    asked = [lab.ask(HOUR, gpus=1, gpu_models=[model], owner="ada") for model in ("T4", "H100") * 3][2:]
+    assert [lab.answers[it].behind_own for it in asked] == [False, False, True, True]
+
+
 def test_a_place_in_line_counts_only_requests_for_the_same_nodes():
     lab = Lab(host("a", 1, "T4"), host("b", 1, "H100"))
     asked = [lab.ask(HOUR, gpus=1, gpu_models=[model]) for model in ("T4", "H100", "T4", "T4", "H100")][2:]
