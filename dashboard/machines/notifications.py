@@ -167,7 +167,7 @@ def maintenance_fact(node_id: int) -> str:
 def of_maintenance(
     machine: Machine, node_id: int, node_name: str, starts_at: datetime, effect: str, note: str
 ) -> MachineNotification:
-    text = f"{node_name} is drained at {MOMENT}. This machine: {effect[0].lower()}{effect[1:]}"
+    text = f"{node_name} is drained at {MOMENT}. This machine {effect[0].lower()}{effect[1:]}"
     text += f" The admin's note: {note}" if note else ""
     title = "Maintenance is in the way of {names}"
     return MachineNotification(machine, title, text, maintenance_fact(node_id), starts_at, urgent=True)

@@ -6,6 +6,7 @@ import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from dashboard.inventory.models import Hold, Node
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.actions.lifecycle import delete_machine
 from dashboard.machines.models import Machine
@@ -114,3 +115,19 @@ def test_an_admin_reminds_the_owner_of_an_idle_machine_who_keeps_it(new_machine,
     owner.get_by_role("button", name="Keep it running").click()
     expect(owner.locator("#idle")).to_have_count(0)
     expect(page.locator("#machines")).to_contain_text("No machine is idle")
+
+
+def test_a_maintenance_window_is_planned_on_the_admins_own_clock(load, page_as, admin):
+    load("lab", host("n0"))
+    page = page_as(admin, timezone_id="Asia/Tokyo")
+    page.goto(f"/nodes/{Node.objects.get().pk}/maintenance/")
+    page.get_by_role("link", name="Plan it for later…").click()
+    day = (timezone.now() + timedelta(days=3)).date()
+    page.get_by_label("From").fill(f"{day}T18:00")
+    page.get_by_label("Note").fill("New fans")
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Drain at").click()
+    expect(page.locator("#maintenance")).to_contain_text("New fans")
+    assert Hold.objects.get().starts_at == datetime.fromisoformat(f"{day}T09:00Z").timestamp()
+    page.get_by_role("button", name="Call off maintenance").click()
+    expect(page.locator("#maintenance")).to_have_count(0)

@@ -129,7 +129,7 @@ def _by_its_rule(machine: Machine, was: Machine, condition: NodeCondition) -> Dr
     rule, elsewhere = on_maintenance(was.rules, condition), condition.moves and not condition.binds
     texts = {
         "stop": "Is stopped, and keeps its files. It does not restart by itself.",
-        "block": "Its source cannot move it, so it runs on until it is stopped, deleted or expires.",
+        "block": "Cannot be moved by its source, so it runs on until it is stopped, deleted or expires.",
         "move": "Moves, still running, once another node has capacity for it.",
         "restart": "Is stopped, and restarts once another node has capacity for it."
         if elsewhere

@@ -42,9 +42,9 @@ def _drain(request: UserRequest, node_id: int) -> HttpResponse:
         for name, value in form.cleaned_data.items()
     }
     context = {"view": find_node(node_id), "form": form, "times": times, "refusal": refusal}
-    return render(
-        request, "machines/drain.html", context, status=refusal.status if refusal else 422 if form.errors else 200
-    )
+    context["choosing"] = bool(form.errors) or "choose" in given
+    status = refusal.status if refusal else 422 if form.errors else 200
+    return render(request, "machines/drain.html", context, status=status)
 
 
 @require_http_methods(["GET", "POST"])

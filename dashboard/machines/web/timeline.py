@@ -36,7 +36,8 @@ def steps_of(machine: Machine, user: User) -> list[TimelineItem]:
     elif machine.state == State.RUNNING and machine.job_state == JobState.RUNNING:
         steps.append(TimelineItem("current", "Running its command", "The machine ends when that does."))
     elif machine.state == State.WAITING and not machine.undecided:
-        title = "Waiting for spot machines to leave" if machine.holding == Holding.RESERVED else "Waiting for capacity"
+        title = "Waiting for its start" if machine.is_booked and not machine.doubt else "Waiting for capacity"
+        title = "Waiting for spot machines to leave" if machine.holding == Holding.RESERVED else title
         steps += [TimelineItem("current", title), TimelineItem("todo", "Ready")]
     elif machine.state == State.STOPPING:
         steps.append(TimelineItem("current", "Ending its processes", "Its capacity is held until the node confirms."))
