@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from nyard.times import with_clocks
+
 FAILED, NO_CAPACITY, NOT_THE_COMMANDS = 1, 3, 255
 
 
@@ -18,7 +20,7 @@ class Refused(Failure):
         hints = [f"\n  {suggestion['text']}" for suggestion in reply.get("suggestions", ())]
         if status == 401:
             reply["detail"] = "The server does not accept the token. Make one on your profile page and run nyard login."
-        super().__init__("".join([reply["detail"], *hints]))
+        super().__init__(with_clocks("".join([reply["detail"], *hints])))
         self.status = status
         self.code: str = reply.get("code", "")
         if self.code == "no_room":

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from nyard.api import Api, Json, polls
 from nyard.failures import Failure
 from nyard.terminal import one_line, progress, tell
+from nyard.times import clock_text, with_clocks
 
 ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")  # safe in a shell, a host name and a file name
@@ -34,12 +36,12 @@ def find_machine(api: Api, name_or_id: str, *, or_as_guest: bool = False, or_end
 
 
 def settled(api: Api, machines: Sequence[Json]) -> list[Json]:
-    """The same machines, once none is on its way from one state to another."""
+    """The same machines, once none is on its way from one state to another. Nobody waits for next week's booking."""
     done = []
     with progress() as show:
         for machine in machines:
             for _ in polls():
-                if machine["state"] not in PASSING_STATES:
+                if machine["state"] not in PASSING_STATES or booked_from(machine):
                     break
                 show(standing(machine))
                 machine = api.call("GET", f"/machines/{machine['id']}")
@@ -47,6 +49,13 @@ def settled(api: Api, machines: Sequence[Json]) -> list[Json]:
     return done
 
 
+def booked_from(machine: Json) -> datetime | None:
+    """The start of a booking, while that lies ahead."""
+    start = datetime.fromisoformat(machine["starts_at"]) if machine["starts_at"] else None
+    return start if start and machine["state"] == "waiting" and start > datetime.now(UTC) else None
+
+
 def standing(machine: Json) -> str:
     verb = "has" if machine["state"] == "failed" else "is"
-    return one_line(f"{machine['name']} {verb} {machine['state']}. {machine['message']}")
+    state = f"booked from {clock_text(start)}" if (start := booked_from(machine)) else machine["state"]
+    return one_line(f"{machine['name']} {verb} {state}. {with_clocks(machine['message'])}")

@@ -3,6 +3,8 @@
 import json
 import stat
 import sys
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from dashboard.accounts.models import AuditEntry, Project
 from dashboard.accounts.tokens import make_token
@@ -14,7 +16,7 @@ from tests.rigs.ports import free_port
 
 MANIFEST = """
 projects:
-  vision: {max_gpus: 4, max_lifetime: 1d}
+  vision: {max_gpus: 4, max_lifetime: 1d, max_booking_ahead: 14d, max_booked_gpu_hours: 200}
 node_templates:
   tenant: {region: europe-west1, node_type_flexibility: {cpus: 60}}
 templates:
@@ -38,6 +40,23 @@ def test_a_machine_goes_through_its_life(laptop, load):
     assert (machine["state"], machine["resources"].get("gpus", 0)) == ("running", 0)
     assert "deleted" in laptop.output_of("delete", "box")
     assert laptop.output_of("list", "--json") == "[]\n"
+
+
+def test_a_booking_is_made_and_shown_on_the_laptops_clock(laptop, load):
+    load("lab", host("a", gpus=1))
+    start = (datetime.now(ZoneInfo("Asia/Tokyo")) + timedelta(days=3)).replace(hour=9, minute=0)
+    shown, asked = f"{start:%a %b %d} 09:00", ["--gpus", "1", "--starts-at", f"{start:%A} 9:00", "--until", "18:00"]
+    laptop.env["TZ"] = "Asia/Tokyo"
+    assert f"booked from {shown}" in laptop.output_of("launch", "later", *asked)
+    assert f"can be promised is {start:%a %b %d} 18:00" in laptop.nyard("launch", *asked).stderr
+    assert f"later is booked from {shown}" in laptop.nyard("ssh", "later").stderr
+    swept = laptop.output_of(
+        "launch", "s", "--gpus", "1", "--for", "1h", "--count", "2", "--one-by-one", "-d", "--json"
+    )
+    assert [machine["node"] is None for machine in json.loads(swept)] == [False, True]
+    laptop.output_of("start", "s-1")  # which waits until it runs
+    assert "would delay" in laptop.nyard("extend", "s-1", "5d").stderr
+    laptop.output_of("extend", "s-1", "5d", "--force")
 
 
 def test_a_wait_that_ends_in_another_state_is_a_failure(laptop, load):

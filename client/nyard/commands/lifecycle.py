@@ -1,6 +1,7 @@
 """Launching a machine and changing its state. Each waits for the outcome, and fails if it is another."""
 
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,7 @@ from nyard.failures import Failure
 from nyard.machines import find_machine, settled, standing
 from nyard.requests import given, variables
 from nyard.terminal import one_line, tell
+from nyard.times import UnclearTime, read_moment
 
 
 def launch(
@@ -47,11 +49,20 @@ def launch(
     node: Annotated[int | None, typer.Option(metavar="ID", help="Only on this node.")] = None,
     project: Project = None,
     count: Annotated[int | None, typer.Option(help="How many, all or none.")] = None,
+    one_by_one: Annotated[bool, typer.Option("--one-by-one", help="Of --count, start each as it fits.")] = False,
+    starts_at: Annotated[str | None, typer.Option(metavar="WHEN", help="Book it from then: 'tuesday 09:00'.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="An end in place of --for: '18:00'.")] = None,
     queue: Queue = False,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
-    """Launch a machine, and wait until it runs."""
+    """Launch a machine, and wait until it runs. Or book one for later."""
+    if until and duration:
+        raise typer.BadParameter("Give --for or --until, not both.")
+    if starts_at and one_by_one:
+        raise typer.BadParameter("The machines of a booking start together. Leave out --one-by-one.")
+    start = _moment(starts_at, "--starts-at")
+    end = _moment(until, "--until", after=start)
     request = given(
         template=template,
         resources=given(cpus=cpus, memory_gib=memory, disk_gib=disk, gpus=gpus, gpu_models=gpu_models),
@@ -62,9 +73,12 @@ def launch(
         project=project,
         count=count,
         wait=queue,
+        together=not one_by_one,
+        starts_at=start and start.isoformat(),
+        ends_at=end and end.isoformat(),
     )
     api = Api()
-    _see_through(api, api.call("POST", "/machines", request)["items"], "running", detach, as_json)
+    _see_through(api, api.call("POST", "/machines", request)["items"], "running", detach or start is not None, as_json)
 
 
 def stop(machine: Machine, detach: Detach = False, as_json: AsJson = False) -> None:
@@ -90,11 +104,16 @@ def start(
 
 
 def extend(
-    machine: Machine, by: Annotated[str, typer.Argument(help="Such as 2h or 1h30m.")], as_json: AsJson = False
+    machine: Machine,
+    by: Annotated[str, typer.Argument(help="Such as 2h or 1h30m.")],
+    force: Annotated[bool, typer.Option("--force", help="For admins: even if it delays a planned start.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Move a machine's time limit later."""
     api = Api()
-    say_machines([api.call("POST", f"/machines/{find_machine(api, machine)['id']}/extend", {"by": by})], as_json)
+    say_machines(
+        [api.call("POST", f"/machines/{find_machine(api, machine)['id']}/extend", {"by": by, "force": force})], as_json
+    )
 
 
 def delete(
@@ -109,6 +128,13 @@ def delete(
     if sys.stdin.isatty() and not yes:
         typer.confirm(one_line(f"Delete {found['name']} of {found['owner']}, with its files?"), abort=True, err=True)
     _see_through(api, [api.call("DELETE", f"/machines/{found['id']}")], "deleted", detach, as_json)
+
+
+def _moment(text: str | None, option: str, after: datetime | None = None) -> datetime | None:
+    try:
+        return None if text is None else read_moment(text, after)
+    except UnclearTime as error:
+        raise typer.BadParameter(one_line(f"'{text[:80]}' {error}"), param_hint=option) from None
 
 
 def _text_of(script: Path) -> str:

@@ -8,7 +8,9 @@ import typer
 
 from nyard.api import Api, Json
 from nyard.commands.parameters import AsJson
+from nyard.machines import booked_from
 from nyard.terminal import say_json, say_table, tell
+from nyard.times import clock_text
 
 
 def nodes(
@@ -62,10 +64,11 @@ def say_machines(found: Sequence[Json], as_json: bool) -> None:
 
 
 def _machine_row(machine: Json) -> list[str]:
-    state = f"{machine['state']}, simulated" if machine["simulated"] else machine["state"]
+    first = f"booked from {clock_text(start)}" if (start := booked_from(machine)) else machine["state"]
+    state = ", ".join([first, *(mark.replace("_", " ") for mark in ("in_doubt", "simulated") if machine[mark])])
     node = machine["node"]["name"] if machine["node"] else "-"
     amounts = [_figure(machine["resources"].get(name) or None) for name in ("cpus", "memory_gib", "gpus")]
-    ends = f"{datetime.fromisoformat(at).astimezone():%b %d %H:%M}" if (at := machine["expires_at"]) else "-"
+    ends = clock_text(datetime.fromisoformat(at)) if (at := machine["expires_at"]) else "-"
     return [machine["name"], state, machine["owner"], node, *amounts, ends, machine["id"]]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nyard.api import Api, Json, polls
 from nyard.failures import Failure
-from nyard.machines import ID, PASSING_STATES, find_machine, settled
+from nyard.machines import ID, PASSING_STATES, booked_from, find_machine, settled, standing
 from nyard.settings import config_folder, write_private
 from nyard.ssh.key import Key, own_key, save_on_profile
 from nyard.terminal import progress, tell
@@ -21,6 +21,8 @@ _HOST_KEY = re.compile(r"[\w.@-]+ [A-Za-z0-9+/=]+", re.ASCII)
 def ssh_options(api: Api, name_or_id: str) -> dict[str, str]:
     """Waits until the machine runs and has the client's key."""
     machine = find_machine(api, name_or_id, or_as_guest=True)
+    if booked_from(machine):
+        raise Failure(standing(machine))
     if machine["state"] in PASSING_STATES:
         [machine] = settled(api, [machine])
     machine_id = _checked(ID, machine["id"], "id")
