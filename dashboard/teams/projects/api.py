@@ -16,6 +16,7 @@ router = Router(tags=["Projects"])
 Limit = Annotated[float, Field(ge=0, le=changes.MAX_LIMIT, strict=True)]
 Lifetime = Annotated[float, BeforeValidator(changes.lifetime_seconds, json_schema_input_type=float | str)]
 IdleTime = Annotated[float, BeforeValidator(changes.idle_seconds, json_schema_input_type=float | str)]
+TimeAhead = Annotated[float, BeforeValidator(changes.ahead_seconds, json_schema_input_type=float | str)]
 
 
 class ProjectFields(Body):
@@ -27,6 +28,8 @@ class ProjectFields(Body):
     monthly_budget_usd: Limit | None = None
     max_lifetime: Lifetime | None = None
     max_idle: IdleTime | None = None
+    max_booking_ahead: TimeAhead | None = None
+    max_booked_gpu_hours: Limit | None = None
     templates_only: StrictBool | None = None
 
     def limits(self, *, left_out_too: bool = False) -> dict[str, Any]:
@@ -55,6 +58,8 @@ class ProjectOut(BaseModel):
     monthly_budget_usd: float | None
     max_lifetime: float | None = Field(description="Seconds")
     max_idle: float | None = Field(description="Seconds")
+    max_booking_ahead: float | None = Field(description="Seconds")
+    max_booked_gpu_hours: float | None
     templates_only: bool
 
 
@@ -67,6 +72,8 @@ def project_out(project: Project) -> ProjectOut:
         monthly_budget_usd=project.monthly_budget_usd,
         max_lifetime=project.max_lifetime_seconds,
         max_idle=project.max_idle_seconds,
+        max_booking_ahead=project.max_booking_ahead_seconds,
+        max_booked_gpu_hours=project.max_booked_gpu_hours,
         templates_only=project.templates_only,
     )
 

@@ -20,7 +20,7 @@ from scheduler_core.model.errors import InvalidInput
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 MAX_LIMIT = 1e12
-DURATIONS = ("max_lifetime", "max_idle")  # stored in seconds
+DURATIONS = ("max_lifetime", "max_idle", "max_booking_ahead")  # stored in seconds
 
 
 def project_named(name: str) -> Project:
@@ -111,4 +111,10 @@ def lifetime_seconds(duration: Any) -> float:
 def idle_seconds(duration: Any) -> float:
     if (seconds := parse_duration(duration)) < MINUTE:
         raise InvalidInput("An idle time is at least 1 min. Leave it out for no limit.")
+    return seconds
+
+
+def ahead_seconds(duration: Any) -> float:
+    if (seconds := parse_duration(duration)) < MINUTE:
+        raise InvalidInput("The time ahead is at least 1 min. Leave it out for no limit.")
     return seconds

@@ -6,7 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 
 from dashboard.accounts.models import Project, User
 from dashboard.base.typed_numbers import NumberField
-from dashboard.teams.projects.changes import DURATIONS, MAX_LIMIT, idle_seconds, lifetime_seconds
+from dashboard.teams.projects.changes import DURATIONS, MAX_LIMIT, ahead_seconds, idle_seconds, lifetime_seconds
 from scheduler_core.model.durations import duration_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import MONEY_UNITS, NO_UNITS, Units, as_number
@@ -39,6 +39,13 @@ class ProjectForm(forms.Form):
         widget=forms.TextInput({"placeholder": "No limit"}),
         help_text="Such as 4h. A machine is then stopped, and keeps its files.",
     )
+    max_booking_ahead_seconds = forms.CharField(
+        label="How far ahead to book",
+        required=False,
+        widget=forms.TextInput({"placeholder": "No limit"}),
+        help_text="Such as 14d, up to a booking's start.",
+    )
+    max_booked_gpu_hours = LimitField("GPU-hours booked by each member", "In bookings that have yet to start.")
     templates_only = forms.BooleanField(
         label="Launch only from templates", required=False, help_text="What a template does not lock can still change."
     )
@@ -59,6 +66,9 @@ class ProjectForm(forms.Form):
 
     def clean_max_idle_seconds(self) -> float | None:
         return self._seconds(self.cleaned_data["max_idle_seconds"], idle_seconds)
+
+    def clean_max_booking_ahead_seconds(self) -> float | None:
+        return self._seconds(self.cleaned_data["max_booking_ahead_seconds"], ahead_seconds)
 
     @staticmethod
     def _seconds(text: str, read: Callable[[str], float]) -> float | None:

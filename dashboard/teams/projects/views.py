@@ -57,6 +57,7 @@ def _card(project: Project, user: User) -> dict[str, Any]:
         "over_usd": max(-(left_usd or 0), 0),
         "lifetime": duration_text(project.max_lifetime_seconds) if project.max_lifetime_seconds else "",
         "idle_time": duration_text(project.max_idle_seconds) if project.max_idle_seconds else "",
+        "booking_ahead": duration_text(ahead) if (ahead := project.max_booking_ahead_seconds) else "",
         "members": sorted(member.username for member in project.members.all()),
     }
 

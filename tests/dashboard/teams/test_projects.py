@@ -1,11 +1,21 @@
 import pytest
 
-from dashboard.accounts.models import Project
+from dashboard.accounts.models import AuditEntry, Project
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.queue import admit_when_changed
 from tests.fixtures import host
 
-NO_LIMITS = dict.fromkeys(("max_gpus", "max_gpus_per_member", "monthly_budget_usd", "max_lifetime", "max_idle"))
+NO_LIMITS = dict.fromkeys(
+    (
+        "max_gpus",
+        "max_gpus_per_member",
+        "monthly_budget_usd",
+        "max_lifetime",
+        "max_idle",
+        "max_booking_ahead",
+        "max_booked_gpu_hours",
+    )
+)
 
 
 @pytest.fixture
@@ -142,3 +152,17 @@ def test_only_someone_who_may_launch_is_told_to_ask_for_a_project(client_as, mem
     Project.objects.get().members.clear()
     assert "until an admin adds you to one" in client_as(member).get("/projects/").text
     assert "A viewer needs none" in client_as(viewer).get("/projects/").text
+
+
+def test_caps_on_bookings_are_set_shown_and_recorded(api, client_as, admin):
+    caps = {"max_booking_ahead": "2 weeks", "max_booked_gpu_hours": 200}
+    assert api.patch("/projects/default", json=caps).json()["max_booking_ahead"] == 14 * 86_400
+    assert "14 d" in AuditEntry.objects.get(action="changed project").detail
+    assert api.patch("/projects/default", json={"max_booking_ahead": 0}).status_code == 422
+    client = client_as(admin)
+    assert "Up to 14 d ahead<br>200 GPU-hours" in client.get("/projects/").text
+    page = client.get("/projects/default/settings/")
+    assert page.context["form"].initial["max_booking_ahead_seconds"] == "14 d"
+    typed = {"max_booking_ahead_seconds": "3d", "max_booked_gpu_hours": "0", "seen": page.context["seen"]}
+    client.post("/projects/default/settings/", typed)
+    assert (Project.default().max_booking_ahead_seconds, Project.default().max_booked_gpu_hours) == (3 * 86_400, 0)
