@@ -86,7 +86,7 @@ class ComposerForm(RequestForm):
         error_messages=dict.fromkeys(["invalid", "min_value", "max_value"], _NODE_RULE),
     )
     starts_at = LocalTimeField(
-        label=OF_ONE_LAUNCH[START], help_text="A later start, which is promised. Empty for now.", required=False
+        label=OF_ONE_LAUNCH[START], help_text="A later start, which is then promised.", required=False
     )
     until = LocalTimeField(label="Until", help_text="A date and a time, in place of the time limit.", required=False)
     why = forms.CharField(label="Ask about a node", help_text="Its name, or part of it.", required=False)

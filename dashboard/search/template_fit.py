@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dashboard.catalog.models import MachineTemplate
+from dashboard.catalog.resolving import resolve_request
+from dashboard.fleet.answers import ending_sooner
 from dashboard.search.terms import ProjectLimits, Terms, free_at, terms_of
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.request import Request, Scheduling
+from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.model.requests.summary import summary
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.explain import verdict
@@ -25,19 +28,21 @@ class TemplateFit:
     terms: Terms | None = None  # of a launch there
     obstacle: str = ""
     free_at: datetime | None = None
+    ends_by: datetime | None = None  # with no fit as it is: `best` and `terms` are those of a launch until then
 
 
 def template_fit(
     fleet: Fleet, template: MachineTemplate, scope: Scope, limits: ProjectLimits | None = None
 ) -> TemplateFit:
     try:
-        request = template.resolved().request
+        request = (resolved := template.resolved()).request
         result = schedule(fleet, request, scope, limit=1)
     except InvalidInput as error:  # such as a source that it names and that has since been deleted
         return TemplateFit(template, obstacle=str(error))
     if not result.count:
         when = free_at(forecast(fleet, request, 1, scope))
-        return TemplateFit(template, summary(request), obstacle=_obstacle(fleet, request, scope), free_at=when)
+        fit = TemplateFit(template, summary(request), obstacle=_obstacle(fleet, request, scope), free_at=when)
+        return _until_sooner(fleet, fit, resolved, scope, limits)
     simulated = frozenset(name for name, source in fleet.sources.items() if source.simulated)
     real_only = replace(scope, without_sources=scope.without_sources | simulated)
     real_count = count_matches(fleet, request, real_only) if simulated else result.count
@@ -45,6 +50,16 @@ def template_fit(
     size = summary(request.model_copy(update={"scheduling": Scheduling()}))  # the terms say the rest
     terms = terms_of(request, [best], limits)
     return TemplateFit(template, size, result.count, result.count - real_count, best, terms)
+
+
+def _until_sooner(
+    fleet: Fleet, fit: TemplateFit, resolved: Resolved, scope: Scope, limits: ProjectLimits | None
+) -> TemplateFit:
+    if not ((sooner := ending_sooner(fleet, resolved, scope)) and (end := sooner.ends_by)):
+        return fit
+    request = resolve_request(sooner.request).request
+    best = schedule(fleet, request, replace(scope, ends_at=end.timestamp()), limit=1).matches[0]
+    return replace(fit, best=best, terms=terms_of(request, [best], limits, end), ends_by=end)
 
 
 def is_read_only(source: SourceInfo) -> bool:

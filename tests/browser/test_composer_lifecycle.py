@@ -1,5 +1,6 @@
 import re
 from datetime import timedelta
+from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -38,6 +39,20 @@ def test_a_machine_is_launched_until_a_time_on_the_users_own_clock(page):
     page.get_by_role("button", name="Launch on n0").click()
     page.wait_for_url("**/machines/*/")
     assert Machine.objects.get().expires_at == end.replace(second=0, microsecond=0)
+
+
+def test_a_link_with_an_offset_is_booked_on_the_users_own_clock(page):
+    start = (timezone.now() + timedelta(days=3)).replace(hour=0, minute=0, second=0, microsecond=0)
+    times = {"starts_at": start.isoformat(), "until": (start + timedelta(hours=9)).isoformat()}
+    page.goto(f"/compose/?gpus=2&{urlencode(times)}")
+    expect(page.get_by_label("Book from")).to_have_value(f"{start:%Y-%m-%d}T09:00")
+    expect(page.locator("#verdict")).to_contain_text(re.compile("1 node fits from .* 09:00"))
+    page.get_by_label("Until", exact=True).fill(f"{start:%Y-%m-%d}T20:00")
+    expect(page.get_by_text(re.compile(r"Stops\s+at .* 20:00"))).to_be_visible()
+    page.get_by_role("button", name="Book", exact=True).click()
+    page.wait_for_url("**/machines/*/")
+    booked = Machine.objects.get()
+    assert (booked.starts_at, booked.expires_at) == (start, start + timedelta(hours=11))
 
 
 def test_a_launch_waits_from_the_composer_until_its_machine_runs(page, member):

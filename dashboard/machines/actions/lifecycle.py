@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from dashboard.accounts.access import require_member
 from dashboard.accounts.audit import record
 from dashboard.accounts.models import User
-from dashboard.base.refusals import Conflict
+from dashboard.base.refusals import Conflict, Invalid, Locked
 from dashboard.base.transactions import writing
-from dashboard.fleet.answers import Answer
 from dashboard.inventory.models import FleetState
 from dashboard.machines import jobs, notifications
 from dashboard.machines.access import managed_machine
@@ -19,10 +18,10 @@ from dashboard.machines.actions.shutting_out import why_shut_out
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import take_work
 from dashboard.machines.logging_in import why_keys_stay
-from dashboard.machines.models import ACTIVE, Machine
+from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.scheduling import limits
-from dashboard.machines.scheduling.explaining import NoCapacity, nothing_fits
+from dashboard.machines.scheduling.explaining import no_capacity_to_start
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project
@@ -33,7 +32,7 @@ from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import drain_stops
-from scheduler_core.placement.schedule import schedule
+from scheduler_core.model.requests.field_types import MAX_RUN_DAYS
 
 
 @contextmanager
@@ -105,17 +104,26 @@ def start_machine(
     wait: bool = False,
     resources: Mapping[str, float] | None = None,
     run_again: bool = False,
+    until: datetime | None = None,
 ) -> Machine:
-    """`resources` has other CPUs, memory or GPUs, for this run only. `run_again` is for a job that has finished."""
+    """`resources` and an earlier end, `until`, are for this run only. `run_again` is for a job that has finished."""
     require_member(user)
+    if wait and until:  # the end could delete it, with its files, before it had run again
+        raise Invalid("A start that waits takes no end. Send one or the other.", fields=["wait", "ends_at"])
     admit_when_changed()
     return claiming(
-        lambda state: _start(state, user, managed_machine(user, machine_id), wait, resources or {}, run_again)
+        lambda state: _start(state, user, managed_machine(user, machine_id), wait, resources or {}, run_again, until)
     )
 
 
 def _start(
-    state: FleetState, user: User, machine: Machine, wait: bool, resources: Mapping[str, float], run_again: bool
+    state: FleetState,
+    user: User,
+    machine: Machine,
+    wait: bool,
+    resources: Mapping[str, float],
+    run_again: bool,
+    until: datetime | None,
 ) -> Machine:
     if machine.state in (State.WAITING, State.STARTING, State.RUNNING):
         if run_again and machine.job_state in ("", JobState.FINISHED):
@@ -138,6 +146,8 @@ def _start(
         if run_again:
             jobs.prepare_next_run(machine)
         resize(machine, resources)
+        if until:
+            _end_sooner(change, until)
         if size := size_text(machine):
             change.note("Other resources for this run", size)
         machine.queued_at = placer.now
@@ -150,14 +160,24 @@ def _start(
             machine.waited = True
             Line(placer, [machine]).plan()
         else:
-            where = f" Its files are on {machine.node_name}, so it starts only there." if len(searches) == 1 else ""
-            message = f"{nothing_fits(placer.fleet, searches[-1])}{where} It can wait for capacity."
-            raise NoCapacity(message, Answer(schedule(placer.fleet, *searches[-1]), []))
+            raise no_capacity_to_start(placer.fleet, machine, searches)
     tell_owner(change, user, "started")
     placer.write(state)
     record_on(machine, "started machine", size)
     reconcile_soon(change.machine for change in placer.changes.values())
     return machine
+
+
+def _end_sooner(change: MachineChange, until: datetime) -> None:
+    machine, now = change.machine, change.now
+    if TIME_LIMIT in machine.launch.locked:
+        raise Locked(f"The template {machine.launch.request.template} locks the time limit.", fields=["ends_at"])
+    if until <= now:
+        raise Invalid("That time has already passed. Choose a later one.", fields=["ends_at"])
+    if until > (machine.rules.limit_from(now) or now + timedelta(days=MAX_RUN_DAYS)):
+        raise Invalid("That is later than its time limit allows. Choose an earlier end.", fields=["ends_at"])
+    change.move_to(replace(machine.progress, expires_at=until))
+    machine.remind_at = notifications.next_reminder(until, now)
 
 
 def check_limits_until(machine: Machine, until: datetime | None, now: datetime) -> None:

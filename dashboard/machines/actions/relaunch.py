@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from uuid import UUID
 
 from dashboard.accounts.models import User
@@ -22,7 +23,13 @@ from scheduler_core.placement.schedule import schedule
 
 
 def relaunch(
-    user: User, machine_id: UUID, *, request_id: UUID | None = None, wait: bool = False, may_pay: bool = True
+    user: User,
+    machine_id: UUID,
+    *,
+    request_id: UUID | None = None,
+    wait: bool = False,
+    may_pay: bool = True,
+    until: datetime | None = None,
 ) -> Machine:
     """Asks what was asked then, of the template as it is now, so that today's locks hold. Prefers the same node.
 
@@ -35,6 +42,7 @@ def relaunch(
         given_again(user, earlier),
         request_id,
         project=None if earlier.project.deleted else earlier.project.name,
+        until=until,
         repeats=machine.id,
         may_pay=may_pay and quote.paid,
         may_simulate=machine.simulated or machine.node_id is None,

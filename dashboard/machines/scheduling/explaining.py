@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dashboard.base.refusals import Conflict, Forbidden, Locked
-from dashboard.fleet.answers import Answer, alternatives
+from dashboard.fleet.answers import Alternative, Answer, alternatives
 from dashboard.fleet.cache import current_fleet
-from dashboard.machines.models import FURTHEST_BOOKING
+from dashboard.machines.models import FURTHEST_BOOKING, TIME_LIMIT, Machine
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import size_lock_of
 from scheduler_core.model.requests.resolve import Resolved
@@ -16,7 +16,7 @@ from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import listed
 from scheduler_core.placement.schedule import Search, capacity_for, count_matches, schedule
-from scheduler_core.planning.forecast import forecast, next_bookable, sources_ever
+from scheduler_core.planning.forecast import forecast, latest_end, next_bookable, sources_ever
 
 RUNNERS_UP = 3
 
@@ -27,6 +27,11 @@ class NoCapacity(Conflict):
     def __init__(self, message: str, answer: Answer) -> None:
         super().__init__(message)
         self.answer = answer
+
+    @property
+    def ends_by(self) -> datetime | None:
+        """The end with which it would fit."""
+        return next((other.ends_by for other in self.answer.alternatives if other.ends_by), None)
 
 
 class NothingHeld(Exception):
@@ -65,6 +70,19 @@ def no_capacity(search: Search, count: int, resolved: Resolved) -> NoCapacity:
             message += f" It fits if it ends by {moment_text(others[0].ends_by)}."
         refusal = NoCapacity(message, Answer(result, others))
         return _with_next_time(fleet, refusal, search, count) if search.scope.starts_at else refusal
+
+
+def no_capacity_to_start(fleet: Fleet, machine: Machine, searches: Sequence[Search]) -> NoCapacity:
+    """For a stopped machine. The request of its one suggestion is the body of a start."""
+    request, scope = widest = searches[-1]
+    message, others = nothing_fits(fleet, widest), []
+    if len(searches) == 1:
+        message += f" Its files are on {machine.node_name}, so it starts only there."
+    if TIME_LIMIT not in machine.launch.locked and (end := latest_end(fleet, request, 1, scope)):
+        ends_by, count = datetime.fromtimestamp(end, UTC), count_matches(fleet, request, replace(scope, ends_at=end))
+        others.append(Alternative(f"Fits if it ends by {moment_text(end)}", {"ends_at": ends_by}, count, 1, ends_by))
+        message += f" It fits if it ends by {moment_text(end)}."
+    return NoCapacity(f"{message} It can wait for capacity.", Answer(schedule(fleet, *widest), others))
 
 
 def _with_next_time(fleet: Fleet, refusal: NoCapacity, search: Search, count: int) -> NoCapacity:

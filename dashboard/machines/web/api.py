@@ -116,7 +116,7 @@ def start(request: UserRequest, id: UUID, body: StartIn | None = None) -> Status
     resources = body.resources.amounts() if body.resources else None
     with _result_on_no_capacity():
         machine = lifecycle.start_machine(
-            request.user, id, wait=body.wait, resources=resources, run_again=body.run_again
+            request.user, id, wait=body.wait, resources=resources, run_again=body.run_again, until=body.ends_at
         )
     return Status(202, machine_fields(machine))
 
@@ -151,7 +151,7 @@ def launch_again(request: UserRequest, id: UUID, body: AgainIn | None = None) ->
     """A new machine from the same request, on the same node if that has capacity."""
     body = body or AgainIn()
     with _result_on_no_capacity():
-        machine = relaunch(request.user, id, request_id=body.request_id, wait=body.wait)
+        machine = relaunch(request.user, id, request_id=body.request_id, wait=body.wait, until=body.ends_at)
     return Status(202, {"count": 1, "items": [machine_fields(machine)]})
 
 

@@ -20,7 +20,13 @@ from scheduler_core.model.numbers import CPU_UNITS, PRICE_UNITS, SIZE_UNITS, as_
 USUAL_EXTENSIONS = ("1 h", "4 h", "1 d", "7 d")
 
 
-class TemplateLaunchForm(forms.Form):
+class EarlierEndForm(forms.Form):
+    """What a button sends that says "until 14:00"."""
+
+    until = LocalTimeField(required=False)
+
+
+class TemplateLaunchForm(EarlierEndForm):
     template = forms.CharField(max_length=63)
     node = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
     offer = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)

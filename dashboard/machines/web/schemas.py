@@ -63,11 +63,13 @@ class StartIn(Body):
     wait: bool = False
     resources: RunResources | None = None
     run_again: bool = Field(False, description="Without it, a job that has finished starts without its command")
+    ends_at: Moment | None = Field(None, description="For this run, sooner than its time limit")
 
 
 class AgainIn(Body):
     wait: bool = False
     request_id: UUID | None = None
+    ends_at: Moment | None = Field(None, description="In place of its time limit")
 
 
 class ExtendIn(Body):

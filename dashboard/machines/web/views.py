@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -33,7 +34,7 @@ from dashboard.machines.scheduling.limits import OverLimit
 from dashboard.machines.scheduling.longer_runs import WouldDelay
 from dashboard.machines.scheduling.prices import quote_for, shown_offer, shown_price
 from dashboard.machines.scheduling.resizing import resizable_parts
-from dashboard.machines.web.forms import USUAL_EXTENSIONS, ExtendForm, ResizeForm, TemplateLaunchForm
+from dashboard.machines.web.forms import USUAL_EXTENSIONS, EarlierEndForm, ExtendForm, ResizeForm, TemplateLaunchForm
 from dashboard.machines.web.from_pages import SETBACKS, launch_from_page, press_id, tell_setback
 
 
@@ -61,7 +62,9 @@ def launch_template(request: UserRequest) -> HttpResponse:
         "may_pay": not given["unpaid"],
         "shown_usd_per_hour": shown_price(request.POST.get("shown_usd_per_hour")),
     }
-    launch_request = LaunchRequest({"template": given["template"]}, node=given["node"], wait=given["wait"], **shown)
+    launch_request = LaunchRequest(
+        {"template": given["template"]}, node=given["node"], wait=given["wait"], until=given["until"], **shown
+    )
     try:
         offer = shown_offer(given["offer"]) if given["offer"] else None
         return launch_from_page(request, replace(launch_request, shown_offer=offer))
@@ -136,7 +139,9 @@ def start(request: UserRequest, machine_id: UUID) -> HttpResponse:
         "can_drop_gpus": "gpus" in parts and tried["gpus"],
     }
     asked = {"wait": "wait" in request.POST, "run_again": "run_again" in request.POST}
-    resume = partial(start_machine, request.user, machine_id, resources=form.amounts, **asked)
+    resume = partial(
+        start_machine, request.user, machine_id, resources=form.amounts, until=_earlier_end(request), **asked
+    )
     return _start(request, machine_id, "Start", resume, **resizing)
 
 
@@ -144,9 +149,22 @@ def start(request: UserRequest, machine_id: UUID) -> HttpResponse:
 def launch_again(request: UserRequest, machine_id: UUID) -> HttpResponse:
     pressed, wait = press_id(request, str(machine_id)), "wait" in request.POST
     again = partial(
-        relaunch, request.user, machine_id, request_id=pressed, wait=wait, may_pay="unpaid" not in request.POST
+        relaunch,
+        request.user,
+        machine_id,
+        request_id=pressed,
+        wait=wait,
+        may_pay="unpaid" not in request.POST,
+        until=_earlier_end(request),
     )
     return _start(request, machine_id, "Launch again", again)
+
+
+def _earlier_end(request: UserRequest) -> datetime | None:
+    if not (form := EarlierEndForm(request.POST)).is_valid():
+        raise Invalid(str(form.errors["until"][0]))
+    until: datetime | None = form.cleaned_data["until"]
+    return until
 
 
 def _start(
@@ -161,7 +179,8 @@ def _start(
             raise Conflict("The price has risen since that page was drawn, so nothing was started.")
         return redirect(act())
     except NoCapacity as refusal:
-        context = {"machine": machine, "refusal": refusal, "action": button, **more}
+        keeps_files = machine.rules.stops_at_end and (machine.source is None or machine.source.traits.can_stop)
+        context = {"machine": machine, "refusal": refusal, "action": button, "keeps_files": keeps_files, **more}
         return render(request, "machines/no_capacity.html", context, status=refusal.status)
     except SETBACKS as setback:
         return tell_setback(request, setback, machine.get_absolute_url())

@@ -205,7 +205,7 @@ def test_a_limit_that_would_refuse_is_named_before_the_click(compose, limits, qu
     page = compose(query)
     assert f"Over a limit: The project default {said}" in page.text
     assert "now, but this is over a limit of your project" in page.text
-    assert {attrs["class"] for _, attrs in page.all("button") if attrs.get("name", "").startswith("launch")} == {
+    assert {attrs["class"] for _, attrs in page.all("button") if attrs.get("name") in ("launch", "launch_all")} == {
         "button"
     }
 
