@@ -51,8 +51,9 @@ def settled(api: Api, machines: Sequence[Json]) -> list[Json]:
 
 def booked_from(machine: Json) -> datetime | None:
     """The start of a booking, while that lies ahead."""
-    start = datetime.fromisoformat(machine["starts_at"]) if machine["starts_at"] else None
-    return start if start and machine["state"] == "waiting" and start > datetime.now(UTC) else None
+    if machine["state"] != "waiting" or not machine["starts_at"]:
+        return None
+    return start if (start := datetime.fromisoformat(machine["starts_at"])) > datetime.now(UTC) else None
 
 
 def standing(machine: Json) -> str:

@@ -131,8 +131,10 @@ def delete(
 
 
 def _moment(text: str | None, option: str, after: datetime | None = None) -> datetime | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else read_moment(text, after)
+        return read_moment(text, after)
     except UnclearTime as error:
         raise typer.BadParameter(one_line(f"'{text[:80]}' {error}"), param_hint=option) from None
 
