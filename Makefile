@@ -57,6 +57,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets
 	$(BIN)/python -m tests.benchmarks.samples
+	$(BIN)/python -m tests.benchmarks.timeline
 	$(BIN)/python -m tests.benchmarks.weight
 	$(BIN)/python -m tests.benchmarks.watching
 	$(BIN)/python -m tests.benchmarks.gateway

@@ -31,6 +31,7 @@ from dashboard.search import api as search
 from dashboard.teams.audit import api as audit
 from dashboard.teams.people import api as people
 from dashboard.teams.projects import api as projects
+from dashboard.timeline import api as timeline
 
 token_auth = TokenAuth()
 
@@ -75,6 +76,7 @@ for app in (
     notifications,
     alerts,
     usage,
+    timeline,
 ):
     refuse_unknown_parameters(app.router)
     api.add_router("", app.router)

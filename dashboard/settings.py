@@ -43,6 +43,7 @@ globals().update(https_settings(SITE_URL))
 INSTALLED_APPS = [
     "dashboard.operations",
     "dashboard.overview",
+    "dashboard.timeline",
     "dashboard.composer",
     "dashboard.teams",
     "dashboard.alerts",

@@ -12,6 +12,7 @@ urlpatterns = [
     path("", include("dashboard.overview.urls")),
     path("", include("dashboard.search.urls")),
     path("", include("dashboard.background.urls")),
+    path("plan/", include("dashboard.timeline.urls")),
     path("compose/", include("dashboard.composer.urls")),
     path("", include("dashboard.machines.web.urls")),
     path("machines/<uuid:machine_id>/", include("dashboard.gateway.urls")),

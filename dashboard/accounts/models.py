@@ -50,6 +50,7 @@ class User(AbstractUser):
     def _end_access(self) -> None:
         self.api_tokens.all().delete()
         self.sign_in_links.all().delete()
+        CalendarFeed.objects.filter(user=self).delete()
         # Sessions are not stored by user.
         living = Session.objects.filter(expire_date__gt=timezone.now())
         own = [one.pk for one in living if one.get_decoded().get(SESSION_KEY) == str(self.pk)]
@@ -169,6 +170,17 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class CalendarFeed(models.Model):
+    """The secret in the address of a user's calendar, as a digest."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="calendar_feed")
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Calendar feed of {self.user}"
 
 
 class Identity(models.Model):

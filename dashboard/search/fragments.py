@@ -36,6 +36,7 @@ def facets(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("node-head", "search/node.html#head", FLEET)
 @fragment("node-holders", "search/node.html#holders", FLEET)
+@fragment("node-holds", "search/node.html#holds", FLEET)
 @fragment("node-facts", "search/node.html#facts", FLEET)
 def node(user: User, params: QueryDict) -> dict[str, Any]:
     view = _view(params)

@@ -32,6 +32,8 @@ class CardOut(BaseModel):
     free_share: int | float
     state: str
     reason: str
+    free_until: datetime | None
+    free_for_s: int | None
     utilization_percent: int | float | None
     memory_used_gib: int | float | None
     temperature_c: int | float | None

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from django.template.defaultfilters import pluralize
 from django.utils.text import capfirst
 
-from dashboard.base.templatetags.display import GPU_WORDS, card_look, number, usd
-from scheduler_core.model.node import OfferFacts, Workload
+from dashboard.base.templatetags.display import GPU_WORDS, card_look, limit_text, number, usd
+from scheduler_core.model.node import Hold, OfferFacts, Workload
 from scheduler_core.model.use import CardProcesses, CardUse
 from scheduler_core.placement.fleet.usage import Card, NodeView
 
@@ -22,6 +22,8 @@ class ListedCard:
     label: str
     state: str = "listed"
     free_share: float = 0
+    free_until: None = None
+    free_for_s: None = None
 
 
 class Resource(NamedTuple):
@@ -107,7 +109,13 @@ class ShownNode:
             return f"{'CPUs held' if view.cards else 'Held'} by {self._who(list(view.workloads))}"
         if grid and grid.rented:
             return "Rented"
+        if any(not hold.spot for hold in view.holds):
+            return "Free for now"
         return "Free but for its reserve" if self.has_reserve() else "Whole node free"
+
+    def holds(self) -> list[Hold]:
+        """Soonest first."""
+        return sorted(self.view.holds, key=lambda hold: (hold.starts_at is None, hold.starts_at or 0))
 
     def has_reserve(self) -> bool:
         return any((self.node.reserved_cpus, self.node.reserved_memory_gib, self.node.reserved_disk_gib))
@@ -158,6 +166,7 @@ class ShownNode:
     def _state_of(self, card: Card | ListedCard, use: CardUse) -> str:
         if self.source.stale:
             return "unknown"
-        if card.free_share in (0, 1):
-            return GPU_WORDS[card_look(card, use)]
-        return f"{card.free_share:.0%} {GPU_WORDS[card.state]}"
+        state = f"{GPU_WORDS[card.state]} {limit_text(card)}".strip()
+        if card.free_share not in (0, 1):
+            return f"{card.free_share:.0%} {state}"
+        return state if card.state == "obtainable" else GPU_WORDS[card_look(card, use)]

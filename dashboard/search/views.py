@@ -47,16 +47,16 @@ def template_fit_partial(request: UserRequest, name: str) -> HttpResponse:
 @require_safe
 def nodes(request: UserRequest) -> HttpResponse:
     form = NodesForm(request.GET)
-    context = {
-        "form": form,
-        "chips": form.chips(),
-        "sort_choices": SORT_CHOICES,
-        "views": [(name, form.query(view=name)) for name in ("table", "charts")],
-    }
-    response = render(request, "search/nodes.html", context)
+    views = [(name, form.query(view=name)) for name in ("table", "charts")]
+    return filtered_page(request, form, "search/nodes.html", sort_choices=SORT_CHOICES, views=views)
+
+
+def filtered_page(request: UserRequest, form: NodesForm, template: str, **context: object) -> HttpResponse:
+    """For a template that extends search/filtered.html."""
+    response = render(request, template, {"form": form, "chips": form.chips()} | context)
     if request.headers.get("HX-Trigger") != "node-filter":
         return response
-    before = NodesForm(QueryDict(urlsplit(request.headers.get("HX-Current-URL", "")).query))
+    before = type(form)(QueryDict(urlsplit(request.headers.get("HX-Current-URL", "")).query))
     # Typing on in a box that already has a value is not another step for the Back button.
     is_same_step = before.chosen.keys() == form.chosen.keys() and all(
         before.chosen[name] == value for name, value in form.chosen.items() if isinstance(value, list)

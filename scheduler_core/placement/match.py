@@ -14,6 +14,7 @@ from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.eviction.eviction import Clearing
 from scheduler_core.placement.fleet.card_sets import usable_parts
+from scheduler_core.placement.fleet.free_until import view_ahead
 from scheduler_core.placement.fleet.ledger import Free, end_of
 from scheduler_core.placement.fleet.units import (
     CARD,
@@ -28,7 +29,7 @@ from scheduler_core.placement.fleet.units import (
     listed,
     price_text,
 )
-from scheduler_core.placement.fleet.usage import Amounts, Entry, NodeView, Usage, usage_of, view_of
+from scheduler_core.placement.fleet.usage import Amounts, Entry, NodeView, Usage, usage_of
 from scheduler_core.placement.ranking.scoring import Scorer, Tier, left_of
 from scheduler_core.placement.rules.fair_share import share_of
 from scheduler_core.placement.rules.footprint import Footprint, shape_text
@@ -81,7 +82,7 @@ class Match:
 
     @cached_property
     def view(self) -> NodeView:
-        return view_of(self.entry, self.source, self._usage)
+        return view_ahead(self.entry, self.source, self.scorer.starts_at, self._usage)
 
     @cached_property
     def _usage(self) -> Usage:

@@ -3,7 +3,8 @@
 Offers are never counted. Nor are ThreeFold's nodes, which are not the team's own, unless the filter names their source.
 """
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from scheduler_core.placement.fleet.categorical import natural_key
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD, CPU, GIB, Floats, Ints, Mask
+from scheduler_core.placement.fleet.usage import Card, Limited
 from scheduler_core.reports.node_filter import (
     EVERY_NODE,
     NodeFilter,
@@ -22,6 +24,7 @@ from scheduler_core.reports.node_filter import (
 )
 
 FIT_SIZES = (1, 2, 4, 8)
+_UNLIMITED = Limited()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,7 @@ class Tally:
     gpus: GpuCounts
     largest_fit: int  # the most whole cards of one model that are obtainable on one node
     largest_fit_label: str
+    limited: Limited = _UNLIMITED
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +69,7 @@ class ModelGpus:
     label: str
     simulated: bool
     gpus: GpuCounts
+    limited: Limited = _UNLIMITED
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,16 +117,41 @@ class Allocation:
     memory_total_gib: float
 
 
+def _counted_card_sets(selection: Selection) -> Mask:
+    fleet, named = selection.fleet, selection.filter.sources
+    public = [it.name for it in fleet.sources.values() if it.facts.is_public and it.name not in named]
+    return ~card_sets_where(fleet, "offer", True) & ~card_sets_where(fleet, "source", *public)
+
+
+def counted_rows(selection: Selection, rows: Ints) -> list[int]:
+    """Those of the rows that are selected, and count in totals."""
+    rows = np.intersect1d(rows, selection.rows, assume_unique=True)
+    counted: list[int] = rows[
+        FleetView(selection.fleet, rows).spread("card_set", _counted_card_sets(selection))
+    ].tolist()
+    return counted
+
+
+def _limited_cards(selection: Selection) -> dict[bool, list[Card]]:
+    """By whether they are simulated. Only nodes with holds are looked at."""
+    fleet, found = selection.fleet, defaultdict[bool, list[Card]](list)
+    if fleet.holding:
+        rows = fleet.rows(fleet.holding)
+        for row in counted_rows(selection, rows[FleetView(fleet, rows).obtainable_gpus() > 0]):
+            view = fleet.view_at(row)
+            found[view.source.simulated] += [card for card in view.cards if card.is_limited]
+    return found
+
+
 class _Census:
     """The selected nodes that count, and their cards, summed by card set and by card group."""
 
     def __init__(self, selection: Selection) -> None:
         fleet = self.fleet = selection.fleet
         card_groups, sources = fleet.card_groups, fleet.sources.values()
-        public = [it.name for it in sources if it.facts.is_public and it.name not in selection.filter.sources]
         self.selected = np.bincount(selection.table().codes("card_set"), minlength=card_groups.size)
         self.offers = card_sets_where(fleet, "offer", True)
-        self.counts = ~self.offers & ~card_sets_where(fleet, "source", *public)
+        self.counts = _counted_card_sets(selection)
         self.nodes = self.selected * self.counts
         self.simulated = card_sets_where(fleet, "source", *(it.name for it in sources if it.simulated))
         self.offline = offline_card_sets(fleet)
@@ -167,14 +197,14 @@ def totals_of(selection: Selection) -> Totals:
     census = _Census(selection)
     gpus = census.gpus(census.simulated[selection.fleet.card_groups.card_set].astype(np.intp), 2)
     group, _, cards = census.whole_cards()
+    limited = _limited_cards(selection)
 
     def tally(simulated: bool) -> Tally:
         nodes, own = census.nodes * (census.simulated == simulated), group % 2 == simulated
         most = int(cards[own].max(initial=0))
         labels = [census.labels.values[label] for label in np.unique(group[own & (cards == most)] // 2).tolist()]
-        return Tally(
-            int(nodes.sum()), int(nodes[~census.offline].sum()), gpus[simulated], most, min(labels, default="")
-        )
+        counts = int(nodes.sum()), int(nodes[~census.offline].sum())
+        return Tally(*counts, gpus[simulated], most, min(labels, default=""), Limited.among(limited[simulated]))
 
     offers = int(census.selected[census.offers].sum())
     return Totals(tally(False), tally(True), offers, len(selection.rows) - offers - int(census.nodes.sum()))
@@ -189,7 +219,17 @@ def _models(census: _Census) -> list[tuple[int, ModelGpus]]:
 
 
 def gpus_by_model(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> list[ModelGpus]:
-    return [model for _, model in _models(_Census(Selection(fleet, node_filter)))]
+    selection = Selection(fleet, node_filter)
+    limited = _limited_cards(selection)
+    return [
+        replace(model, limited=Limited.among(card for card in limited[model.simulated] if card.label == model.label))
+        for model in gpus_now_by_model(selection)
+    ]
+
+
+def gpus_now_by_model(selection: Selection) -> list[ModelGpus]:
+    """Without a look at what is kept for later."""
+    return [model for _, model in _models(_Census(selection))]
 
 
 def fits_by_model(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> list[ModelFits]:

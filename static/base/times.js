@@ -32,10 +32,21 @@ function clock(moment, withSeconds) {
   return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: withSeconds ? "2-digit" : undefined });
 }
 
+// A title cannot hold a <time>, so it names its time as `moment_text` does.
+function localizeTitles() {
+  for (const titled of document.querySelectorAll('.gpu[title*=" UTC"]')) {
+    titled.title = titled.title.replace(/(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/g, (text, day, time) => {
+      const moment = new Date(`${day}T${time}Z`);
+      return Number.isNaN(moment.getTime()) ? text : clock(moment);
+    });
+  }
+}
+
 // Ages and countdowns go on from the server's figure, so a wrong clock in the browser does not matter.
 const firstSeen = new WeakMap();
 
 function refresh() {
+  localizeTitles();
   for (const time of document.querySelectorAll("time[data-age], time[data-clock], time[data-left]")) {
     if (!firstSeen.has(time)) {
       firstSeen.set(time, Date.now());

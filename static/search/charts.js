@@ -1,7 +1,7 @@
 // Draws each .chart from the figures in its live part, and again only when they, its size or the colours change.
 import { historyFigure } from "./history-figure.js";
 import { rowsFigure } from "./rows-figure.js";
-import { useFigure } from "./use-figure.js";
+import { aheadFigure, useFigure } from "./use-figure.js";
 
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
 const charts = document.querySelector(".charts");
@@ -52,6 +52,7 @@ function draw(card) {
   const makers = {
     history: () => historyFigure(shown, JSON.parse(edge ?? "{}"), frame),
     use: () => useFigure(shown, card.querySelector(".use-panels"), plot),
+    ahead: () => aheadFigure(shown, card.querySelector(".use-panels"), plot),
   };
   const { data, layout } = names ? rowsFigure(shown, frame) : makers[shown.kind]();
   Plotly.react(plot, data, layout, CONFIG);

@@ -65,31 +65,25 @@ function heatmapTrace({ rows, top, unit }, timing, timeAt) {
   };
 }
 
-export function useFigure(figures, list, plot) {
+// `draw` gives a panel's traces, and the scale of each of its axes.
+function panelsFigure(panels, list, plot, draw) {
   const whole = plot.getBoundingClientRect();
-  const { since, step, panels } = figures;
-  const timeAt = (place) => wallClock(since + place * step);
   const layout = { ...baseLayout({ width: whole.width, height: whole.height }), margin: { l: 0, r: 0, t: 0, b: 0, autoexpand: false }, hovermode: "closest" };
   const data = panels.flatMap((panel, place) => {
     const box = list.children[place].getBoundingClientRect();
     const [x, y] = ["x", "y"].map((name) => (place ? name + (place + 1) : name));
     const suffix = x.slice(1);
-    const rows = Object.values(panel.rows);
+    const { traces, time, scale } = draw(panel);
     layout[`xaxis${suffix}`] = axis({
       type: "date",
       anchor: y,
       domain: [box.left + INSET.left, box.right - INSET.right].map((at) => (at - whole.left) / whole.width),
-      range: [0, rows[0].length].map(timeAt),
-      tickformat: step < 3600 ? "%H:%M" : "%-d %b",
       tickangle: 0,
       nticks: 4,
       ticklabelstandoff: 3,
       ticks: "",
+      ...time,
     });
-    const isHeatmap = rows.length > 1;
-    const scale = isHeatmap
-      ? { type: "category", range: [rows.length - 0.5, -0.5], dtick: 1, tickfont: { size: 11 } }
-      : { range: [-0.02 * panel.top, 1.04 * panel.top], nticks: 4, showgrid: true };
     layout[`yaxis${suffix}`] = axis({
       anchor: x,
       domain: [box.bottom - INSET.bottom, box.top + INSET.top].map((at) => (whole.bottom - at) / whole.height),
@@ -97,8 +91,40 @@ export function useFigure(figures, list, plot) {
       ticks: "",
       ...scale,
     });
-    const traces = isHeatmap ? [heatmapTrace(panel, figures, timeAt)] : areaTraces(panel, figures, timeAt);
     return traces.map((trace) => ({ ...trace, xaxis: x, yaxis: y }));
   });
   return { data, layout };
+}
+
+const upTo = (top) => ({ range: [-0.02 * top, 1.04 * top], nticks: 4, showgrid: true });
+
+export function useFigure(figures, list, plot) {
+  const { since, step, panels } = figures;
+  const timeAt = (place) => wallClock(since + place * step);
+  return panelsFigure(panels, list, plot, (panel) => {
+    const rows = Object.values(panel.rows);
+    const time = { range: [0, rows[0].length].map(timeAt), tickformat: step < 3600 ? "%H:%M" : "%-d %b" };
+    if (rows.length === 1) return { time, scale: upTo(panel.top), traces: areaTraces(panel, figures, timeAt) };
+    const scale = { type: "category", range: [rows.length - 0.5, -0.5], dtick: 1, tickfont: { size: 11 } };
+    return { time, scale, traces: [heatmapTrace(panel, figures, timeAt)] };
+  });
+}
+
+// Free GPUs ahead. Each step is a time, and the figure that holds from then on.
+export function aheadFigure({ since, until, panels }, list, plot) {
+  return panelsFigure(panels, list, plot, ({ top, steps }) => {
+    const points = [...steps, [until, steps.at(-1)[1]]];
+    const trace = {
+      type: "scatter",
+      mode: "lines",
+      x: points.map(([at]) => wallClock(at)),
+      y: points.map(([, free]) => free),
+      line: { shape: "hv", color: token("accent"), width: 1.5 },
+      fill: "tozeroy",
+      fillcolor: faded("accent", 0.16),
+      hovertemplate: `From %{x|${WHEN}}<br><b>%{y}</b> free<extra></extra>`,
+    };
+    const time = { range: [since, until].map(wallClock), tickformat: "%a", dtick: 86400e3, ticklabelmode: "period", showgrid: true };
+    return { time, scale: { ...upTo(top), ...(top < 4 && { dtick: 1 }) }, traces: [trace] };
+  });
 }

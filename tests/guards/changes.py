@@ -15,6 +15,7 @@ from dashboard.inventory.readings import store_reading
 from dashboard.machines.actions.lifecycle import delete_machine, stop_machine
 from dashboard.machines.actions.sweeps import run_failed_again
 from dashboard.machines.models import Machine
+from dashboard.timeline.calendar_feed import make_address
 from scheduler_core.model.source import Inventory
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.registry import KINDS
@@ -65,6 +66,10 @@ def stopped(world):
 def nobody_waits(world):
     """The real node's free cards are kept for the waiting machine."""
     _settle(world, delete_machine, "waiting")
+
+
+def has_a_calendar(world):
+    make_address(world.owner)
 
 
 def undecided(world):
@@ -182,6 +187,8 @@ PAGES = [
     Change("/accounts/profile/email/", {"email": "admin@example.org"}),
     Change("/accounts/profile/keys/", first=lambda world: {"public_key": generate_key()[1]}),
     Change("/accounts/profile/keys/{key}/remove/", person="owner"),
+    Change("/plan/calendar/"),
+    Change("/plan/calendar/revoke/", first=has_a_calendar, person="owner"),
     Change("/accounts/profile/tokens/", {"name": "new"}),
     Change("/accounts/profile/tokens/{token}/revoke/", person="owner"),
 ]

@@ -33,6 +33,10 @@ PAGES = {
     "/nodes/{node}/": READ,
     "/nodes/{node}/maintenance/": ADMIN_FORM,
     "/nodes/{node}/notes/": ADMIN_FORM,
+    "/plan/": READ,
+    "/plan/calendar/": READ | {"POST": USERS},
+    "/plan/calendar/revoke/": {"POST": USERS},
+    "/plan/calendar.ics": {"GET": ANYONE},
     "/healthz": {"GET": ANYONE},
     "/metrics": READ,
     "/static/plotly-0.min.js": {"GET": ANYONE},
@@ -133,6 +137,7 @@ _API = {
     "notifications": READ,
     "notifications/{notification}/dismiss": {"POST": OWNER},
     "usage": READ,
+    "plan": READ,
     "nodes": READ,
     "nodes/{node}": READ,
     "nodes/{node}/explain": {"POST": USERS},
@@ -210,7 +215,7 @@ BODIES = {
 _OF_MACHINE = ("head", "time", "why", "facts", "connect", "guests", "steps", "use")
 _CHARTS = ("models", "fits", "prices", "capacity", "history", "history-edge")
 _PLAIN = ("figures", "template-cards", "this-computer", "machine-table", "my-machines", "node-table", "node-facets")
-_NODE_PARTS = ("head", "holders", "cards", "chart", "facts", "templates")
+_NODE_PARTS = ("head", "holders", "holds", "cards", "chart", "facts", "templates")
 _OF_NODE = (*(f"node-{name}" for name in _NODE_PARTS), "drain-progress")
 # Each with its query. Whoever asks for the owner's notifications is shown their own.
 FRAGMENTS = {
@@ -219,6 +224,7 @@ FRAGMENTS = {
     **dict.fromkeys(("unread-count", "unread-newest", "notification-list"), ("user={user}", USERS)),
     **{f"chart-{name}": ("", USERS) for name in _CHARTS},
     **{f"machine-{name}": ("id={machine}", USERS) for name in _OF_MACHINE},
+    **{f"plan-{name}": ("", USERS) for name in ("nodes", "waiting", "chart")},
     "alerts": ("", ADMINS),
     "drain-preview": ("id={node}", ADMINS),
     "sweep": ("id={sweep}", USERS),

@@ -35,9 +35,19 @@ def _node_row(node: Json) -> list[str]:
         f"{_figure(node['free'][name])}/{_figure(node['total'][name])}" if node["total"][name] else "-"
         for name in ("cpus", "memory_gib", "gpus")
     ]
+    amounts[-1] += _limit(node["gpus"])
     models = ", ".join(dict.fromkeys(card["model"] for card in node["gpus"])) or "-"
     status, price = ", ".join([node["status"], *marks]), _figure(node["usd_per_hour"])
     return [str(node["id"]), node["name"], node["source"], status, *amounts, models, price]
+
+
+def _limit(cards: Sequence[Json]) -> str:
+    """How many of the free GPUs are free only for a time, and the soonest that one is taken."""
+    if not (limited := [card for card in cards if card["free_until"] or card["free_for_s"]]):
+        return ""
+    until = min((card["free_until"] for card in limited if card["free_until"]), key=datetime.fromisoformat, default="")
+    limit = f"until {datetime.fromisoformat(until).astimezone():%b %d %H:%M}" if until else "for up to a day"
+    return f" ({_figure(sum(card['free_share'] for card in limited))} {limit})"
 
 
 def machines(

@@ -13,15 +13,18 @@ from django.utils.safestring import SafeString
 
 from dashboard.base import static_files
 from dashboard.base.templatetags.icon_shapes import SHAPES
-from scheduler_core.model.durations import MOMENT_TEXT
+from scheduler_core.model.durations import MOMENT_TEXT, moment_text
 from scheduler_core.model.use import CardUse
+from scheduler_core.placement.fleet.usage import Limited
 
 register = template.Library()
 register.simple_tag(static_files.plotly_url)
 
 ENDING_SOON_SECONDS = 3600
+LOAN_WORDS = "for up to a day"
 GPU_WORDS = {
     "obtainable": "free",
+    "limited": "free for a limited time",
     "shared": "partly shared",
     "busy": "busy",
     "idle": "held but idle",
@@ -41,6 +44,10 @@ class DrawnCard(Protocol):
     def free_share(self) -> float: ...
     @property
     def label(self) -> str: ...
+    @property
+    def free_until(self) -> float | None: ...
+    @property
+    def free_for_s(self) -> float | None: ...
 
 
 @register.filter
@@ -170,14 +177,31 @@ def card_look(card: DrawnCard, use: CardUse) -> str:
         return "shared"
     if card.state == "in_use" and use.is_idle is not None:
         return "idle" if use.is_idle else "busy"
-    return card.state
+    return "limited" if limit_text(card) else card.state
+
+
+def limit_text(card: DrawnCard) -> str:
+    """What follows "free", if anything does. `with_clocks` puts it on the reader's clock."""
+    until = f"until {moment_text(card.free_until)}" if card.free_until else ""
+    return ", ".join(filter(None, (LOAN_WORDS if card.free_for_s else "", until)))
+
+
+@register.filter
+def limited_text(limited: Limited, free_gpus: float) -> str:
+    """`{{ view.limited|limited_text:view.free.gpus }}` is "2 only until 14:00", or "" if no free GPU has a limit."""
+    if not limited.gpus:
+        return ""
+    limit = format_html("until {}", clock(limited.until)) if limited.until else LOAN_WORDS
+    if not limited.is_alike:
+        limit = format_html("for a time, the first {}", limit)
+    return format_html("{}only {}", f"{number(limited.gpus)} " if limited.gpus < free_gpus else "", limit)
 
 
 def _square(card: DrawnCard, use: CardUse) -> tuple[str, str]:
     name, look = f"GPU {card.index}, {card.label}" if card.label else f"GPU {card.index}", card_look(card, use)
-    words = [GPU_WORDS[look]]
+    words = [f"free {limit_text(card)}" if look == "limited" else GPU_WORDS[look]]
     if look == "shared":
-        words.append(f"{card.free_share:.0%} free")
+        words.append(f"{card.free_share:.0%} free {limit_text(card)}".strip())
     if use.utilization_percent is not None and look in ("shared", "busy", "idle"):
         words.append(f"{use.utilization_percent:.0f}% utilisation")
     return look, f"{name}: {', '.join(words)}"

@@ -72,6 +72,7 @@ GPU_COLUMNS = (
     ChartColumn("Idle but blocked", "blocked", ("availability", "blocked")),
     ChartColumn("Offline", "offline", ("availability", "offline")),
 )
+LIMITED_COLUMN = ChartColumn("For a limited time", "room", ("availability", "free_gpu"))
 FIT_COLUMNS = [ChartColumn(f"{size} GPU{pluralize(size)}", narrows=("min_free_gpus", str(size))) for size in FIT_SIZES]
 CAPACITY_COLUMNS = (
     ChartColumn("Held", "busy"),
@@ -82,16 +83,20 @@ CAPACITY_COLUMNS = (
 
 def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
     models = gpus_by_model(fleet, form.node_filter())
-    rows = []
+    rows, any_limited = [], any(model.limited.gpus for model in models[:MOST_MODELS])
+    columns = (*GPU_COLUMNS[:2], LIMITED_COLUMN, *GPU_COLUMNS[2:]) if any_limited else GPU_COLUMNS
     for model in models[:MOST_MODELS]:
         gpus = model.gpus
-        values = [round(count, 2) for count in (gpus.in_use, gpus.obtainable, gpus.blocked, gpus.offline)]
+        free = (gpus.obtainable - model.limited.gpus, model.limited.gpus) if any_limited else (gpus.obtainable,)
+        values = [round(count, 2) for count in (gpus.in_use, *free, gpus.blocked, gpus.offline)]
         rows.append(
             ChartRow(model.label, _free_of(gpus.obtainable, gpus.total), model.simulated, values, ("gpu", model.label))
         )
     note = "Obtainable cards can be had now. Blocked ones are idle but out of reach, as on a draining node."
+    if any_limited:
+        note += " Those for a limited time can be had until a planned start, a booking or maintenance."
     note = f"{note} {_left_out(models, MOST_MODELS, 'model')}"
-    return Chart("GPUs by model", "counts", GPU_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
+    return Chart("GPUs by model", "counts", columns, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
 
 
 def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
@@ -99,7 +104,10 @@ def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
     rows = [
         ChartRow(it.label, "", it.simulated, list(it.fits.values()), ("gpu", it.label)) for it in models[:MOST_MODELS]
     ]
-    note = f"Machines that fit, one size at a time, by free cards alone. {_left_out(models, MOST_MODELS, 'model')}"
+    later = " Some may have to end before what is planned." if fleet.holding else ""
+    note = (
+        f"Machines that fit, one size at a time, by free cards alone.{later} {_left_out(models, MOST_MODELS, 'model')}"
+    )
     return Chart("What fits now", "grid", FIT_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from scheduler_core.model.durations import MINUTE
 from scheduler_core.model.node import Hold, ServerGroup, Workload
 from scheduler_core.model.regions import GENERIC_REGIONS
 from scheduler_core.model.source import SourceInfo
@@ -14,10 +15,11 @@ from scheduler_core.placement.fleet.card_sets import CardGroups
 from scheduler_core.placement.fleet.categorical import Categorical
 from scheduler_core.placement.fleet.columns import CATEGORICAL_COLUMNS, MARKS, NUMBER_COLUMNS, numbers_of
 from scheduler_core.placement.fleet.demand import Demand
+from scheduler_core.placement.fleet.free_until import view_ahead
 from scheduler_core.placement.fleet.ledger import Ledger
 from scheduler_core.placement.fleet.timeline import Timeline, Window
 from scheduler_core.placement.fleet.units import Floats, Ints
-from scheduler_core.placement.fleet.usage import Entry, NodeView, gives_way, labels_of, usage_of, view_of, workloads_of
+from scheduler_core.placement.fleet.usage import Entry, NodeView, gives_way, labels_of, usage_of, workloads_of
 
 _CHUNK = 2000
 _LABEL_COLUMNS = 32  # keys past these get their column when first asked about
@@ -78,6 +80,7 @@ class Fleet:
         self.views: dict[Window, Fleet] = {}  # of `foresight`
         self.closed: dict[int, Hold] = {}  # in such a view: the maintenance that the request would run into
         self._timelines: dict[tuple[int, bool], Timeline] = {}
+        self._views_ahead: dict[int, tuple[Entry, NodeView]] = {}  # of nodes with holds, which every total reads
         self._ledgers: dict[int, Ledger] = {}
         self._vacated: Fleet | None = None
         self._vacated_behind: set[int] = set()  # the nodes that have changed since it was last read
@@ -87,6 +90,8 @@ class Fleet:
         return len(self.entries)
 
     def set_time(self, now: float) -> None:
+        if now // MINUTE != self.now // MINUTE:
+            self._views_ahead = {}
         if now != self.now:
             self.now, self.views, self._timelines = now, {}, {}
 
@@ -191,7 +196,14 @@ class Fleet:
 
     def view_at(self, row: int) -> NodeView:
         entry = self.entries[row]
-        return view_of(entry, self.source(entry.source))
+        source = self.source(entry.source)
+        if not entry.holds:
+            return view_ahead(entry, source, self.now)
+        seen, view = self._views_ahead.get(entry.id, (None, None))
+        if view is None or seen is not entry or view.source is not source:
+            view = view_ahead(entry, source, self.now)
+            self._views_ahead[entry.id] = entry, view
+        return view
 
     def source(self, name: str) -> SourceInfo:
         """A source that has not been listed yet is only searched."""

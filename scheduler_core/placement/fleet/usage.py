@@ -1,6 +1,6 @@
 """The plain reading of one node: who holds what, and what is left."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -75,6 +75,28 @@ class Card:
     state: CardState
     device_id: str
     reason: str = ""  # why its source has it as blocked or offline
+    # Of an obtainable card. `free_until.py` fills them in.
+    free_until: float | None = None  # when a planned start, a booking or maintenance takes it
+    free_for_s: float | None = None  # the longest time limit that gets it, while it is kept for an unknown start
+
+    @property
+    def is_limited(self) -> bool:
+        return self.free_until is not None or self.free_for_s is not None
+
+
+class Limited(NamedTuple):
+    """Those of some obtainable GPUs that are free only for a time."""
+
+    gpus: float = 0
+    until: float | None = None  # the soonest that one of them is taken, if that is known of any
+    is_alike: bool = True  # the same limit holds for all
+
+    @classmethod
+    def among(cls, cards: Iterable[Card]) -> "Limited":
+        limited = [card for card in cards if card.is_limited]
+        until = min((card.free_until for card in limited if card.free_until is not None), default=None)
+        limits = {(card.free_until, card.free_for_s) for card in limited}
+        return cls(round(sum(card.free_share for card in limited), 3), until, len(limits) <= 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +116,10 @@ class NodeView:
     @property
     def maintenance(self) -> Hold | None:
         return next((hold for hold in self.holds if hold.kind == "maintenance"), None)
+
+    @property
+    def limited(self) -> Limited:
+        return Limited.among(self.cards)
 
 
 class Usage(NamedTuple):

@@ -50,7 +50,7 @@ def test_gpu_squares_say_in_words_what_they_show():
         ("offline", 0),
     ]
     cards = [
-        SimpleNamespace(index=i, state=state, free_share=share, label="<A100>")
+        SimpleNamespace(free_until=None, free_for_s=None, index=i, state=state, free_share=share, label="<A100>")
         for i, (state, share) in enumerate(states)
     ]
     html = render("{% gpu_squares cards %}", cards=cards)
