@@ -1,4 +1,4 @@
-"""What it costs to watch 20 and then 200 idle machines on the same 10 hosts: python -m tests.benchmarks.watching
+"""What it costs to watch 20 idle machines on 10 hosts, and 200 on 10 alike: python -m tests.benchmarks.watching
 
 The server is `nodeyard serve`, and each host an sshd on loopback. The containers are stand-ins, since 200 real ones do
 not fit on a small computer: each is a sleeping process with an agent's name, which a scripted `podman` lists.
@@ -10,7 +10,9 @@ import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from json import dumps
+from multiprocessing import Manager
 
 import django
 import psutil
@@ -20,7 +22,8 @@ from tests.programs import need
 from tests.rigs.sshd import open_lab
 from tests.rigs.waiting import until
 
-HOSTS, SIZES, SETTLE_SECONDS, SECONDS = 10, (20, 200), 65, 120
+HOSTS, SIZES = 10, (20, 200)
+SECONDS = 60  # the longest interval of any work that is measured
 PODMAN = """
 case "$*" in
     ps*) while read -r name _; do echo "$name"; done < "$HOME/containers" ;;
@@ -74,7 +77,7 @@ def cpu_seconds(pids):
     return total
 
 
-def measure(count):
+def measure(count, together):
     with open_lab() as lab, serving() as server, contextlib.ExitStack() as stack:
         (lab.folder / "ny-000000-99999").symlink_to(need("sleep"))
         for _ in range(HOSTS):
@@ -95,8 +98,8 @@ def measure(count):
             machines = server.api.get("/machines", params={"limit": count}).json()["items"]
             return all(one["idle_since"] and one["state"] == "running" and not one["message"] for one in machines)
 
-        time.sleep(SETTLE_SECONDS)
-        until(all_are_idle, "every machine is found idle")
+        until(lambda: time.sleep(5) or all_are_idle(), "every machine is found idle", 600)
+        together.wait(600)  # so that whatever else the computer does weighs on both alike
         groups = [server.process.pid], [host.pid for host in lab.hosts]
         before = list(map(cpu_seconds, groups))
         time.sleep(SECONDS)
@@ -107,8 +110,8 @@ def measure(count):
 
 def main():
     # Each in a process of its own, since Django takes its data folder once.
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        few, many = pool.map(measure, SIZES)
+    with Manager() as manager, ProcessPoolExecutor(len(SIZES)) as pool:
+        few, many = pool.map(partial(measure, together=manager.Barrier(len(SIZES))), SIZES)
     for who, less, more in zip(("The server", f"The {HOSTS} hosts together"), few, many, strict=True):
         print(
             f"{who}: {less / SECONDS:.1%} of a core with {SIZES[0]} idle machines, "

@@ -25,7 +25,7 @@ from dashboard.machines.reconciling.outcomes import LONGEST_WAIT_SECONDS
 from scheduler_core.lifecycle.states import State
 from scheduler_core.providers.protocol import Busy, ProviderError, Sighting
 
-ROSTER_SECONDS = 1
+ROSTER_SECONDS = 3
 RENEW_AFTER = timedelta(seconds=5)
 SLOWER_AT_REST = 3  # where no machine runs a start-up script
 ALL_STOPPED_SECONDS = 60
