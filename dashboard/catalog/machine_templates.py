@@ -18,7 +18,9 @@ from scheduler_core.placement.rules.conditions import same_text
 @writing()
 def save_template(template: MachineTemplate) -> None:
     stored = MachineTemplate.objects.filter(pk=template.pk).first()
-    template.save()
+    is_same = stored is not None and model_to_dict(stored) == model_to_dict(template)
+    # Encrypting its variables anew would change a row that means what it did.
+    template.save(update_fields=["gpus", "cpus", "memory_gib"] if is_same else None)
     if stored:
         follow_rename("template", stored.name, template.name)
     if stored is None:
