@@ -1,8 +1,10 @@
 import re
 import stat
+from datetime import datetime
 
 import pytest
 
+from nyard.commands.listings import _limit
 from nyard.failures import Failure
 from nyard.log_stream import Printer
 from nyard.manifest import read_manifest
@@ -111,3 +113,17 @@ def test_a_manifest_means_what_it_shows(encoding):
 def test_a_faulty_manifest_is_refused_with_the_cause(content, fault):
     with pytest.raises(Failure, match=fault):
         read_manifest(content)
+
+
+def test_a_nodes_row_says_how_many_gpus_are_free_only_for_a_time():
+    def card(share=1, until=None, for_s=None):
+        return {"free_share": share, "free_until": until, "free_for_s": for_s}
+
+    soon = "2031-03-04T09:00:00Z"
+    here = f"{datetime.fromisoformat(soon).astimezone():%a %b %d %H:%M}"
+    cards = [card(), card(until="2031-03-05T09:00:00Z"), card(0.5, soon)]
+    assert [_limit(some) for some in (cards[:1], cards, [card(for_s=86400)])] == [
+        "",
+        f" (1.5 until {here})",
+        " (1 for up to a day)",
+    ]

@@ -45,8 +45,8 @@ def _limit(cards: Sequence[Json]) -> str:
     """How many of the free GPUs are free only for a time, and the soonest that one is taken."""
     if not (limited := [card for card in cards if card["free_until"] or card["free_for_s"]]):
         return ""
-    until = min((card["free_until"] for card in limited if card["free_until"]), key=datetime.fromisoformat, default="")
-    limit = f"until {datetime.fromisoformat(until).astimezone():%b %d %H:%M}" if until else "for up to a day"
+    until = min((datetime.fromisoformat(it["free_until"]) for it in limited if it["free_until"]), default=None)
+    limit = f"until {clock_text(until)}" if until else "for up to a day"
     return f" ({_figure(sum(card['free_share'] for card in limited))} {limit})"
 
 
