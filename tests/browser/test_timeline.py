@@ -8,15 +8,17 @@ from tests.fixtures import host
 
 
 def test_a_booking_appears_on_the_readers_clock_and_the_stretch_after_it_is_picked(page_as, member, api_as, load):
-    load("lab", host("a", gpus=4))
+    load("lab", host("a", gpus=4), host("plain"))
     page = page_as(member, timezone_id="Asia/Kolkata")
     page.goto("/plan/")
+    page.locator(".plot .scatterlayer .trace").wait_for(timeout=90_000)  # loading Plotly holds up the whole page
+    page.get_by_role("checkbox", name="A100").check()
+    expect(page.locator(".plan-node")).to_have_count(1)
     expect(page.locator(".plan-axis span").first).to_be_visible()
     start = (timezone.now() + timedelta(days=2)).replace(hour=9, minute=0, second=0, microsecond=0)
     booking = {"machine": {"name": "paper"}, "resources": {"gpus": 4}, "scheduling": {"max_run_duration": "1d"}}
     assert api_as(member).post("/machines", json=booking | {"starts_at": start.isoformat()}).status_code == 202
     expect(page.locator("a.is-booked")).to_contain_text("14:30")
-    expect(page.locator(".plot .scatterlayer .trace")).to_have_count(1)
 
     page.locator("a.is-empty").first.focus()
     page.keyboard.press("ArrowRight")
