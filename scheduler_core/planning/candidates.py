@@ -24,7 +24,7 @@ class Candidates:
 
     def __init__(self, fleet: Fleet, search: Search) -> None:
         """Raises InvalidInput if the request names what the fleet does not have."""
-        self._fleet, self.search, hints = fleet, search, search.request.hints
+        self.fleet, self.search, hints = fleet, search, search.request.hints
         decision = self.decision = Decision(fleet, *search, heeds_holds=False)
         # What is beside it matters, and not only what is left, so placement has to be asked about each start.
         self.heeds_company = bool(hints.group or hints.same_hosts or hints.different_hosts or hints.queries)
@@ -51,26 +51,26 @@ class Candidates:
         self._thresholds: dict[int, Thresholds] = {}
 
     def window(self) -> Window:
-        return self.decision.window.at(max(self.search.scope.starts_at or 0, self._fleet.now))
+        return self.decision.window.at(max(self.search.scope.starts_at or 0, self.fleet.now))
 
     def suits(self, node_id: int) -> bool:
         """Whatever its status."""
-        return bool(self._suitable[self._fleet.row(node_id)])
+        return bool(self._suitable[self.fleet.row(node_id)])
 
     def tier(self, node_id: int) -> int:
-        return int(self._tiers[self._fleet.row(node_id)])
+        return int(self._tiers[self.fleet.row(node_id)])
 
     def thresholds(self, node_id: int) -> Thresholds:
         if not (thresholds := self._thresholds.get(node_id)):
-            wants = Wants(self._fleet, self.search.request, self.decision.footprint)
-            thresholds = self._thresholds[node_id] = wants.at(self._fleet.row(node_id))
+            wants = Wants(self.fleet, self.search.request, self.decision.footprint)
+            thresholds = self._thresholds[node_id] = wants.at(self.fleet.row(node_id))
         return thresholds
 
     def soonest_first(self, count: int) -> list[tuple[float, int]]:
         """Each node under a time before which it cannot have the capacity."""
         if len(self._few) <= FEW_NODES:
             return self._few
-        fleet, table = self._fleet, FleetView(self._fleet, self._rows)
+        fleet, table = self.fleet, FleetView(self.fleet, self._rows)
         has_capacity = np.ones(len(table), bool)
         for requirement in self.decision.requirements:
             if requirement.about == "capacity":

@@ -11,6 +11,7 @@ from scheduler_core.placement.fleet.ledger import end_of
 from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S, load_of_hold
 from scheduler_core.placement.fleet.usage import Entry
 from scheduler_core.planning.planner import Planner
+from scheduler_core.planning.promises import is_as_good
 from scheduler_core.planning.waiting import Held, Waiting
 
 
@@ -37,7 +38,8 @@ def try_extension(fleet: Fleet, machine_id: str, until: float, rivals: Sequence[
     last, blocking = min(limits, key=lambda limit: limit[0], default=(until, None))
     starts = {hold.starts_at: hold for hold in beside if hold.starts_at is not None and hold.starts_at < last}
     ends = sorted({end, last, *(start for start in starts if start > end)})
-    dated = [rival for rival in rivals if not rival.spot]
+    in_reach = {hold.id for hold in beside if hold.starts_at is not None and hold.starts_at < until}
+    dated = [rival for rival in rivals if not in_reach.isdisjoint(rival.names)]
     if not blocking and (moved := _moved_for(fleet, entry, machine_id, until, dated)) is not None:
         return Extension(until, moved=moved)
     fitting = bisect_left(ends, True, 1, key=lambda at: _moved_for(fleet, entry, machine_id, at, dated) is None)
@@ -64,26 +66,33 @@ def _limit_by(fleet: Fleet, entry: Entry, hold: Hold, machine_id: str, end: floa
     shares = (
         set(own.cards) & set(hold.cards) or (own.cpus and left.sums[0] < 0) or (own.memory_gib and left.sums[1] < 0)
     )
-    return max(end, hold.starts_at or fleet.now + LONGEST_LOAN_S) if shares else inf
+    lent_from = max(fleet.now, own.starts_at or 0) if isinstance(own, Hold) else fleet.now
+    return max(end, hold.starts_at or lent_from + LONGEST_LOAN_S) if shares else inf
 
 
 def _moved_for(
     fleet: Fleet, entry: Entry, machine_id: str, until: float, rivals: Sequence[Waiting]
 ) -> dict[str, Held] | None:
-    """None if one of them would start later."""
+    """None if one of them would start later, or a booking would get a worse place."""
     before = {it.id: Held(node_id, it) for node_id in fleet.holding for it in fleet.known_entry(node_id).holds}
-    promised = {rival: before[next(iter(rival.names))].hold.starts_at for rival in rivals}
     claims = tuple(replace(it, ends_at=until) if it.id == machine_id else it for it in entry.claims)
     holds = tuple(replace(it, ends_at=until) if it.id == machine_id else it for it in entry.holds)
     with fleet.supposing():
         fleet.put([replace(entry, claims=claims, holds=holds)])
-        answers = Planner(fleet).plan([rival for rival, at in promised.items() if at is not None])
+        answers = Planner(fleet).plan(rivals)
     # One that could start now is left to the next plan, which will start it.
     answers = {rival: it for rival, it in answers.items() if not it.placements}
-    if any(it.at is None or it.at > max(promised[rival] or 0, fleet.now) for rival, it in answers.items()):
+    if any(
+        not it.held or any(_is_worse(fleet, held, before[held.hold.id]) for held in it.held) for it in answers.values()
+    ):
         return None
     after = [
         *(held for it in answers.values() for held in it.held),
         *(Held(entry.id, it) for it in holds if it.id == machine_id),
     ]
     return {held.hold.id: held for held in after if held != before[held.hold.id]}
+
+
+def _is_worse(fleet: Fleet, held: Held, was: Held) -> bool:
+    is_later = held.hold.starts_at is None or held.hold.starts_at > max(was.hold.starts_at or 0, fleet.now)
+    return is_later or (held.hold.kind == "booked" and not is_as_good(fleet, held, was))

@@ -1,10 +1,41 @@
 """Spot machines on lent capacity get their notice ahead, so that they have left when a hold begins."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from scheduler_core.model.requests.field_types import MAX_NOTICE_SECONDS
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.ledger import end_of
 from scheduler_core.placement.fleet.timeline import STOPPING_S, Window, has_room
+from scheduler_core.planning.board import Board
+from scheduler_core.planning.candidates import Candidates
+from scheduler_core.planning.promises import is_as_good
+from scheduler_core.planning.slots import Place, place_during
+from scheduler_core.planning.waiting import Held
+
+_MOST_NODES_TRIED = 200
+
+
+def step_aside(board: Board, candidates: Candidates, held: Held) -> Held:
+    """Before a spot machine gets notice for a hold, that moves to idle capacity which is as good, if there is any."""
+    (node_id, hold), fleet = held, candidates.fleet
+    is_near = hold.starts_at is not None and hold.starts_at <= fleet.now + MAX_NOTICE_SECONDS + STOPPING_S
+    if not is_near or node_id not in fleet.yielding:
+        return held
+    window = candidates.window()._replace(start=max(hold.starts_at or 0, fleet.now), ends_at=hold.ends_at)
+    board.lift([held])
+    if not board.timeline(node_id, for_spot=True).has_room_for(hold, window):
+        others = [] if candidates.heeds_company else candidates.soonest_first(1)[:_MOST_NODES_TRIED]
+        nodes = [node_id, *(at for _, at in others if candidates.tier(at) == candidates.tier(node_id))]
+        places = filter(None, (place_during(board.timeline(at, for_spot=True), candidates, at, window) for at in nodes))
+        moves = (
+            Held(it.node_id, replace(hold, cards=it.cards))
+            for it in places
+            if it.amounts == Place.kept_by(*held).amounts
+        )
+        held = next((it for it in moves if is_as_good(fleet, it, held)), held)
+    board.add([held])
+    return held
 
 
 def notices_due(fleet: Fleet) -> dict[str, float]:

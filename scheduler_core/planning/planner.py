@@ -17,7 +17,7 @@ from scheduler_core.model.node import Hold
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.usage import Amounts
 from scheduler_core.placement.schedule import first_plan
-from scheduler_core.planning import promises, slots, starting
+from scheduler_core.planning import giving_way, promises, slots, starting
 from scheduler_core.planning.board import Board
 from scheduler_core.planning.candidates import Candidates
 from scheduler_core.planning.slots import Place, Slot
@@ -50,7 +50,9 @@ class Planner:
         self._take_up_holds(everyone)
         bookings = [it for it in everyone if it.booked_for is not None]
         queued = [it for it in everyone if it.booked_for is None]
-        for booking in [it for it in bookings if not self._keep_promise(it)]:
+        # Of two that an overruled extension has made overlap, the later gives way.
+        kept = set(filter(self._keep_promise, sorted(bookings, key=lambda it: it.booked_for or 0)))
+        for booking in [it for it in bookings if it not in kept]:
             self._book(booking)
         promised = [it for it in queued if it in self._promised_before]
         for waiting in sorted(promised, key=lambda it: self._promised_before[it][0].hold.starts_at or 0):
@@ -58,8 +60,10 @@ class Planner:
         for booking in bookings:
             self._start_booking(booking)
         # A spot machine that started first would only be evicted by a standard one.
-        for spot in (False, True):
-            self._work_through([it for it in queued if it.spot == spot], spot)
+        self._work_through([it for it in queued if not it.spot], spot=False)
+        for waiting in everyone if self._fleet.yielding else ():
+            self._spare_spot_machines(waiting)
+        self._work_through([it for it in queued if it.spot], spot=True)
         self._board.fleet()
         return self._answers
 
@@ -131,6 +135,11 @@ class Planner:
         self._board.lift(held)
         if (booking.booked_for or 0) > self._fleet.now or not (self._start(booking, held) or answer.obstacle):
             self._hold(booking, held)
+
+    def _spare_spot_machines(self, waiting: Waiting) -> None:
+        answer = self._answers[waiting]
+        if answer.held and (candidates := self._candidates(waiting)):
+            answer.held = [giving_way.step_aside(self._board, candidates, held) for held in answer.held]
 
     def _work_through(self, queued: list[Waiting], spot: bool) -> None:
         """Each person has one request in line for a node. Their next joins, at the back, when that one starts."""
@@ -224,7 +233,7 @@ class Planner:
             answer.never_fits = slot is None
         if not answer.obstacle:
             self._hold(waiting, self._holds_for(waiting, candidates, slot) if slot else held)
-        if answer.obstacle and held and promised_at > now:  # a limit that rules out the earlier start may allow its own
+        if answer.obstacle and held:  # a limit that rules out a start now, or an earlier one, may allow its own
             answer.obstacle = ""
             self._hold(waiting, held)
         if not answer.held and waiting.likeness:
@@ -263,20 +272,29 @@ class Planner:
         answer = self._answers[waiting]
         if held and self._gate and (candidates := self._candidates(waiting)):
             places = [Place.kept_by(*it) for it in held]
-            answer.obstacle = self._gate.hold(waiting, slots.matches_of(candidates, places), held[0].hold.starts_at)
+            at, cut_end = held[0].hold.starts_at, promises.cut_end(held, candidates.window())
+            answer.obstacle = self._gate.hold(waiting, slots.matches_of(candidates, places), at, cut_end)
         answer.held = [] if answer.obstacle else held
         self._board.add(answer.held)
 
     def _start(self, waiting: Waiting, due: Sequence[Held] = ()) -> bool:
+        """With its whole time limit wherever that fits, before it is cut short."""
+        candidates = self._candidates(waiting) if due and (due[0].hold.starts_at or 0) <= self._fleet.now else None
+        cut_end = promises.cut_end(due, candidates.window()) if candidates else None
+        return self._start_until(waiting, due, None) or bool(cut_end and self._start_until(waiting, due, cut_end))
+
+    def _start_until(self, waiting: Waiting, due: Sequence[Held], cut_end: float | None) -> bool:
         answer, fleet = self._answers[waiting], self._board.fleet()
         try:
             searches = waiting.searches(fleet)
+            if cut_end:
+                searches = [it._replace(scope=replace(it.scope, ends_at=cut_end)) for it in searches]
             found = starting.where_promised(fleet, searches[-1], due) if due and len(searches) == 1 else None
             found = found or first_plan(fleet, searches, len(waiting.names))
         except InvalidInput as error:
             answer.obstacle, found = str(error), None
         if found and self._gate:
-            answer.obstacle = self._gate.start(waiting, found)
+            answer.obstacle = self._gate.start(waiting, found, cut_end)
         if not found or answer.obstacle:
             return False
         answer.placements = found.placements

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
+from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib
 from scheduler_core.model.node import Hold, Node, Workload
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.foresight import comes_back
@@ -14,6 +15,7 @@ from scheduler_core.planning.candidates import Candidates
 from scheduler_core.planning.waiting import Held
 
 RUNS_LATE = "A machine before it is ending later than planned."
+LARGEST_CUT = 0.25  # the share of its time limit that a late start gives up to keep its place
 
 
 def seat(fleet: Fleet, board: Board, candidates: Candidates, held: Sequence[Held], window: Window) -> list[Held]:
@@ -39,7 +41,31 @@ def seat_soon_after(
     times = {time for node_id, _ in held for time in board.timeline(node_id).times}
     last = min(window.start + LATEST_LEAVING_S, window.ends_at or inf)
     starts = sorted(time for time in times if window.start < time < last)
-    return next(filter(None, (seat(fleet, board, candidates, held, window.at(start)) for start in starts)), [])
+    windows = list(map(window.at, starts))
+    # A booking or maintenance right after it cannot be pushed. It then keeps its end, and loses what it is late.
+    if window.ends_at is None and (end := held[0].hold.ends_at):
+        shortest_s = window.length_s - min(window.length_s * LARGEST_CUT, LATEST_LEAVING_S)
+        windows += [window._replace(start=at, ends_at=end) for at in (window.start, *starts) if end - at >= shortest_s]
+    return next(filter(None, (seat(fleet, board, candidates, held, then) for then in windows)), [])
+
+
+def cut_end(held: Sequence[Held], window: Window) -> float | None:
+    """Where `seat_soon_after` has cut it short."""
+    first = held[0].hold if held else None
+    if first is None or first.starts_at is None or first.ends_at is None:
+        return None
+    return first.ends_at if first.ends_at < window.at(first.starts_at).end else None
+
+
+def is_as_good(fleet: Fleet, one: Held, other: Held) -> bool:
+    """Whether it has the same sort of cards, and costs no more."""
+    nodes = [fleet.known_entry(it.node_id).node for it in (one, other)]
+    cards = [
+        {(gpu_label(node.gpus[at]), gpu_memory_gib(node.gpus[at])) for at in it.hold.cards if at < len(node.gpus)}
+        for node, it in zip(nodes, (one, other), strict=True)
+    ]
+    prices = [(node.usd_per_hour or 0) / ((len(node.gpus) if one.hold.cards else node.cpus) or 1) for node in nodes]
+    return cards[0] == cards[1] and prices[0] <= prices[1]
 
 
 def why_broken(fleet: Fleet, board: Board, candidates: Candidates, held: Sequence[Held], window: Window) -> str:

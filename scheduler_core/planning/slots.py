@@ -129,6 +129,13 @@ def _tightest(
     return places
 
 
+def place_during(timeline: Timeline, candidates: Candidates, node_id: int, window: Window) -> Place | None:
+    thresholds, free = candidates.thresholds(node_id), timeline.free_during(window)
+    if not thresholds.fits(free) or timeline.maintenance_in(window):
+        return None
+    return _place(node_id, thresholds, free, _snuggest_cards(timeline, thresholds, free, window))
+
+
 def _cards_in(thresholds: Thresholds, free: Free) -> list[int]:
     return [at for at in thresholds.cards if free.free_parts[at] >= thresholds.least_part] if thresholds.share else []
 
@@ -158,6 +165,8 @@ def some_day(board: Board, candidates: Candidates, count: int) -> Slot | None:
     for only_idle in (True, False) if count > 1 else (False,):
         for node_id in nodes:
             thresholds, timeline = candidates.thresholds(node_id), board.timeline(node_id, window.is_spot)
+            if (closed := timeline.maintenance_in(window)) and closed.ends_at is None:
+                continue  # no machine's end opens it
             idle, cleared = frees.get(node_id) or (timeline.free_during(window), fleet.ledger(node_id).cleared.free)
             while thresholds.fits(cleared) and (thresholds.fits(idle) or not only_idle):
                 cards, last = _cards_in(thresholds, cleared), timeline.frees[-1].free_parts

@@ -46,10 +46,13 @@ class Answer:
 
 
 class Gate(Protocol):
-    """Whoever has a say apart from capacity, such as a project's limits. Each call gives its objection, or nothing."""
+    """Whoever has a say apart from capacity, such as a project's limits. Each call gives its objection, or nothing.
 
-    def start(self, waiting: Waiting, plan: Plan) -> str:
+    `cut_end` is the end of one that starts late and so cannot have its whole time limit.
+    """
+
+    def start(self, waiting: Waiting, plan: Plan, cut_end: float | None) -> str:
         """Without an objection, it starts."""
 
-    def hold(self, waiting: Waiting, placements: Sequence[Match], at: float | None) -> str:
+    def hold(self, waiting: Waiting, placements: Sequence[Match], at: float | None, cut_end: float | None) -> str:
         """Without an objection, the capacity is kept for it."""

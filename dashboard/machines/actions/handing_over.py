@@ -11,7 +11,7 @@ from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
 from dashboard.machines import runs
 from dashboard.machines.access import find_machine
-from dashboard.machines.actions.lifecycle import record_on
+from dashboard.machines.actions.lifecycle import check_limits_until, record_on
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.logging_in import choose_key, why_keys_stay
 from dashboard.machines.models import Holding, Launch, Machine
@@ -37,6 +37,8 @@ def hand_over(admin: User, machine_id: UUID, heir: User) -> Machine:
         machine.guests.clear()  # they were the old owner's
         change = MachineChange(machine)
         machine.launch, machine.due_at = _launch_for(heir, earlier), change.now
+        if machine.is_booked:  # whose limits are not checked again at its start
+            check_limits_until(machine, machine.expires_at, change.now)
         if machine.holding == Holding.ALL:
             limits.check_uses([machine], [limits.Use(machine.resources["gpus"])], change.now, {}, with_queue=False)
             runs.record([machine.id], [machine], change.now)  # the hours so far stay the old owner's

@@ -40,6 +40,7 @@ from scheduler_core.model.requests.request import Request, ShownOffer
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.model.requests.scheduling import derive_scheduling
 from scheduler_core.placement.schedule import Search, capacity_for, plan
+from scheduler_core.planning.giving_way import notices_due
 
 MAX_COUNT = 1000
 
@@ -185,6 +186,7 @@ def _start_or_queue(placer: Placer, machines: list[Machine], launch_request: Lau
 def _book(placer: Placer, machines: list[Machine], search: Search) -> None:
     draft, line = machines[0].launch, Line(placer, machines, search)
     limits.check_waiting(draft.owner, len(machines))
+    due_before = notices_due(placer.fleet)
     (waiting, answer), *_ = line.plan().items()
     if answer.at != waiting.booked_for and not answer.placements:
         if (refusal := line.refusals.get(waiting)) and plan(placer.fleet, search.request, len(machines), search.scope):
@@ -192,6 +194,7 @@ def _book(placer: Placer, machines: list[Machine], search: Search) -> None:
         booking.check_not_an_offer(placer.fleet, search)
         check_size_lock(placer.fleet, search, draft.locked)
         raise NothingHeld
+    booking.check_notices(due_before, placer.fleet, waiting.booked_for or 0)
     # It may be moved until it starts, but never from real hardware to a simulated node, or the other way.
     node_ids = [held.node_id for held in answer.held] or [placement.node_id for placement in answer.placements]
     sorts = {placer.fleet.source(placer.fleet.known_entry(node_id).source).simulated for node_id in node_ids}

@@ -1,24 +1,31 @@
 """What a booking must be before the plan is asked for its capacity."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from math import ceil
 
 from django.utils import timezone
 
-from dashboard.base.refusals import Invalid
+from dashboard.base.refusals import Conflict, Invalid
 from dashboard.machines.models import FURTHEST_BOOKING, TIME_LIMIT, Machine
 from dashboard.machines.runs import HOUR
 from dashboard.machines.scheduling.limits import OverLimit
-from scheduler_core.model.durations import duration_text, moment_text
+from scheduler_core.model.durations import MINUTE, duration_text, moment_text
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.scheduling import is_spot
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import figure
 from scheduler_core.placement.schedule import Search, count_matches
 from scheduler_core.planning.forecast import sources_ever
+from scheduler_core.planning.giving_way import notices_due
 
 NO_OFFERS = "Offers cannot be booked, since their stock is unknown. Launch it when it is needed."
+LATE = timedelta(minutes=2)  # for a booking whose capacity is still being left
+
+
+class TooSoon(Conflict):
+    code = "too_soon"
 
 
 def check_start(starts_at: datetime, until: datetime | None) -> None:
@@ -46,6 +53,15 @@ def check_not_an_offer(fleet: Fleet, search: Search) -> None:
     request, scope = search
     if not sources_ever(fleet, request, scope) and count_matches(fleet, request, replace(scope, hosts_only=False)):
         raise Invalid(NO_OFFERS, fields=["starts_at"])
+
+
+def check_notices(due_before: Mapping[str, float], fleet: Fleet, starts_at: float) -> None:
+    """The spot machines in a booking's way get their whole notice. `due_before` are `notices_due` without it."""
+    due = [at for key, at in notices_due(fleet).items() if at != due_before.get(key)]
+    if (late_s := fleet.now - min(due, default=fleet.now)) > LATE.total_seconds():
+        start = datetime.fromtimestamp(ceil((starts_at + late_s) / MINUTE) * MINUTE, UTC)
+        message = f"Spot machines have its capacity, and need their notice. They can have left by {moment_text(start)}."
+        raise TooSoon(message, next_start=start)
 
 
 def check_booking_caps(machines: Sequence[Machine], gpus: float, now: datetime) -> None:

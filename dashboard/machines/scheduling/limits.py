@@ -18,6 +18,7 @@ from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import duration_text, moment_text
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.scheduling import derive_scheduling
+from scheduler_core.placement.fleet.timeline import LATEST_LEAVING_S
 from scheduler_core.placement.schedule import Match
 
 NAMED_USERS = 5  # of a limit, in its refusal
@@ -47,6 +48,9 @@ class Use:
         hours = (min(self.ends_at or horizon, horizon) - max(self.starts_at or now, now)) / HOUR
         return (self.usd_per_hour or 0) * max(hours, 0)
 
+    def is_leaving(self, now: datetime) -> bool:
+        return self.ends_at is not None and 0 <= (now - self.ends_at).total_seconds() < LATEST_LEAVING_S
+
     def counts_at(self, moment: datetime, now: datetime) -> bool:
         """What is past its end and has not left yet still counts now."""
         return (self.starts_at or now) <= moment and (moment == now or not self.ends_at or moment < self.ends_at)
@@ -64,7 +68,7 @@ class Standing:
 
 
 def standing_of(project: Project, now: datetime) -> Standing:
-    uses, (first, horizon) = _uses(project, now, {}, (), with_queue=True), month_of(now)
+    uses, (first, horizon) = _uses(project, now, {}, (), with_queue=True, with_promises=False), month_of(now)
     promised = sum(use.usd_until(now, horizon) for use in uses.values())
     gpus = defaultdict[int, float](float)
     for machine, use in uses.items():
@@ -113,12 +117,15 @@ def check_uses(
     unsaved: Mapping[UUID, Machine],
     *,
     with_queue: bool = True,
+    with_promises: bool = True,
     ahead: Mapping[Machine, Use] | None = None,
 ) -> None:
     """For machines of one launch."""
     launch = machines[0].launch
     without = {machine.id for machine in machines}
-    RemainingQuota(launch.project, launch.owner, now, unsaved, without, with_queue, ahead or {}).check(uses)
+    RemainingQuota(launch.project, launch.owner, now, unsaved, without, with_queue, with_promises, ahead or {}).check(
+        uses
+    )
 
 
 def check_waiting(owner: User, more: int) -> None:
@@ -141,12 +148,14 @@ class RemainingQuota:
     now: datetime
     unsaved: Mapping[UUID, Machine] = field(default_factory=dict)  # changed by this transaction, and not yet written
     without: Collection[UUID] = ()
-    with_queue: bool = True
+    with_queue: bool = True  # what waits counts now
+    with_promises: bool = True  # otherwise it still counts from its promised start
     ahead: Mapping[Machine, Use] = field(default_factory=dict)  # waiting, and counted as if they had started
 
     @cached_property
     def others(self) -> dict[Machine, Use]:
-        return {**_uses(self.project, self.now, self.unsaved, self.without, with_queue=self.with_queue), **self.ahead}
+        uses = _uses(self.project, self.now, self.unsaved, self.without, self.with_queue, self.with_promises)
+        return {**uses, **self.ahead}
 
     @cached_property
     def spent_usd(self) -> float:
@@ -167,6 +176,8 @@ class RemainingQuota:
     def _at_peak(self, named: Sequence[tuple[str, Use]], during: Use) -> tuple[dict[str, float], datetime | None]:
         """Who has how many GPUs when they have the most, and when that is unless it is now."""
         start = max(during.starts_at or self.now, self.now)
+        if during.starts_at:  # a planned start counts on those that are leaving, as the plan does
+            named = [(name, use) for name, use in named if not use.is_leaving(self.now)]
         later = {use.starts_at for _, use in named if use.starts_at and use.starts_at > start}
         moments = [start, *sorted(moment for moment in later if during.counts_at(moment, self.now))]
         peak = max(moments, key=lambda moment: sum(use.gpus for _, use in named if use.counts_at(moment, self.now)))
@@ -182,7 +193,12 @@ def _summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
 
 
 def _uses(
-    project: Project, now: datetime, unsaved: Mapping[UUID, Machine], without: Collection[UUID], *, with_queue: bool
+    project: Project,
+    now: datetime,
+    unsaved: Mapping[UUID, Machine],
+    without: Collection[UUID],
+    with_queue: bool,
+    with_promises: bool,
 ) -> dict[Machine, Use]:
     stored = Machine.objects.alive().filter(launch__project=project).exclude(state=State.STOPPED).for_lists()
     uses = {}
@@ -197,8 +213,12 @@ def _uses(
         elif machine.is_booked:
             price, ends_at = machine.usd_per_hour, machine.expires_at
             uses[machine] = Use(machine.resources["gpus"], price, ends_at, starts_at=machine.starts_at)
-        elif with_queue and machine.state == State.WAITING and machine.launch.together:  # a sweep takes what is left
+        elif machine.state != State.WAITING or not machine.launch.together:  # a sweep takes what is left
+            continue
+        elif with_queue:
             uses[machine] = Use(machine.resources["gpus"], ends_at=now)
+        elif with_promises and (start := machine.expected_at) and not machine.scheduling["preemptible"]:
+            uses[machine] = Use(machine.resources["gpus"], ends_at=planned_end(machine, start), starts_at=start)
     return uses
 
 
@@ -214,7 +234,7 @@ def _check_gpus(project: Project, name: str, wanted: float, holders: Mapping[str
         return
     whom = "for each member" if name == "max_gpus_per_member" else "in all"
     rule = f"The project {project.name} allows {limit:g} GPU{pluralize(limit)} {whom}"
-    taken = f"booked or still in use at {moment_text(at)}" if at else "in use or waited for"
+    taken = f"planned, booked or still in use at {moment_text(at)}" if at else "in use or waited for"
     usage = f", and {used:g} {'is' if used == 1 else 'are'} {taken}: {_largest(holders, '{:g}')}"
     need = f"{usage}. This needs {wanted:g} more" if used else f". This needs {wanted:g}"
     advice = "Ask for fewer" if wanted > limit else "Free some"

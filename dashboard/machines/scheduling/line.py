@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from django.template.defaultfilters import pluralize
@@ -14,6 +15,7 @@ from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange
 from dashboard.machines.models import Event, Holding, Machine
 from dashboard.machines.scheduling import limits
+from dashboard.machines.scheduling.booking import LATE
 from dashboard.machines.scheduling.explaining import account_of, what_it_waits_for
 from dashboard.machines.scheduling.placing import FleetBehind, Placer
 from dashboard.machines.scheduling.searches import searches_for, searches_off_its_node
@@ -25,7 +27,6 @@ from scheduler_core.planning.planner import Planner
 from scheduler_core.planning.waiting import Answer, Held, Waiting
 
 SLIP = timedelta(hours=1)  # of an estimate, from which its owner is told
-LATE = timedelta(minutes=2)  # for a booking whose capacity is still being left
 NAMING_FIELDS = ("name", "machine_id", "metadata")
 FAULT = "Nodeyard hit a fault in placing it. The server's log has the cause."
 NEVER = "No machine's end would change that, so it holds up nobody."
@@ -73,14 +74,14 @@ class Line:
                 self._keep_waiting(waiting, answer, planner.place_in_line(waiting) if answer.held else None)
         return answers
 
-    def start(self, waiting: Waiting, plan: Plan) -> str:
+    def start(self, waiting: Waiting, plan: Plan, cut_end: float | None) -> str:
         placer, unit = self._placer, self.units[waiting]
         first = unit[0]
         if first.state != State.WAITING:
             _move(placer, first, plan.placements[0])
             return ""
         try:
-            placer.place(unit, plan)
+            placer.place(unit, plan, _moment(cut_end))
         except Forbidden as refusal:
             self.refusals[waiting] = refusal
             return str(refusal)
@@ -88,12 +89,12 @@ class Line:
             self.accounts[first.launch_id] = account_of(placer.fleet, self._widest[waiting])
         return ""
 
-    def hold(self, waiting: Waiting, placements: Sequence[Match], at: float | None) -> str:
+    def hold(self, waiting: Waiting, placements: Sequence[Match], at: float | None, cut_end: float | None) -> str:
         """Only where they could start, after those of their project that were promised capacity before them."""
-        unit, start = self.units[waiting], datetime.fromtimestamp(at, UTC) if at else None
+        unit, wanted = self.units[waiting], list(map(limits.Use.of, placements))
         ahead = self._ahead[unit[0].launch.project_id]
         try:
-            uses = self._placer.check_limits(unit, list(map(limits.Use.of, placements)), start, ahead)
+            uses = self._placer.check_limits(unit, wanted, _moment(at), ahead, _moment(cut_end))
         except Forbidden as refusal:
             self.refusals[waiting] = refusal
             return f"{refusal} Meanwhile no capacity is kept for it."
@@ -152,17 +153,27 @@ class Line:
             self._placer.change_to(machine).move_to(failed)
 
     def _keep_waiting(self, waiting: Waiting, answer: Answer, place_in_line: int | None) -> None:
-        expected_at, outlook = _moment(answer.at), self._outlook(waiting, answer)
+        placer, expected_at, outlook = self._placer, _moment(answer.at), self._outlook(waiting, answer)
+        cause = answer.obstacle or answer.setback or _USUAL_SETBACKS[waiting.spot]
+        if expected_at and (answer.at or 0) <= placer.fleet.now and (unread := _unread_source(placer, answer)):
+            expected_at, cause = None, unread  # it keeps its place, but "now" would be said again every hour
         for machine in self.units[waiting]:
             now = machine.outlook, machine.expected_at, machine.place_in_line, machine.waited
             if now == (outlook, expected_at, place_in_line, True):
                 continue
-            change = self._placer.change_to(machine)
+            change = placer.change_to(machine)
             if not machine.waited and machine.has_run and not waiting.takes_turns:
                 change.notifications.append(notifications.of_displacement(machine))
             machine.outlook, machine.expected_at, machine.place_in_line = outlook, expected_at, place_in_line
             machine.waited = True
-            _tell_of_slip(change, answer.obstacle or answer.setback or _USUAL_SETBACKS[waiting.spot])
+            if expected_at or not self._awaits_a_reading:
+                _tell_of_slip(change, cause)
+
+    @cached_property
+    def _awaits_a_reading(self) -> bool:
+        """As after a restart, when no start can be worked out for a moment."""
+        stale = [it.name for it in self._placer.fleet.sources.values() if it.stale and it.launchable]
+        return Source.objects.filter(name__in=stale, error="").exists()
 
     def _outlook(self, waiting: Waiting, answer: Answer) -> str:
         if answer.obstacle:
@@ -185,6 +196,8 @@ class Line:
                 change.note("Booked elsewhere", f"{answer.setback} {outlook}".strip())
             machine.outlook, machine.expected_at, machine.waited = outlook, _moment(answer.at), True
             machine.usd_per_hour = usd_per_hour
+            if held:  # a shape may have more than was asked for, and limits count what is kept
+                machine.resources = machine.resources | {"gpus": held.hold.gpus}
             if bool(doubt) != bool(machine.doubt):
                 machine.doubt = doubt
                 change.note(
@@ -244,12 +257,15 @@ def _tell_of_slip(change: MachineChange, cause: str) -> None:
 def _doubt_about(placer: Placer, machine: Machine, booking: Waiting, answer: Answer) -> str:
     if answer.at != booking.booked_for:
         return answer.obstacle or answer.setback or machine.message or "The node on which it was booked is gone."
+    is_late = machine.starts_at and placer.now > machine.starts_at + LATE
+    return _unread_source(placer, answer) or ("The machine before it has not left yet." if is_late else "")
+
+
+def _unread_source(placer: Placer, answer: Answer) -> str:
     sources = (placer.fleet.source(placer.fleet.known_entry(held.node_id).source) for held in answer.held)
     # After a restart every source is stale for a moment, which is no cause for alarm.
-    if failing := Source.objects.filter(name__in=[it.name for it in sources if it.stale]).exclude(error="").first():
-        return f"Its source, {failing.name}, cannot be read."
-    is_late = machine.starts_at and placer.now > machine.starts_at + LATE
-    return "The machine before it has not left yet." if is_late else ""
+    failing = Source.objects.filter(name__in=[it.name for it in sources if it.stale]).exclude(error="").first()
+    return f"Its source, {failing.name}, cannot be read." if failing else ""
 
 
 def _where_booked(fleet: Fleet, held: Held) -> str:

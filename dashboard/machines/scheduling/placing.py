@@ -87,15 +87,15 @@ class Placer:
             raise FleetBehind
         return found
 
-    def place(self, machines: Sequence[Machine], found: Plan) -> None:
+    def place(self, machines: Sequence[Machine], found: Plan, cut_end: datetime | None = None) -> None:
         """Give each its capacity and start it, or have it wait for those that it evicts.
 
         Raises Forbidden, as for a limit, before it changes anything.
         """
-        self.check_limits(machines, [limits.Use.of(placement) for placement in found.placements])
+        self.check_limits(machines, [limits.Use.of(placement) for placement in found.placements], cut_end=cut_end)
         if not machines[0].has_run and not machines[0].refused_by:
             self.demand = found.demand
-        planned_end = limits.planned_end(machines[0], self.now)
+        planned_end = cut_end or limits.planned_end(machines[0], self.now)
         for machine, placement in zip(machines, found.placements, strict=True):
             change = self.change_to(machine)
             self.put_on_node(machine, placement)
@@ -119,12 +119,17 @@ class Placer:
         uses: Sequence[limits.Use],
         start: datetime | None = None,
         ahead: Mapping[Machine, limits.Use] | None = None,
+        cut_end: datetime | None = None,
+        *,
+        only_waits: bool = False,
     ) -> Sequence[limits.Use]:
         """A request counts against a limit while it waits, but those in the queue do not hold each other up.
 
+        A sweep and a new booking take only what promised starts leave.
+
         Returns the uses with their times.
         """
-        first, start = machines[0], start or self.now
+        first, planned_for, start = machines[0], start, start or self.now
         is_queued = first.state == State.WAITING and not first._state.adding
         if is_queued and not (first.has_run and first.launch.owner.is_active):
             require_standing(first.launch)
@@ -133,11 +138,14 @@ class Placer:
         if first.is_booked:
             check_booking_caps(machines, sum(use.gpus for use in uses), self.now)
         limits.check_lifetime(first, _fixed_end(first, start), start)
-        ends_at = limits.planned_end(first, start)
+        ends_at = cut_end or limits.planned_end(first, start)
         unsaved = {key: change.machine for key, change in self.changes.items()}
-        uses = [replace(use, starts_at=start, ends_at=ends_at) for use in uses]
+        uses = [replace(use, starts_at=planned_for, ends_at=ends_at) for use in uses]
         with_queue = first.launch.together and not (is_queued or first.is_booked)
-        limits.check_uses(machines, uses, self.now, unsaved, with_queue=with_queue, ahead=ahead)
+        with_promises = not (only_waits or (is_queued and first.launch.together))
+        limits.check_uses(
+            machines, uses, self.now, unsaved, with_queue=with_queue, with_promises=with_promises, ahead=ahead
+        )
         return uses
 
     def check_may_wait(self, machines: Sequence[Machine], search: Search) -> None:
@@ -147,12 +155,12 @@ class Placer:
         check_ever_open(self.fleet, search, launch.project.name)
         machines = machines if launch.together else machines[:1]
         uses = [limits.Use(machine.resources["gpus"]) for machine in machines]
-        self.check_limits(machines, uses)
+        self.check_limits(machines, uses, only_waits=True)
         project = launch.project
         if (project.monthly_budget_usd, project.max_gpus, project.max_gpus_per_member) == (None, None, None):
             return
         if placements := cheapest_ever(self.fleet, search.request, len(machines), search.scope):
-            self.check_limits(machines, [limits.Use.of(placement) for placement in placements])
+            self.check_limits(machines, [limits.Use.of(placement) for placement in placements], only_waits=True)
 
     def _bind_to_lifetime(self, change: MachineChange, can_stop: bool) -> None:
         """The project's max_lifetime becomes the time limit of this run, where that is shorter than its own."""

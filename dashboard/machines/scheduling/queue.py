@@ -76,7 +76,10 @@ def plan_everything(placer: Placer) -> Line:
         if machine.holding == Holding.RESERVED:
             settle_reservation(placer, machine)
     queued = [one for one in waiting if one.state == State.WAITING and one.holding != Holding.RESERVED]
-    queued = [one for one in queued if not _is_paused(placer, one)]
+    # One whose end has passed, as in an outage, is left to the reconciler, and nobody is evicted for it.
+    queued = [
+        one for one in queued if not ((one.expires_at and one.expires_at <= placer.now) or _is_paused(placer, one))
+    ]
     movers = [one for one in known.values() if _has_to_move(placer, one)]
     ages = {one: one.queued_at for one in queued} | dict.fromkeys(movers, placer.now)
     line = Line(placer, sorted(ages, key=lambda one: (ages[one], one.launch_id, one.number)))
