@@ -1,7 +1,6 @@
 """Spot machines on lent capacity get their notice ahead, so that they have left when a hold begins."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from scheduler_core.model.requests.field_types import MAX_NOTICE_SECONDS
 from scheduler_core.placement.fleet.fleet import Fleet
@@ -10,7 +9,7 @@ from scheduler_core.placement.fleet.timeline import STOPPING_S, Window, has_room
 from scheduler_core.planning.board import Board
 from scheduler_core.planning.candidates import Candidates
 from scheduler_core.planning.promises import is_as_good
-from scheduler_core.planning.slots import Place, place_during
+from scheduler_core.planning.slots import seated_on
 from scheduler_core.planning.waiting import Held
 
 _MOST_NODES_TRIED = 200
@@ -27,12 +26,10 @@ def step_aside(board: Board, candidates: Candidates, held: Held) -> Held:
     if not board.timeline(node_id, for_spot=True).has_room_for(hold, window):
         others = [] if candidates.heeds_company else candidates.soonest_first(1)[:_MOST_NODES_TRIED]
         nodes = [node_id, *(at for _, at in others if candidates.tier(at) == candidates.tier(node_id))]
-        places = filter(None, (place_during(board.timeline(at, for_spot=True), candidates, at, window) for at in nodes))
-        moves = (
-            Held(it.node_id, replace(hold, cards=it.cards))
-            for it in places
-            if it.amounts == Place.kept_by(*held).amounts
+        tried = (
+            (at, seated_on(board.timeline(at, for_spot=True), candidates.thresholds(at), hold, window)) for at in nodes
         )
+        moves = (Held(at, moved) for at, moved in tried if moved)
         held = next((it for it in moves if is_as_good(fleet, it, held)), held)
     board.add([held])
     return held

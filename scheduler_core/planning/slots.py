@@ -129,11 +129,14 @@ def _tightest(
     return places
 
 
-def place_during(timeline: Timeline, candidates: Candidates, node_id: int, window: Window) -> Place | None:
-    thresholds, free = candidates.thresholds(node_id), timeline.free_during(window)
-    if not thresholds.fits(free) or timeline.maintenance_in(window):
+def seated_on(timeline: Timeline, thresholds: Thresholds, hold: Hold, window: Window) -> Hold | None:
+    """The hold on this node's cards, with all that it has, which may include a fair share."""
+    if not thresholds.fits(free := timeline.free_during(window)):
         return None
-    return _place(node_id, thresholds, free, _snuggest_cards(timeline, thresholds, free, window))
+    _, cards, least, _ = _place(0, thresholds, free, _snuggest_cards(timeline, thresholds, free, window))
+    is_enough = least.gpus == hold.gpus and least.cpus <= hold.cpus and (least.memory_gib or 0) <= hold.memory_gib
+    moved = replace(hold, cards=cards)
+    return moved if is_enough and timeline.has_room_for(moved, window) else None
 
 
 def _cards_in(thresholds: Thresholds, free: Free) -> list[int]:

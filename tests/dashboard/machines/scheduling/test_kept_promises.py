@@ -151,9 +151,11 @@ def test_a_booking_is_handed_over_only_within_the_heirs_limit(load, book, api_as
     ],
 )
 def test_a_booking_takes_idle_capacity_that_is_as_good_before_a_spot_machines(
-    nodes, spot_ends, load, start, book, live, states
+    nodes, spot_ends, real_nodes, start, book, live, states
 ):
-    load("lab", *nodes)
+    real_nodes(*nodes)
+    with changing_fleet():  # so that it is booked with a fair share
+        Source.objects.update(declared_traits={"launches": True, "default_cpus": 1, "default_memory_gib": 1})
     booking = book(1, "1h", 1, policy="first_fit")
     spot = start(**limited(1, "9h", provisioning_model="SPOT"), node=node("n0"))
     live(hours=1)
