@@ -26,7 +26,9 @@ def test_a_sweep_ends_with_its_counts(real_machine, laptop):
 
 def test_ctrl_c_asks_whether_to_leave_it_running(real_machine, laptop):
     keyboard, terminal = pty.openpty()
-    command = [sys.executable, "-m", "nyard", "run", *SMALL, "--", "echo begun; sleep 600"]
+    # A shell that runs the tests in the background has them, and their children, ignore the signal.
+    nyard = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import nyard.__main__"
+    command = [sys.executable, "-c", nyard, "run", *SMALL, "--", "echo begun; sleep 60"]
     pipes = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=laptop.env, **pipes) as running:
         assert running.stdout.readline() == "begun\n"

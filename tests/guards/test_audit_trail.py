@@ -21,6 +21,7 @@ NOT_AUDITED = {
     "accounts.AuditEntry": "the trail itself",
     "admin.LogEntry": "the admin's History, which is a record too",
     "sessions.Session": "a browser's own state",
+    "background.Heartbeat": "whichever request first needs this computer's name registers it",
     "inventory.FleetState": "a counter that whoever takes the fleet's lock moves on",
     "notifications.Notification": "reading and dismissing one's own messages",
     "machines.Shortage": "the statistics of refused launches",

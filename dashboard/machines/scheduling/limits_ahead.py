@@ -31,13 +31,12 @@ class LimitsAhead:
         return limits.RemainingQuota(self.project, self.user, self.now, with_queue=with_queue)
 
     def refusal(self, request: Request, placements: Sequence[Match], ends_at: datetime | None) -> str:
-        machine = Machine(
-            launch=Launch(project=self.project, owner=self.user), starts_at=self.starts_at, expires_at=ends_at
-        )
+        machine = Machine(launch=Launch(project=self.project), starts_at=self.starts_at, expires_at=ends_at)
         uses = [limits.Use.of(placement, ends_at, self.starts_at) for placement in placements]
         try:
             limits.check_template(self.project, request)
-            if self.starts_at:
+            if self.starts_at:  # only then, since a drawing that asks who its viewer is cannot be shared
+                machine.launch.owner = self.user
                 check_booking_caps([machine], sum(use.gpus for use in uses), self.now)
             limits.check_lifetime(machine, ends_at, self.starts_at or self.now)
             self._capacity.check(uses)

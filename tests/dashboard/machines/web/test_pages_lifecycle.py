@@ -131,7 +131,7 @@ def test_a_waiting_machine_shows_its_place_and_when_capacity_is_expected(world, 
     for place in ("/machines/", "/"):
         assert re.search("Not in line yet.*Number 1 in line", words(client.get(place)))
     node_page = client.get(f"/nodes/{Node.objects.get().pk}/")
-    assert len(set(re.findall(r'href="/machines/([0-9a-f-]{36})/"', node_page.text))) == 1
+    assert (address(first) in node_page.text, address(second) in node_page.text) == (True, False)
 
 
 def test_a_template_button_can_join_the_line(world, client, start):
