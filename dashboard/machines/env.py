@@ -1,6 +1,7 @@
 """A launch's variables, which are stored encrypted and apart from its request."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from dashboard.accounts.models import User
@@ -10,19 +11,26 @@ from dashboard.machines.models import Launch, Machine
 from scheduler_core.model.requests.resolve import Resolved
 
 
-def keep_env(launch: Launch, resolved: Resolved) -> None:
-    if resolved.env:
-        launch.encrypted_env = encrypt(json.dumps({"all": resolved.env, "given": resolved.given_env}))
+def keep_env(launch: Launch, resolved: Resolved, sweep_place: Mapping[str, str] | None) -> None:
+    if resolved.env or sweep_place:
+        kept = {"all": resolved.env, "given": resolved.given_env, "sweep_place": sweep_place}
+        launch.encrypted_env = encrypt(json.dumps(kept))
 
 
 def _kept(launch: Launch, which: str) -> dict[str, str]:
-    return dict(json.loads(decrypt(launch.encrypted_env))[which]) if launch.encrypted_env else {}
+    return dict(json.loads(decrypt(launch.encrypted_env)).get(which) or {}) if launch.encrypted_env else {}
+
+
+def sweep_place_of(machine: Machine) -> dict[str, str]:
+    """A job that is launched again on its own keeps it, or it would do the work of the sweep's first job."""
+    if (launch := machine.launch).is_sweep:
+        return {"NODEYARD_INDEX": str(machine.number - 1), "NODEYARD_COUNT": str(launch.job_count)}
+    return _kept(launch, "sweep_place")
 
 
 def env_inside(machine: Machine) -> dict[str, str]:
-    launch = machine.launch
-    ours = {"NODEYARD_INDEX": str(machine.number - 1), "NODEYARD_COUNT": str(launch.job_count)}
-    return _kept(launch, "all") | (ours if launch.job_count else {})
+    alone = {"NODEYARD_INDEX": "0", "NODEYARD_COUNT": "1"} if machine.launch.job_count else {}
+    return _kept(machine.launch, "all") | alone | sweep_place_of(machine)
 
 
 def env_shown_to(user: User, machine: Machine) -> dict[str, str | None]:

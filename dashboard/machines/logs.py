@@ -44,7 +44,9 @@ def take_output(log: Log, program: Program, output: Output) -> None:
     offset, data = log.offsets.get(program, 0), output.data
     if program == "script" and not offset:  # an earlier release stored its end
         data = unseen(log.console.encode(), data)
-    log.size += max(output.start - offset, 0)
+    if output.start > offset:  # what is kept has no hole, which a reader could not know of
+        log.size += output.start - offset
+        log.chunks.all().delete()
     log.offsets[program] = output.end
     _append(log, program, data)
 

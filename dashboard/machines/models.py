@@ -235,7 +235,10 @@ class Machine(Leased):
     @property
     def job(self) -> Job | None:
         """Only while it runs, since each start begins its command anew."""
-        return Job(JobState(self.job_state), self.exit_code) if self.job_state and self.state == State.RUNNING else None
+        if not self.job_state or self.state != State.RUNNING:
+            return None
+        problems = Log.objects.filter(machine=self.id).exclude(problem="")
+        return Job(JobState(self.job_state), self.exit_code, self.job_state == JobState.PENDING and problems.exists())
 
     @property
     def asked_resources(self) -> Resources:

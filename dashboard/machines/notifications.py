@@ -100,16 +100,17 @@ def of_expiry(machine: Machine) -> MachineNotification:
     is_fixed = TIME_LIMIT in machine.launch.locked or has_fixed_limit(machine.launch.request.scheduling)
     is_fixed |= bool(machine.source and not machine.source.traits.can_extend)
     title, text = "{names} {ends|end} soon", f"At {MOMENT} it is {fate_at_limit(machine)}."
+    action = "Open" if is_fixed else "Extend"
     return MachineNotification(
-        machine, title, text, "end", machine.expires_at, "Open" if is_fixed else "Extend", topic=MailTopic.ENDING
+        machine, title, text, "end", machine.expires_at, action, is_routine=True, topic=MailTopic.ENDING
     )
 
 
 def of_notice(machine: Machine) -> MachineNotification:
     what = "being preempted" if machine.progress.notice_reason == Reason.PREEMPTED else "about to be stopped"
-    text = notice_text(machine, f"At {MOMENT}")
+    title, text = "{names} {is|are} " + what, notice_text(machine, f"At {MOMENT}")
     return MachineNotification(
-        machine, "{names} {is|are} " + what, text, "notice", machine.reclaim_at, urgent=True, topic=MailTopic.ENDING
+        machine, title, text, "notice", machine.reclaim_at, urgent=True, is_routine=True, topic=MailTopic.ENDING
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from django.urls import reverse
 
+from dashboard.accounts.models import MailTopic
 from dashboard.machines.models import ACTIVE, Launch, Machine
 from dashboard.notifications.sending import notify
 from scheduler_core.lifecycle.jobs import JobState
@@ -70,4 +71,5 @@ def tell_when_over(changed: Iterable[Machine]) -> None:
             path=reverse("machines:sweep", args=[sweep.pk]),
             urgent=bool(counts["failed"]),
             simulated=all(job.simulated for job in jobs),
+            topic=MailTopic.ENDED,
         )

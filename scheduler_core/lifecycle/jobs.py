@@ -26,6 +26,7 @@ class JobState(StrEnum):
 class Job:
     state: JobState
     exit_code: int | None = None  # of a simulated one, never known
+    login_fails: bool = False  # Nodeyard has tried. After its own outage, a pending command may be well under way
 
 
 def with_job(step: Step, job: Job | None, rules: Rules, condition: NodeCondition, now: datetime) -> Step:
@@ -38,7 +39,7 @@ def with_job(step: Step, job: Job | None, rules: Rules, condition: NodeCondition
         return _end(progress, rules, now, Reason.FINISHED, message)
     if job.state == JobState.CUT_OFF:  # by a restart that its provider did not report: a failure like any other
         return next_step(progress, rules, condition, "stopped", now, Ending(cause=CUT_OFF))
-    if job.state == JobState.PENDING and now - progress.since > rules.create_timeout:
+    if job.state == JobState.PENDING and job.login_fails and now - progress.since > rules.create_timeout:
         waited = duration_text(rules.create_timeout.total_seconds())
         message = f"Nodeyard could not log in for {waited}, so its command was not run."
         return _end(progress, rules, now, Reason.TIMEOUT, message)

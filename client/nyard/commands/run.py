@@ -75,7 +75,7 @@ def _await_job(api: Api, job: Json) -> int:
 
     def is_over(seen: Json) -> bool:
         nonlocal told
-        has_ended = seen["job_state"] == "finished" or seen["state"] in AT_REST
+        has_ended = seen["exit_code"] is not None or seen["job_state"] == "finished" or seen["state"] in AT_REST
         if not has_ended and seen["state"] != told:  # it was cut off, and is on its way to run again
             told = seen["state"]
             tell(standing(seen))
@@ -114,7 +114,10 @@ def _leave_or_end(api: Api, job: Json) -> None:
 
 
 def _end(api: Api, job: Json) -> Json:
-    """As it would end with its command. One that has no place yet has no files."""
-    if job["node"] is None or job["scheduling"]["instance_termination_action"] == "DELETE":
+    """As it would end with its command. One that is still in line has no files."""
+    if job["state"] in AT_REST:
+        return job
+    is_in_line = job["node"] is None or (job["state"], job["job_state"]) == ("waiting", "pending")
+    if is_in_line or job["scheduling"]["instance_termination_action"] == "DELETE":
         return api.call("DELETE", f"/machines/{job['id']}")
     return api.call("POST", f"/machines/{job['id']}/stop")

@@ -57,6 +57,7 @@ class LaunchRequest:
     starts_at: datetime | None = None  # which makes it a booking
     together: bool = True  # otherwise each of its machines starts when it fits
     repeats: UUID | None = None  # the machine that this launches again
+    sweep_place: Mapping[str, str] | None = None  # the variables that say which job of a sweep that was
     prefers_node: bool = False  # `node` is only tried first, which is no reason to evict there or to stay with it
     # What the button that was pressed said. The launch then buys nothing else, whatever has changed since.
     may_pay: bool = True
@@ -305,6 +306,6 @@ def _draft(user: User, launch_request: LaunchRequest, resolved: Resolved, projec
         owner_was_admin=user.is_admin,
     )
     draft.job_count = launch_request.count if resolved.request.machine.command else 0
-    keep_env(draft, resolved)
+    keep_env(draft, resolved, launch_request.sweep_place)
     choose_key(draft, resolved.ssh_public)
     return draft

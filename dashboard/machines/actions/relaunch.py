@@ -12,7 +12,7 @@ from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.launch import LaunchRequest, launch
-from dashboard.machines.env import given_again
+from dashboard.machines.env import given_again, sweep_place_of
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.prices import quote_for
@@ -44,6 +44,7 @@ def relaunch(
         project=None if earlier.project.deleted else earlier.project.name,
         until=until,
         repeats=machine.id,
+        sweep_place=sweep_place_of(machine),
         may_pay=may_pay and quote.paid,
         may_simulate=machine.simulated or machine.node_id is None,
         shown_usd_per_hour=quote.usd_per_hour,

@@ -4,17 +4,19 @@ An end is stored with the last of the output, so no machine goes before its log 
 no lease is needed: a machine starts a program once however often it is asked, and output is stored only at its offset.
 """
 
+import itertools
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import cast
 from uuid import UUID
 
 from django.utils import timezone
 
 from dashboard.base.transactions import writing
-from dashboard.inventory.models import elsewhere
+from dashboard.inventory.models import Source, elsewhere
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.live.topics import publish
 from dashboard.machines.changes import MachineChange, save_changes
@@ -32,48 +34,54 @@ YOUNG = timedelta(seconds=30)  # while someone is likely to be watching it start
 # Between looks.
 YOUNG_SECONDS, FLOWING_SECONDS, QUIET_SECONDS, FAILING_SECONDS = 0.3, 1, 2, 5
 SERVICE_SECONDS = 15  # at a quiet script that no command waits for, which may never end
+LOOKS_PER_SECOND = 10  # for each source. More machines take turns, and a host's watch still shows an end at once
+BACKLOG_READS = KEPT_BYTES // READ_BYTES + 2  # enough for all that is kept
 _NOT_BEGUN = (JobState.PENDING, JobState.PREPARING)
 
 SpecOf = Callable[[Machine, Attempt], AttemptSpec]
 
-_next_looks: dict[UUID, float] = {}  # by this process's steady clock
+_pauses: dict[UUID, tuple[float, float]] = {}  # from when, by this process's steady clock, and for how many seconds
+_have_news: set[UUID] = set()
 
 
 def due_logs() -> list[tuple[UUID, str]]:
     followed = Log.objects.filter(following__in=("script", "command"), machine__state=State.RUNNING)
     rows = dict(followed.exclude(machine__source__in=elsewhere()).values_list("machine", "machine__source_name"))
-    for over in _next_looks.keys() - rows.keys():
-        _next_looks.pop(over, None)
-    now = time.monotonic()
-    return [
-        (machine_id, f"logs-{source}") for machine_id, source in rows.items() if _next_looks.get(machine_id, 0) <= now
-    ]
+    for over in _pauses.keys() - rows.keys():
+        _pauses.pop(over, None)
+        _have_news.discard(over)
+    now, crowds = time.monotonic(), Counter(rows.values())
+
+    def is_due(machine_id: UUID, source: str) -> bool:
+        if machine_id in _have_news or not (pause := _pauses.get(machine_id)):
+            return True
+        return now - pause[0] >= max(pause[1], crowds[source] / LOOKS_PER_SECOND)
+
+    return [(machine_id, f"logs-{source}") for machine_id, source in rows.items() if is_due(machine_id, source)]
 
 
 def follow_log(machine_id: UUID, spec_of: SpecOf) -> None:
-    pause = 0.0
-    while not pause and (log := _followed(machine_id)) and log.machine.state == State.RUNNING:
-        pause = _look(log, spec_of)
-    _next_looks[machine_id] = time.monotonic() + pause
+    _pauses.setdefault(machine_id, (0, 0))
+    _have_news.discard(machine_id)
+    seconds = _catch_up(machine_id, spec_of, State.RUNNING)
+    _pauses[machine_id] = time.monotonic(), seconds
 
 
 def take_last_look(machine: Machine, spec_of: SpecOf) -> None:
     """Before a machine is stopped or deleted. It starts nothing, and one that does not answer goes all the same."""
-    for _ in range(KEPT_BYTES // READ_BYTES + 2):
-        if machine.simulated or not (log := _followed(machine.id)):
-            return
-        if _look(log, spec_of):
-            break
-    with writing():
-        Log.objects.filter(machine=machine.id).update(following="", problem="")
+    if not machine.simulated and _catch_up(machine.id, spec_of, machine.state):
+        with writing():
+            Log.objects.filter(machine=machine.id).update(following="", problem="")
 
 
 def look_again(machine: Machine) -> None:
-    """A machine has news, which may be output of its start-up script or of what that has left running."""
-    if machine.state != State.RUNNING or machine.simulated or not machine.launch.startup_script:
+    """A machine has news, which may be a program's end, or output of its script or of what that has left running."""
+    if machine.state != State.RUNNING or machine.simulated:
         return
-    _next_looks.pop(machine.id, None)
-    if (at_rest := Log.objects.filter(machine=machine.id, following="", offsets__has_key="script")).exists():
+    if machine.id in _pauses:
+        _have_news.add(machine.id)
+    at_rest = Log.objects.filter(machine=machine.id, following="", offsets__has_key="script")
+    if machine.launch.startup_script and at_rest.exists():
         with writing():
             at_rest.update(following="script")
 
@@ -83,21 +91,41 @@ def _followed(machine_id: UUID) -> Log | None:
     return logs.select_related("machine__launch__owner", "machine__source", "machine__attempt").first()
 
 
-def _look(log: Log, spec_of: SpecOf) -> float:
-    """Returns the seconds until the next look: none, if there is more to do now."""
+def _catch_up(machine_id: UUID, spec_of: SpecOf, state: str) -> float:
+    """While the machine is in this state. Returns the seconds until the next look: none, if all has been read."""
+    reads_since_end = 0
+    for reads in itertools.count(1):
+        if not (log := _followed(machine_id)) or log.machine.state != state:
+            break
+        if log.machine.source is None or log.machine.attempt is None or log.machine.is_unchecked:
+            return QUIET_SECONDS
+        try:
+            output = _read(log, log.machine.source, spec_of(log.machine, log.machine.attempt))
+        except ProviderError as error:
+            _note_problem(log, our_words(error.args[0]))
+            return FLOWING_SECONDS if _is_young(log.machine) else FAILING_SECONDS
+        reads_since_end = reads_since_end + 1 if output and output.has_more and output.phase != "running" else 0
+        if output and reads_since_end >= BACKLOG_READS:  # the rest is from what the program has left running
+            output = replace(output, has_more=False)
+        if seconds := _take(log, output):
+            return seconds
+        if output and output.phase == "running" and reads >= BACKLOG_READS:  # it must not keep a thread to itself
+            return FLOWING_SECONDS
+    return 0
+
+
+def _read(log: Log, source: Source, attempt: AttemptSpec) -> Output | None:
     machine, program = log.machine, cast(Program, log.following)
-    if machine.source is None or machine.attempt is None or machine.is_unchecked:
-        return QUIET_SECONDS
     may_start = machine.state == State.RUNNING and (program == "script" or machine.job_state in _NOT_BEGUN)
     address = SshAddress(**machine.ssh_address) if machine.ssh_address else None  # also while it is on its way out
-    try:
-        with calling(machine.source):
-            attempt = replace(spec_of(machine, machine.attempt), ssh=address)
-            offset = log.offsets.get(program, 0)
-            output = launcher_for(machine.source).follow(attempt, program, offset, may_start=may_start)
-    except ProviderError as error:
-        _note_problem(log, our_words(error.args[0]))
-        return FLOWING_SECONDS if _is_young(machine) else FAILING_SECONDS
+    offset = log.offsets.get(program, 0)
+    with calling(source):
+        return launcher_for(source).follow(replace(attempt, ssh=address), program, offset, may_start=may_start)
+
+
+def _take(log: Log, output: Output | None) -> float:
+    """Returns the seconds until the next look: none, if there is more to do now."""
+    machine, program = log.machine, cast(Program, log.following)
     is_news = output is None or output.data or output.phase != "running" or log.problem
     if is_news or _states(machine) != _states_while_running(machine, program):
         _record(log, program, output)
@@ -129,9 +157,18 @@ def _note_problem(log: Log, problem: str) -> None:
         with writing():
             Log.objects.filter(pk=log.pk).exclude(following="").update(problem=problem)
             publish(f"log:{log.pk}")
-    if machine.job_state == JobState.PENDING and now - machine.state_since > machine.rules.create_timeout:
+    if _cannot_begin(log, now):
         with writing():
-            Machine.objects.filter(pk=machine.pk).update(due_at=now)
+            not_begun = Machine.objects.filter(pk=machine.pk, job_state__in=_NOT_BEGUN)
+            not_begun.update(job_state=JobState.PENDING, due_at=now)  # which its lifecycle ends
+
+
+def _cannot_begin(log: Log, now: datetime) -> bool:
+    """A script is no proof of a login, since a host's agent runs it. The time counts from its end."""
+    machine, too_long_ago = log.machine, now - log.machine.rules.create_timeout
+    if machine.job_state == JobState.PREPARING and log.following == "command" and log.problem:
+        return not machine.events.filter(at__gte=too_long_ago).exists()
+    return machine.job_state == JobState.PENDING and machine.state_since < too_long_ago
 
 
 def _record(asked: Log, program: Program, output: Output | None) -> None:

@@ -55,7 +55,7 @@ def follow_by_login(
 
 def _text_of(attempt: AttemptSpec, program: Program) -> str:
     if program == "command":
-        return attempt.command
+        return attempt.command.replace("\r\n", "\n")
     return with_interpreter(script) if (script := script_text(attempt)) else ""
 
 

@@ -61,23 +61,30 @@ start() {
   if [ "$program" = command ]; then
     # As if typed after a login. Without a terminal, Python would hold its output back.
     export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"
+    # At the first level Ubuntu's .bash_logout clears the console, and under `set -e` its failure becomes the exit code.
+    export SHLVL=2
     set -- /bin/sh -c "$with_env" sh "$home" "$(command -v bash || echo /bin/sh)" -l "$folder/text"
   else
     # As a cloud would run it: as root, once the image has set itself up.
     set -- /bin/sh -c "cloud-init status --wait >/dev/null 2>&1; $with_env" sh "$home" "$folder/text"
     [ "$(id -u)" = 0 ] || set -- sudo -n -H "$@"
   fi
-  "$(command -v setsid || command -v nohup)" /bin/sh -c "$waiter" sh "$folder" "$mark" "$run" "$login_path" "$@" \
-    </dev/null >>"$folder/log" 2>&1 &
+  if setsid=$(command -v setsid); then
+    # The second forks, where & would have the program ignore SIGINT. The third keeps its `kill 0` from the waiter.
+    "$setsid" "$setsid" /bin/sh -c "$waiter" sh "$folder" "$mark" "$run" "$login_path" "$setsid" "$@"
+  else
+    nohup /bin/sh -c "$waiter" sh "$folder" "$mark" "$run" "$login_path" "$@" &
+  fi </dev/null >>"$folder/log" 2>&1
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     [ "$(status)" = unstarted ] || return 0
     sleep 0.1
   done
+  return 1 # it may yet begin, so there is no report
 }
 
 cd || exit
 if [ "$may_start" ]; then
-  mkdir -p "$folder" && chmod 700 "$home" || exit
+  command -v base64 >/dev/null && mkdir -p "$folder" && chmod 700 "$home" || exit
   [ -z "$env" ] || [ -e "$home/env" ] || (install_env) || exit
   [ -z "$text" ] || [ "$(status)" != unstarted ] || start || exit
 fi

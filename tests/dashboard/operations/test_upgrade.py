@@ -99,7 +99,7 @@ def test_everything_that_a_release_stored_is_found_and_its_machines_carry_on(nod
     holder = reach(member, launch(member, "lab", template="four", project="vision"), "running")
     waiting = launch(member, "lab", template="four", project="vision", wait=True)
     real = {"resources": {"cpus": 0.1, "memory_gib": 0.1, "disk_gib": 0.1}, "scheduling": {"max_run_duration": "1d"}}
-    real["machine"] = {"ssh_private": key.read_text(), "startup_script": "echo kept >> ~/work"}
+    real["machine"] = {"ssh_private": key.read_text(), "startup_script": "echo kept | tee -a ~/work"}
     running, stopped = (launch(admin, "local", **real) for _ in range(2))
     try:
         running, stopped = (reach(admin, machine, "running") for machine in (running, stopped))
@@ -124,6 +124,7 @@ def test_everything_that_a_release_stored_is_found_and_its_machines_carry_on(nod
         assert ssh(reach(admin, stopped, "running"), key, "cat ~/work") == "kept"
         member.delete(f"/machines/{holder['id']}")
         reach(member, waiting, "running")
+        assert [admin.get(f"/machines/{one['id']}/log").text for one in (running, stopped)] == ["kept\n"] * 2
         assert items(admin, "/sources/local/orphans") == []
         assert reach(admin, running, "running")["attempt_id"] == running["id"]  # its name at the provider
     finally:

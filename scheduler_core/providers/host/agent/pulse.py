@@ -17,13 +17,14 @@ from typing import NamedTuple
 WORKED = "worked"  # an empty file, touched whenever somebody works in the machine through its ssh server
 # IPython writes each cell there, by whichever way its notebook was reached.
 NOTEBOOK_HISTORY = ".ipython/profile_default/history.sqlite"
+JOB_ENDS = ".nodeyard/*/command/exit.*"  # as `dialing/programs.sh` names them
 BEAT_SECONDS = 0.5
 MOST_SECONDS = 99_999  # a process's name holds 15 bytes
 _NAME = re.compile(r"ny-([0-9a-f]{6})-([0-9]{1,5})")
 
 
 class Pulse(NamedTuple):
-    digest: str  # of the agent's files, which hold all that it reports
+    digest: str  # of the agent's files, which hold all that it reports, and of a job's end
     untouched_seconds: int
 
     @property
@@ -58,6 +59,8 @@ def take_pulse(folder: Path, home: Path, terminals: Path | None = None) -> Pulse
     files = [
         (name, found.st_size, found.st_mtime_ns) for name, found in _stats(folder) if name not in (WORKED, home.name)
     ]
+    with contextlib.suppress(OSError):
+        files += [(end.name, 0, 0) for end in home.glob(JOB_ENDS)]
     # A program that reads a key from a terminal moves its access time, also in tmux, JupyterLab or an editor.
     moments = [found.st_atime for name, found in _stats(terminals) if name.isdigit()] if terminals else []
     for path in (folder / WORKED, home / NOTEBOOK_HISTORY):

@@ -1,5 +1,7 @@
 import pytest
+from django.utils import timezone
 
+from dashboard.machines.models import Machine
 from scheduler_core.model.output import Output
 from scheduler_core.providers.protocol import ProviderError
 from tests.fixtures import host
@@ -99,3 +101,39 @@ def test_a_simulated_job_says_that_it_ran_nothing(load, job, read, told):
         "It is simulated, so its command was not run.",
     )
     assert "was not run" in told()[0][1]
+
+
+def test_nor_does_one_whose_script_ran_without_a_login(world, programs, job, work, wait, read):
+    def follow(attempt, program, offset, *, may_start):
+        if program == "command":
+            raise ProviderError("No shell.")
+        return programs.script
+
+    world.follow, programs.script = follow, Output("running")
+    machine = job("install")
+    wait(minutes=60)
+    programs.script = Output("exited", 0)
+    work(3)
+    assert read(machine)["state"] == "running"
+    wait(minutes=20), work(1)
+    assert ending(read(machine)) == ("stopped", "timeout", None)
+
+
+def test_endless_output_keeps_neither_a_thread_nor_the_machine(world, programs, job, work, read, api):
+    machine, status = job(), ["running", None]
+    world.follow = lambda attempt, program, offset, may_start: Output(*status, b"y", offset + 5, has_more=True)
+    work(1)
+    log = api.get(f"/machines/{machine['id']}/log")
+    assert (log.content, int(log["Log-End"]) - int(log["Log-Start"])) == (b"y", 1)
+    status[:] = "exited", 3
+    work(1)
+    assert ending(read(machine)) == ("stopped", "finished", 3)
+
+
+def test_an_outage_of_nodeyard_is_not_taken_for_a_failed_login(programs, launch, wait, work, read):
+    machine = launch(machine={"command": "train"})
+    wait(seconds=1), wait(seconds=1)
+    assert (read(machine)["state"], read(machine)["job_state"]) == ("running", "pending")
+    Machine.objects.update(due_at=timezone.now())
+    wait(minutes=60), work(1)
+    assert (read(machine)["state"], read(machine)["job_state"]) == ("running", "running")

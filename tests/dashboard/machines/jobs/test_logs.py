@@ -5,6 +5,7 @@ from dashboard.machines.logs import plain_end, read_log, take_console
 from dashboard.machines.models import LogChunk
 from dashboard.machines.tasks import follow
 from scheduler_core.model.output import KEPT_BYTES, Output
+from scheduler_core.providers.host.agent.pulse import take_pulse
 
 
 def test_it_is_read_by_offset_and_only_its_end_is_kept(programs, launch, work, api):
@@ -50,3 +51,12 @@ def test_a_console_that_has_lost_its_beginning_repeats_nothing(world, start):
 def test_without_scripts_a_progress_bar_is_one_line(world, start):
     take_console(machine_id := start()["id"], "\x1b[32mok\x1b[0m\r\n 1%\r50%\r100%\ndone")
     assert plain_end(machine_id) == "ok\n100%\ndone"
+
+
+def test_a_jobs_end_changes_its_pulse_and_its_output_does_not(tmp_path):
+    (command := tmp_path / "home/.nodeyard/id/command").mkdir(parents=True)
+    digests = []
+    for name in ("try.0.1", "log", "exit.0.3"):
+        (command / name).symlink_to("123")
+        digests.append(take_pulse(tmp_path, tmp_path / "home").digest)
+    assert digests[0] == digests[1] != digests[2]

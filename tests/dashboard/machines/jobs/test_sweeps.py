@@ -1,6 +1,11 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
+from dashboard.accounts.models import Project
 from dashboard.machines.models import Machine
+from dashboard.machines.reconciling import following
 
 
 @pytest.fixture
@@ -59,3 +64,45 @@ def test_from_the_composer_more_jobs_than_fit_take_turns(programs, work, standin
     programs.exit_codes |= {(index, 0): 0 for index in range(5)}
     work(9)
     assert standing(path) == {"succeeded": 5}
+
+
+def test_a_job_that_is_launched_again_keeps_its_index(sweep, world, work, api, read):
+    sweep(3)
+    work()
+    again = {"id": Machine.objects.get(number=3).pk}
+    for _ in range(2):
+        again = api.post(f"/machines/{again['id']}/launch-again").json()["items"][0]
+        work()
+        assert world.created_as[read(again)["attempt_id"]].env == {"NODEYARD_INDEX": "2", "NODEYARD_COUNT": "3"}
+
+
+def test_many_jobs_take_turns_to_be_read_unless_they_have_news(sweep, work, monkeypatch):
+    sweep(4)
+    work()
+    monkeypatch.setattr(following, "LOOKS_PER_SECOND", 0.01)
+    monkeypatch.setattr(following, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + seconds))
+    seconds, job = 300, Machine.objects.get(number=2)
+    assert following.due_logs() == []
+    following.look_again(job)
+    assert [due for due, _ in following.due_logs()] == [job.pk]
+    seconds = 401
+    assert len(following.due_logs()) == 4
+
+
+def test_jobs_that_take_turns_to_reach_their_time_limit_are_told_of_once(sweep, work, wait, standing, told):
+    path = sweep(3, resources={"gpus": 2}, together=False, scheduling={"max_run_duration": "2h"})
+    for _ in range(3):
+        work(), wait(minutes=61)
+        assert told() == []
+        wait(minutes=60), work()
+    assert (standing(path), told()) == ({"failed": 3}, [("s has finished", "Of its 3 jobs: 3 failed.")])
+
+
+def test_a_projects_limit_paces_it(sweep, programs, work, standing):
+    Project.objects.update(max_gpus=1)
+    path = sweep(3, resources={"gpus": 1}, together=False)
+    work()
+    assert standing(path) == {"waiting": 2, "running": 1}
+    programs.exit_codes |= {(index, 0): 0 for index in range(3)}
+    work(9)
+    assert standing(path) == {"succeeded": 3}

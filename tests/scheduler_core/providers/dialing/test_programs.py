@@ -30,9 +30,9 @@ def follow(guest):  # noqa: F811
 
 
 def test_a_command_that_a_shutdown_ends_is_cut_off_until_the_next_start(follow, guest):  # noqa: F811
-    command = "[ ! -e again ] || exit 0; : > again; trap 'exit 0' TERM; echo $PPID; sleep 20 & wait"
-    waiter = int(until(lambda: follow(command).data))
-    os.killpg(waiter, signal.SIGTERM)
+    command = "[ ! -e again ] || exit 0; : > again; trap 'exit 0' TERM; echo $PPID $$; sleep 20 & wait"
+    for group in until(lambda: follow(command).data).split():
+        os.killpg(int(group), signal.SIGTERM)
     until(lambda: follow(command).phase == "cut_off")
     assert follow(command).phase == "cut_off"
     until(lambda: follow(command, year=2031).exit_code == 0)
@@ -54,3 +54,18 @@ def test_a_reader_that_is_too_far_behind_skips_to_what_is_kept(follow):
     assert (first.start, len(first.data), first.is_complete) == (7, READ_BYTES, False)
     last = follow(command, offset=KEPT_BYTES + 4)
     assert (last.data, last.is_complete) == (b"end", True)
+
+
+@pytest.mark.parametrize(
+    ("command", "exit_code", "printed"),
+    [
+        ("trap 'trap : TERM; kill 0' EXIT; sleep 20 & exit 3", 3, b""),
+        ("sh -c 'trap \"exit 7\" INT; kill -INT $$'", 7, b""),
+        ("set -e; exit 0", 0, b""),
+        ("cat\r\nprintf '\\377\\0end'\r\n", 0, b"\xff\0end"),
+    ],
+)
+def test_a_command_ends_as_it_would_in_a_terminal(follow, guest, command, exit_code, printed):  # noqa: F811
+    (guest.host.home / ".bash_logout").write_text('if [ "$SHLVL" = 1 ]; then false; fi\n')  # as Ubuntu's fails
+    output = until(lambda: (output := follow(command)).is_complete and output)
+    assert (output.exit_code, output.data) == (exit_code, printed)
