@@ -14,7 +14,7 @@ NOT_RUN = "It is simulated, so its command was not run."
 
 
 class JobState(StrEnum):
-    PENDING = "pending"  # Nodeyard has not been inside since the machine started
+    PENDING = "pending"  # nothing has been run since the machine started
     PREPARING = "preparing"  # the start-up script comes first
     RUNNING = "running"
     CUT_OFF = "cut_off"

@@ -197,9 +197,9 @@ def _position(log: Log) -> object:
 
 def _take_script(change: MachineChange, output: Output | None) -> None:
     machine = change.machine
-    if machine.job_state == JobState.PENDING and output:
-        machine.job_state = JobState.PREPARING
     if output and machine.launch.startup_script:
+        if machine.job_state == JobState.PENDING:
+            machine.job_state = JobState.PREPARING
         is_over = output.is_complete
         seen = Observation(
             "running",
