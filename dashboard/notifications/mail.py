@@ -1,7 +1,7 @@
 """Sends a notification to its user's e-mail address."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 from smtplib import SMTPResponseException
 
 from django.core.mail import EmailMessage
@@ -15,7 +15,7 @@ from dashboard.base.installation import site_url
 from dashboard.notifications.mentions import NAMES_IN_TITLE
 from dashboard.notifications.models import MOMENT, Notification
 from dashboard.notifications.sending import announce_change
-from scheduler_core.model.durations import duration_text
+from scheduler_core.model.durations import duration_text, moment_text
 
 RETRY_MINUTES = (1, 2, 4, 8, 16)
 # After a long pause of the server or of its mail setting, old news would only mislead.
@@ -53,17 +53,19 @@ def _note_failure(lease: Lease[Notification], cause: str) -> None:
 
 
 def _text(notification: Notification) -> list[str]:
-    """A mail has no clock of its reader's, so it says how far off the moment is."""
+    """A mail has no clock of its reader's, so it also says how far off the moment is."""
     text = notification.text
     if notification.moment:
-        text = text.replace(f"At {MOMENT}", f"In {_about(notification.moment - timezone.now())}")
+        text = text.replace(MOMENT, f"{moment_text(notification.moment)} ({_from_now(notification.moment)})", 1)
     names = list(notification.mentions.order_by("pk").values_list("name", flat=True))
     return [text, f"All of them: {', '.join(names)}"] if len(names) > NAMES_IN_TITLE else [text]
 
 
-def _about(length: timedelta) -> str:
-    seconds = max(length.total_seconds(), 1)
-    return duration_text(round(seconds / 60) * 60 if seconds > 90 else round(seconds))
+def _from_now(moment: datetime) -> str:
+    ahead = (moment - timezone.now()).total_seconds()
+    seconds = max(abs(ahead), 1)
+    length = duration_text(round(seconds / 60) * 60 if seconds > 90 else round(seconds))
+    return f"in {length}" if ahead >= 0 else f"{length} ago"
 
 
 def _message(notification: Notification) -> EmailMessage:

@@ -65,6 +65,21 @@ def test_a_title_stays_text_in_the_header(mailbox, member, title, subject):
     assert (recipients, message["Bcc"], message["Subject"]) == (["member@example.org"], None, f"[Nodeyard] {subject}")
 
 
+@pytest.mark.parametrize(
+    ("text", "minutes", "said"),
+    [
+        ("It is stopped at {moment}.", 30, "It is stopped at 2030-01-01 12:30 UTC (in 30 min)."),
+        ("It has been idle since {moment}.", -120, "It has been idle since 2030-01-01 10:00 UTC (2 h ago)."),
+    ],
+)
+def test_a_moment_is_worded_wherever_it_stands(mailbox, member, text, minutes, said):
+    with time_machine.travel("2030-01-01T12:00Z", tick=False):
+        tell(member, text=text)
+        member.notifications.update(moment=timezone.now() + timedelta(minutes=minutes))
+        send_due()
+    assert said in mailbox.received.get_nowait()[1].get_content()
+
+
 def test_a_refused_mail_is_tried_at_growing_intervals_and_then_shown_as_not_sent(mailbox, member, client_as):
     mailbox.answer, tried_at = "451 Try later", []
     with time_machine.travel(timezone.now(), tick=False) as clock:
