@@ -68,8 +68,9 @@ class ThisComputer(Computer):
         folders, pulses, stat_lines = {}, {}, []
         for folder in self.folders():
             with contextlib.suppress(FileNotFoundError):
-                folders[folder.id] = str(folder.path.stat().st_mtime_ns)
-                if (folder.path / WORKED).exists() and detached_is_alive(folder.path):
+                is_alive = detached_is_alive(folder.path)  # all that shows the end of one that has no pulse
+                folders[folder.id] = f"{folder.path.stat().st_mtime_ns} {is_alive}"
+                if is_alive and (folder.path / WORKED).exists():
                     pulses[folder.id] = take_pulse(folder.path, folder.home)
         for pid in pids:
             with contextlib.suppress(OSError):

@@ -3,7 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from scheduler_core.providers.host.agent.pulse import WORKED
 from scheduler_core.providers.local import LocalConfig
+from scheduler_core.providers.local.folder import MachineFolder
+from scheduler_core.providers.local.processes import tagged_processes
 from scheduler_core.providers.protocol import Refused
 from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import ROCM_REPORT, card, nvidia_report, printing, process
@@ -49,6 +52,17 @@ def test_a_script_that_a_stop_cut_short_does_not_run_again(plain):
     reach(plain.provider.stop, machine.attempt, "stopped")
     seen = plain.launch(machine.attempt).script()
     assert (seen.data, seen.phase) == (b"begun\n", "cut_off")
+
+
+def test_a_watch_sees_the_crash_of_one_that_has_no_pulse_as_those_of_the_first_release(plain):
+    machine = plain.launch()
+    folder = MachineFolder(plain.site, machine.attempt.id, run=None)
+    (folder.path / WORKED).unlink()
+    seen = plain.provider.watch("")
+    for one in tagged_processes(folder.tag):
+        one.kill()
+    until(lambda: machine.observe().presence == "stopped")
+    assert plain.provider.watch("") != seen
 
 
 def test_it_sees_only_its_cards_and_its_processes_are_counted_as_its_own(plain, program):
