@@ -16,9 +16,11 @@ _READING = ("GET", "HEAD", "OPTIONS")
 _POLLED = re.compile(r"/lab/api/workspaces|/data/plugin/|/events/get_events|/(socket|engine)\.io/|heartbeat|/ping/?$")
 _KEEP_ALIVE = re.compile(rb"\b(ping|pong|heartbeat|keep_?-?alive)\b", re.IGNORECASE)
 _SHORT_BYTES = 200  # no keep-alive is longer
-_BARE_FRAME_BYTES = 16  # or less: a header with nothing in it, as VS Code's keep-alive and Socket.IO's are
+_BARE_FRAME_BYTES = 16  # or less: a header with nothing in it, as Socket.IO's keep-alive is
 # Of a notebook's messages to its kernel. The others ask for its state, as at each reconnect.
 _KERNEL_WORK = re.compile(rb'"msg_type": ?"(execute_request|input_reply|complete_request|inspect_request|comm_msg)"')
+# Of VS Code's, which never cease: an edit, a move of the cursor or of the view, and a key in its terminal.
+_EDITOR_WORK = re.compile(rb"\$(acceptModelChanged|acceptEditorPropertiesChanged|input)")
 # What a terminal answers by itself: where its cursor is, what it is, and that it has gained or lost the focus.
 _TERMINALS_OWN = re.compile(rb"(\x1b\[[?>]?[0-9;]*[RcIOn])*")
 
@@ -32,9 +34,12 @@ def is_working_request(client: Connection) -> bool:
     return client.is_navigation or (client.scope["method"] not in _READING and not _POLLED.search(client.scope["path"]))
 
 
-def is_working_message(path: str, message: bytes | str) -> bool:
+def is_working_message(client: Connection, message: bytes | str) -> bool:
     """From a browser to an app. What is not known to be a keep-alive counts, so that no work is taken for idleness."""
     start = message[:2000].encode(errors="replace") if isinstance(message, str) else message[:2000]
+    path = client.scope["path"]
+    if b"reconnectionToken=" in client.scope["query_string"]:
+        return bool(_EDITOR_WORK.search(start))
     if "/api/kernels/" in path:
         return bool(_KERNEL_WORK.search(start))
     if "/terminals/websocket/" in path:

@@ -7,6 +7,7 @@ from scheduler_core.model.requests.scheduling import is_spot
 from scheduler_core.model.source import SourceInfo
 
 QUIET_CPUS = 0.1  # an open JupyterLab and a cloud's own agents take a few hundredths
+QUIET_BYTES_A_SECOND = 100_000  # an open tab, or a terminal that shows `top`, takes a tenth of it
 SHORTEST_IDLE = timedelta(seconds=30)  # so that a pause between two commands is not written down
 LONGEST_WARNING = timedelta(minutes=30)
 
@@ -16,6 +17,11 @@ def is_quiet(cpus_used: float | None, cpus_held: float, idle_cards: int | None, 
     if cpus_used is None or cpus_used >= min(QUIET_CPUS, cpus_held / 2 or QUIET_CPUS):
         return False
     return not cards_held or idle_cards == cards_held
+
+
+def is_transferring(bytes_a_second: float | None) -> bool:
+    """A download can take hours, and next to no CPU."""
+    return bytes_a_second is not None and bytes_a_second >= QUIET_BYTES_A_SECOND
 
 
 def warning_due_at(idle_since: datetime, timeout: timedelta) -> datetime:

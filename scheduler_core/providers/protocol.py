@@ -151,6 +151,7 @@ class Meter:
     cards: tuple[CardUse, ...] = ()
     idle_cards: int | None = None
     card_processes: frozenset[int] = frozenset()  # where a stranger's may be among them, which `observe` would tell
+    traffic_bytes: float | None = None  # a counter, of what it has sent and received
 
 
 @dataclass(frozen=True, slots=True)

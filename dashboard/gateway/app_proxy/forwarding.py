@@ -118,7 +118,7 @@ async def forward_socket(client: Socket, headers: Headers, stream: ChannelStream
 async def _to_app(client: Socket, app: ClientConnection, machine_id: UUID) -> None:
     with suppress(ConnectionClosed):
         while (message := await client.receive()) is not None:
-            if is_working_message(client.scope["path"], message):
+            if is_working_message(client, message):
                 saw_work(machine_id)
             await app.send(message)
 

@@ -6,7 +6,7 @@ counts its machines' idle time from nothing, which can delay a stop but never br
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -22,15 +22,17 @@ from dashboard.machines.logging_in import nodeyards_key, why_nodeyard_cannot_log
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.watching import Watcher, wake
 from dashboard.samples.recording import record_machines
-from scheduler_core.lifecycle.idling import SHORTEST_IDLE, is_quiet
+from scheduler_core.lifecycle.idling import SHORTEST_IDLE, is_quiet, is_transferring
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.use import MachineUse
+from scheduler_core.providers.host.agent.pulse import MOST_SECONDS
 from scheduler_core.providers.protocol import AttemptSpec, Meter, ProviderError
 
 MEASURE_SECONDS = 20
 LONGEST_GAP = timedelta(minutes=2)  # a longer silence says nothing of what the cards did meanwhile
 # Between logins to a machine that has been silent for that long: a guard on it may ban a server that keeps failing.
 SILENT_PAUSE = timedelta(minutes=5)
+WAVER = timedelta(seconds=3)  # a meter counts whole seconds, and may be a beat old
 _COLUMNS = (
     *("name", "state", "attempt", "source", "node_id", "node_name", "resources", "scheduling", "cards", "started_at"),
     *("worked_at", "idle_since", "idle_warned_at", "reclaim_at", "notice_reason", "restored", "undecided"),
@@ -45,11 +47,11 @@ class Tally:
     at: datetime  # of the meter, or else of the first try
     asked_at: datetime
     meter: Meter | None = None
+    touched_at: datetime | None = None
     quiet_since: datetime | None = None
     # Since the meter before, if that was recent.
     span: timedelta = timedelta(0)
     cpus_used: float | None = None
-    was_touched: bool = False
 
     @property
     def is_fresh(self) -> bool:
@@ -58,6 +60,10 @@ class Tally:
     @property
     def idle_since(self) -> datetime | None:
         return self.quiet_since if self.quiet_since and self.at - self.quiet_since >= SHORTEST_IDLE else None
+
+    def calls_off_stop(self, machine: Machine) -> bool:
+        since = machine.idle_since
+        return machine.has_idle_notice and bool(self.touched_at and since and self.touched_at > since)
 
 
 @dataclass
@@ -91,9 +97,9 @@ class Measurer:
         machines = list(Machine.objects.filter(pk__in=watched.running_ids, state=State.RUNNING).only(*columns))
         last = {one: place.tallies.get((one.id, one.started_at)) for one in machines}
         asked = [one for one in machines if _is_worth_asking(source, one, last[one])]
-        meters, now = _ask(source, asked), timezone.now()
+        began, meters, now = timezone.now(), _ask(source, asked), timezone.now()
         tallies = {one: tally for one, tally in last.items() if tally}
-        tallies |= {one: _tally(one, last[one], meters.get(str(one.attempt_id)), now) for one in asked}
+        tallies |= {one: _tally(one, last[one], meters.get(str(one.attempt_id)), began, now) for one in asked}
         place.tallies = {(one.id, one.started_at): tally for one, tally in tallies.items()}
         fresh = {one: tally for one in asked if (tally := tallies[one]).is_fresh}
         _record_use(fresh, now)
@@ -130,22 +136,31 @@ def _is_recent(tally: Tally | None, now: datetime) -> bool:
     return bool(tally and tally.meter and timedelta(0) < now - tally.at <= LONGEST_GAP)
 
 
-def _tally(machine: Machine, last: Tally | None, meter: Meter | None, now: datetime) -> Tally:
+def _tally(machine: Machine, last: Tally | None, meter: Meter | None, began: datetime, now: datetime) -> Tally:
+    """The meter was read at some moment between `began` and `now`."""
     if meter is None:
-        return Tally(last.at, now, last.meter, last.quiet_since) if last else Tally(now, now)
+        return replace(last, asked_at=now) if last else Tally(now, now)
     if not (last and last.meter and _is_recent(last, now)):
-        return Tally(now, now, meter)
-    span, before, after = now - last.at, last.meter.cpu_seconds, meter.cpu_seconds
-    cpus_used = None if before is None or after is None or after < before else (after - before) / span.total_seconds()
-    touched_at = None if meter.untouched_seconds is None else now - timedelta(seconds=meter.untouched_seconds)
+        return Tally(now, now, meter, _touched_at(None, meter, began, now))
+    span, touched_at = now - last.at, _touched_at(last.touched_at, meter, began, now)
+    cpus_used = _rate(last.meter.cpu_seconds, meter.cpu_seconds, span)
+    is_at_rest = is_quiet(cpus_used, machine.resources["cpus"], meter.idle_cards, len(machine.cards))
     quiet_since = None
-    if touched_at and is_quiet(cpus_used, machine.resources["cpus"], meter.idle_cards, len(machine.cards)):
-        quiet_since = max(filter(None, (last.quiet_since or last.at, machine.worked_at)))
-    # The moment of an old touch wavers from one meter to the next, so it counts only when it is new.
-    was_touched = touched_at is not None and touched_at > last.at - timedelta(seconds=2)
-    if quiet_since and touched_at and was_touched:
-        quiet_since = max(quiet_since, touched_at)
-    return Tally(now, now, meter, quiet_since, span, cpus_used, was_touched)
+    if touched_at and is_at_rest and not is_transferring(_rate(last.meter.traffic_bytes, meter.traffic_bytes, span)):
+        quiet_since = max(filter(None, (last.quiet_since or last.at, machine.worked_at, touched_at)))
+    return Tally(now, now, meter, touched_at, quiet_since, span, cpus_used)
+
+
+def _rate(before: float | None, after: float | None, span: timedelta) -> float | None:
+    return None if before is None or after is None or after < before else (after - before) / span.total_seconds()
+
+
+def _touched_at(known: datetime | None, meter: Meter, began: datetime, now: datetime) -> datetime | None:
+    """The moment of one touch wavers from meter to meter, so the known one stands until another is surely later."""
+    if meter.untouched_seconds is None:
+        return None
+    ago = timedelta(seconds=meter.untouched_seconds)
+    return known if known and (meter.untouched_seconds >= MOST_SECONDS or began - ago <= known + WAVER) else now - ago
 
 
 def _card_processes(tally: Tally | None) -> frozenset[int]:
@@ -169,7 +184,7 @@ def _record_use(tallies: Mapping[Machine, Tally], now: datetime) -> None:
 def _record_idleness(tallies: Mapping[Machine, Tally], now: datetime) -> None:
     def has_news(machine: Machine, tally: Tally) -> bool:
         if machine.has_idle_notice:
-            return tally.was_touched
+            return tally.calls_off_stop(machine)
         return tally.idle_since != machine.idle_since or has_step_due(machine, now)
 
     if not (changed := {one.id: (one.started_at, tally) for one, tally in tallies.items() if has_news(one, tally)}):
@@ -179,7 +194,7 @@ def _record_idleness(tallies: Mapping[Machine, Tally], now: datetime) -> None:
         changes = [MachineChange(machine) for machine in rows if machine.started_at == changed[machine.id][0]]
         for change in changes:
             tally = changed[change.machine.id][1]
-            if change.machine.has_idle_notice and tally.was_touched:
+            if tally.calls_off_stop(change.machine):
                 take_work(change)
             else:
                 take_idleness(change, tally.idle_since)

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from scheduler_core.model.use import CardUse
 from scheduler_core.providers.dialing.kept_logins import run_script
-from scheduler_core.providers.host.agent.pulse import MOST_SECONDS, NOTEBOOK_HISTORY
+from scheduler_core.providers.host.agent.pulse import EDITOR_HISTORY, MOST_SECONDS, NOTEBOOK_HISTORY
+from scheduler_core.providers.host.probe import traffic_bytes
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, Meter, ProviderError
 
 AT_ONCE = 32
@@ -36,7 +37,9 @@ done
 _OF_PEOPLE = f"""
 stat -c %X /dev/pts > /dev/null && echo "now $(date +%s)"
 stat -c 'touched %X' /dev/pts/[0-9]*; stat -c 'touched %Y' "$HOME/{NOTEBOOK_HISTORY}"
+ls -t "$HOME/{EDITOR_HISTORY}" | {{ read -r saved && stat -c 'touched %Y' "$HOME/{EDITOR_HISTORY}/$saved"; }}
 """
+_OF_NETWORK = "cat /proc/net/dev"
 _OF_CARDS = """
 PATH=$PATH:/usr/local/nvidia/bin
 nvidia-smi --query-gpu=utilization.gpu,memory.used,temperature.gpu,power.draw --format=csv,noheader,nounits |
@@ -53,7 +56,8 @@ _NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{1,6})?")
 
 def measure_by_login(launcher: Launcher, attempts: Sequence[AttemptSpec], *, in_pods: bool) -> dict[str, Meter]:
     def measure(attempt: AttemptSpec) -> Meter | None:
-        parts = (_BEGIN, _OF_POD if in_pods else _OF_VM, _OF_PEOPLE, _OF_CARDS if attempt.cards else "", _END, "")
+        own, cards = _OF_POD if in_pods else _OF_VM, _OF_CARDS if attempt.cards else ""
+        parts = (_BEGIN, own, _OF_NETWORK, _OF_PEOPLE, cards, _END, "")
         try:
             said = run_script(launcher, attempt, "\n".join(parts), MOST_BYTES, ANSWER_SECONDS)
         except ProviderError:
@@ -84,6 +88,7 @@ def read_meter(said: str, cards_held: int) -> Meter | None:
         untouched_seconds=min([MOST_SECONDS, *(abs(now[-1] - at) for at in figures("touched"))]) if now else None,
         cards=tuple(cards),
         idle_cards=sum(map(bool, verdicts)) if len(cards) == cards_held and None not in verdicts else None,
+        traffic_bytes=traffic_bytes(said),
     )
 
 

@@ -10,18 +10,21 @@ from scheduler_core.providers.host.computer import Computer
 from scheduler_core.providers.host.containers.engine import ListedContainer
 from scheduler_core.providers.host.gpus.cards import ProbedCard, idle_count
 from scheduler_core.providers.host.gpus.holders import read_cards
+from scheduler_core.providers.host.probe import traffic_bytes
 from scheduler_core.providers.host.watching import containers_on, pulse_of
 from scheduler_core.providers.protocol import AttemptSpec, Meter, ProviderError
 
 GIB = 2**30
 TICKS_A_SECOND = 100  # in /proc, whatever the kernel's own rate
-# The stat file of each process named and of all their descendants, and the memory of their cgroups. A rootless engine
-# may give a container no cgroup, so CPU time is taken from its processes. No process's name can hold tail's headings.
+# The stat file of each process named and of all their descendants, the memory of their cgroups, and their network
+# devices. A rootless engine may give a container no cgroup, so CPU time is taken from its processes. No process's name
+# can hold tail's headings.
 TREES = r"""
 exec 2> /dev/null
 [ -e "/proc/$$/task/$$/children" ] || exit 0
 while read -r name kib _; do [ "$name" = KernelPageSize: ] && echo "page $kib" && break; done < "/proc/$$/smaps"
 for pid; do
+    echo "/proc/$pid/net/dev"
     while IFS=: read -r _ controller path; do
         case $controller in '' | memory) echo "/sys/fs/cgroup/$controller$path/memory.stat" ;; esac
     done < "/proc/$pid/cgroup"
@@ -69,7 +72,11 @@ def _of_containers(run: RunCommand, containers: Mapping[str, ListedContainer], p
         # With neither sign, the engine numbers its processes otherwise than this /proc does.
         if page and container.pid in trees and (own or attempt_id in pulsing):
             ticks, pages = trees[container.pid]  # a page that they share counts once for each
-            meters[attempt_id] = Meter(ticks / TICKS_A_SECOND, (sum(own) if own else pages * int(page[1]) * 1024) / GIB)
+            meters[attempt_id] = Meter(
+                cpu_seconds=ticks / TICKS_A_SECOND,
+                memory_used_gib=(sum(own) if own else pages * int(page[1]) * 1024) / GIB,
+                traffic_bytes=traffic_bytes(files.get(f"/proc/{container.pid}/net/dev", "")),
+            )
     return meters
 
 
@@ -77,7 +84,7 @@ def _trees(files: Mapping[str, str], roots: set[int]) -> dict[int, tuple[int, in
     """By root, its processes' CPU ticks, with those of the ones that have ended, and their resident pages."""
     root_of, sums = {root: root for root in roots}, dict[int, tuple[int, int]]()
     for path, text in files.items():  # parents come first
-        if path.startswith("/proc/") and len(fields := text.rpartition(") ")[2].split()) > 21:
+        if path.endswith("/stat") and len(fields := text.rpartition(") ")[2].split()) > 21:
             pid = int(path.split("/")[2])
             if root := root_of.get(pid) or root_of.get(int(fields[1])):
                 root_of[pid], (ticks, pages) = root, sums.get(root, (0, 0))

@@ -28,6 +28,8 @@ done
 DF_LINE = re.compile(r"\n(.*?) +(\d+) +-?\d+ +(-?\d+) +(?:\d+%|-) ")
 # A line of /proc/PID/stat, up to its 22nd field, of a process that is no zombie.
 STAT_LINE = re.compile(r"(\d+) \((.*)\) [^ZX] (?:\S+ ){18}(\d+) ", re.DOTALL)
+# A line of /proc/net/dev: the device, the bytes that it has received, and those that it has sent.
+DEVICE_LINE = re.compile(r"^ *([^\s:]+): *([0-9]{1,20})(?: +[0-9]+){7} +([0-9]{1,20}) ", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,12 @@ def read_processes(run: RunCommand, pids: Collection[int]) -> dict[int, Process]
         lineage = tuple(map(int, ids.split()))
         found[lineage[0]] = Process(lineage, uid if user == "UNKNOWN" else user, name)
     return found
+
+
+def traffic_bytes(devices: str) -> int | None:
+    """From the text of /proc/net/dev. What a machine's programs say to each other does not count."""
+    found = DEVICE_LINE.findall(devices)
+    return sum(int(received) + int(sent) for name, received, sent in found if name != "lo") if found else None
 
 
 def process_starts(stat_lines: Iterable[str]) -> dict[int, ProcessStart]:

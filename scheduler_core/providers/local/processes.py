@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -77,13 +78,17 @@ def processes_by_tag() -> dict[str, set[psutil.Process]]:
 
 
 def meter_of(processes: set[psutil.Process]) -> Meter:
-    """Those that have ended count towards whichever waited for them."""
-    seconds, resident_bytes = 0.0, 0
+    """Those that have ended count towards whichever waited for them.
+
+    They have no network of their own, so their traffic is what they write. What they read would make `top` look busy.
+    """
+    seconds, resident_bytes, written_bytes = 0.0, 0, 0
     for process in processes:
         with contextlib.suppress(psutil.Error):
             seconds += sum(process.cpu_times()[:4])
             resident_bytes += process.memory_info().rss
-    return Meter(seconds, resident_bytes / 2**30)
+            written_bytes += process.io_counters().write_chars if sys.platform == "linux" else 0
+    return Meter(seconds, resident_bytes / 2**30, traffic_bytes=written_bytes)
 
 
 def end_processes(tag: str) -> bool:

@@ -341,6 +341,7 @@ class DialContract(LauncherContract):
         assert after.cpu_seconds - before.cpu_seconds >= 0.02
         assert 0.005 < after.memory_used_gib < 0.5
         assert after.untouched_seconds < 120
+        assert after.traffic_bytes >= before.traffic_bytes > 0
 
 
 class EmulatedContract(LauncherContract):

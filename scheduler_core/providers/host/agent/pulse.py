@@ -5,6 +5,7 @@ it of all containers, with no call to their engine and without opening a file th
 """
 
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -18,6 +19,9 @@ WORKED = "worked"  # an empty file, touched whenever somebody works in the machi
 # IPython writes each cell there, by whichever way its notebook was reached.
 NOTEBOOK_HISTORY = ".ipython/profile_default/history.sqlite"
 JOB_ENDS = ".nodeyard/*/command/exit.*"  # as `dialing/programs.sh` names them
+# VS Code over ssh has a folder there for each file, and adds a copy at each save.
+EDITOR_HISTORY = ".vscode-server/data/User/History"
+EDITOR_SECONDS = 5  # between two looks at those, which may be thousands
 BEAT_SECONDS = 0.5
 MOST_SECONDS = 99_999  # a process's name holds 15 bytes
 _NAME = re.compile(r"ny-([0-9a-f]{6})-([0-9]{1,5})")
@@ -66,6 +70,7 @@ def take_pulse(folder: Path, home: Path, terminals: Path | None = None) -> Pulse
     for path in (folder / WORKED, home / NOTEBOOK_HISTORY):
         with contextlib.suppress(OSError):
             moments.append(path.stat().st_mtime)
+    moments.append(_last_save(home, time.monotonic() // EDITOR_SECONDS))
     now = time.time()
     untouched = min([MOST_SECONDS, *(abs(int(now - moment)) for moment in moments)])
     return Pulse(f"{zlib.crc32(repr(sorted(files)).encode()) & 0xFFFFFF:06x}", untouched)
@@ -81,6 +86,11 @@ def show_pulse(folder: Path, home: Path) -> None:
 
     signal.signal(signal.SIGALRM, beat)
     beat()
+
+
+@functools.lru_cache
+def _last_save(home: Path, period: float) -> float:
+    return max((found.st_mtime for _, found in _stats(home / EDITOR_HISTORY)), default=0)
 
 
 def _stats(folder: Path) -> Iterator[tuple[str, os.stat_result]]:

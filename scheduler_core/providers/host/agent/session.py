@@ -53,7 +53,7 @@ async def _on_pipes(spec: Spec, session: Session, files: contextlib.ExitStack) -
     child = await _spawn(spec, session, stdin, stdout, stderr)
     feeding = asyncio.create_task(_feed(session, child, to_stdin))
     try:
-        await asyncio.gather(_relay(from_stdout, session.stdout), _relay(from_stderr, session.stderr))
+        await asyncio.gather(_relay(session, from_stdout, session.stdout), _relay(session, from_stderr, session.stderr))
         return await child.wait()
     finally:
         await _end(feeding)
@@ -65,7 +65,7 @@ async def _on_terminal(spec: Spec, session: Session, files: contextlib.ExitStack
     termios.tcsetwinsize(ours, (session.term_size[1], session.term_size[0]))
     child = await _spawn(spec, session, theirs, theirs, theirs)
     feeding = asyncio.create_task(_feed(session, child, ours))
-    relaying = asyncio.create_task(_relay(ours, session.stdout))
+    relaying = asyncio.create_task(_relay(session, ours, session.stdout))
     try:
         code = await child.wait()
     finally:
@@ -147,7 +147,7 @@ async def _next_input(session: Session, child: Child, file: FileIO) -> bytes:
             child.send_signal(signal.SIGINT)
 
 
-async def _relay(file: FileIO, stream: asyncssh.SSHWriter[bytes]) -> None:
+async def _relay(session: Session, file: FileIO, stream: asyncssh.SSHWriter[bytes]) -> None:
     os.set_blocking(file.fileno(), False)
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError, asyncssh.Error):  # Linux reports the end of a terminal as an error
@@ -156,6 +156,8 @@ async def _relay(file: FileIO, stream: asyncssh.SSHWriter[bytes]) -> None:
             data = file.read(CHUNK_BYTES)
             if data == b"":
                 return
+            if session.term_type is None and len(data or b"") >= TRANSFER_BYTES:
+                _note_work(session)
             stream.write(data or b"")
             await stream.drain()
 

@@ -34,8 +34,9 @@ def world(world, monkeypatch):
         if world.doing is None:
             return None
         doing = {"untouched_seconds": 9999, "idle_cards": len(attempt.cards), "cpus": 0.01} | world.doing
-        cpus = doing.pop("cpus")
-        return Meter(cpus and cpus * (timezone.now() - began).total_seconds(), 1.5, **doing)
+        cpus, seconds = doing.pop("cpus"), (timezone.now() - began).total_seconds()
+        traffic_bytes = doing.pop("bytes_a_second", 10_000) * seconds
+        return Meter(cpus and cpus * seconds, 1.5, traffic_bytes=traffic_bytes, **doing)
 
     world.meter = meter
     return world
@@ -94,6 +95,7 @@ def test_it_is_warned_then_has_its_notice_and_is_stopped_and_never_deleted(machi
         {"cpus": 0.2},
         {"idle_cards": 1},
         {"untouched_seconds": 20},
+        {"bytes_a_second": 200_000},
         {"cpus": None},
         {"idle_cards": None},
         {"untouched_seconds": None},
@@ -107,6 +109,29 @@ def test_work_of_any_kind_or_use_that_is_not_known_starts_the_count_again(machin
     minutes(6)
     assert (row().state, row().reclaim_at, row().idle_warned_at) == ("running", None, None)
     assert row().idle_since is None or timezone.now() - row().idle_since < timedelta(minutes=1)
+
+
+@pytest.mark.parametrize("after", [5, 10], ids=["warned", "under notice"])
+def test_one_key_counts_though_it_came_while_a_slow_measurement_was_ending(world, start, minutes, clock, after):
+    """Its meter was read at once, and then the host's cards, or another machine, took ten seconds to answer."""
+    touched_at, answer = timezone.now(), world.meter
+    start(resources=GPUS, scheduling=RULE | {"notice": "5m"})
+    minutes(after)
+
+    def meter(attempt):
+        return replace(answer(attempt), untouched_seconds=int((timezone.now() - touched_at).total_seconds()))
+
+    def slow_meter(attempt):
+        found = meter(attempt)
+        clock.shift(10)
+        return found
+
+    world.meter = slow_meter
+    minutes(1)
+    assert (bool(row().idle_warned_at), row().has_idle_notice) == (True, after == 10)
+    world.meter, touched_at = meter, timezone.now() - timedelta(seconds=8)
+    minutes(1)
+    assert (row().reclaim_at, row().idle_warned_at) == (None, None)
 
 
 def test_one_missed_measurement_neither_resets_the_count_nor_stops_it(machine, minutes, world):

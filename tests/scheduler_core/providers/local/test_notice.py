@@ -85,13 +85,15 @@ def test_only_a_container_keeps_its_cards(bench):
     assert bench.provider.read().traits.resizes
 
 
-def test_an_open_connection_and_a_notice_are_not_work_and_typing_is(bench):
+@pytest.mark.parametrize("terminal_option", ["-tt", "-T"], ids=["typing", "a copy to the client"])
+def test_an_open_connection_and_a_notice_are_not_work_and_this_is(bench, terminal_option):
     machine = bench.launch()
 
     def untouched_seconds():
         return bench.provider.measure([machine.attempt])[machine.attempt.id].untouched_seconds
 
-    with logged_in(machine, "-tt", "echo ready; read line; echo heard; read line") as terminal:
+    command = "echo ready; read line; dd if=/dev/zero bs=8192 count=1 2> /dev/null; echo heard; read line"
+    with logged_in(machine, terminal_option, command) as terminal:
         bench.provider.warn(machine.attempt, "It ends soon.")
         before = until(lambda: (seconds := untouched_seconds()) >= 3 and seconds, "its count rises", 30)
         typed_at = time.monotonic()
