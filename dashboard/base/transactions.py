@@ -1,19 +1,125 @@
+"""The two kinds of transaction: `writing`, under the fleet's lock, and `recording`, beside it.
+
+No deadlock can form, since there is one `writing` at a time and a `recording` waits only for the first thing that it
+locks. On SQLite, which has one writer, the two are the same.
+"""
+
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
+Kind = Literal["writing", "recording"]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class NeedsFleetLock(Exception):
+    """A `recording` would have to wait for a second lock. See `recording_or_writing`."""
+
+
+class _Open(threading.local):
+    kind: Kind | None = None
+
+
+_open = _Open()
 _turn = threading.RLock()  # the hooks of a commit run before the turn ends, and may write
+
+
+def open_kind() -> Kind | None:
+    """Of this thread's transaction."""
+    return _open.kind
 
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """A transaction during which nobody else writes, in any process and on either database.
-
-    This process's threads queue for it here. SQLite makes those that wait sleep and retry, so a launch could lose to
-    background work for seconds; on PostgreSQL each of them would take up a connection.
-    """
-    # Inside a transaction the database's lock is ours already, and the thread whose turn it is may be waiting for it.
-    with nullcontext() if connection.in_atomic_block else _turn, transaction.atomic():
+    """A transaction under the fleet's lock: no other `writing`, plain `atomic` or lone write runs in any process."""
+    require_fleet_lock()
+    with _transaction("writing", savepoint=True):
         yield
+
+
+@contextmanager
+def recording(lock: str = "") -> Iterator[None]:
+    """A short transaction without the fleet's lock. Inside another transaction, it is a part of that one.
+
+    Others write meanwhile. So it is about one thing, which it locks first: a row, by updating it or with `lock_row`,
+    or the name `lock`. After that it only adds rows, and changes those that belong to the thing.
+    """
+    outer = _open.kind
+    with _transaction(outer or "recording", savepoint=not outer):
+        if lock:
+            _lock_name(lock, may_wait=outer != "recording")
+        yield
+
+
+def recording_or_writing(work: Callable[P, T]) -> Callable[P, T]:
+    """Runs it in a `recording`. If it turns out to need the fleet's lock, rolls it back and runs it in a `writing`."""
+
+    @wraps(work)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if connection.vendor == "postgresql" and _open.kind is None:
+            with suppress(NeedsFleetLock), recording():
+                return work(*args, **kwargs)
+        with writing():
+            return work(*args, **kwargs)
+
+    return run
+
+
+def require_fleet_lock() -> None:
+    if _open.kind == "recording":
+        raise NeedsFleetLock
+
+
+def lock_row(row: QuerySet[Any]) -> None:
+    """Until the transaction ends. Read it afterwards: a query that has waited for a row joins stale ones to it."""
+    if connection.vendor == "postgresql":
+        list(row.select_for_update(no_key=True).order_by().values_list("pk"))
+
+
+def update_each(rows: QuerySet[Any], **values: Any) -> None:
+    """`update` for many rows without the fleet's lock. It waits for a row that is locked only while it holds none."""
+    keys = rows.order_by().values_list("pk", flat=True)
+    wanted = set(keys)
+    with recording() if wanted else nullcontext():
+        free = list(keys.filter(pk__in=wanted).select_for_update(skip_locked=True, no_key=True, of=["self"]))
+        rows.filter(pk__in=free).update(**values)
+    for key in wanted.difference(free):
+        with recording():
+            rows.filter(pk=key).update(**values)
+
+
+@contextmanager
+def _transaction(kind: Kind, *, savepoint: bool) -> Iterator[None]:
+    outer = _open.kind
+    with ExitStack() as stack:
+        stack.enter_context(_queue_for(kind))
+        _open.kind = kind  # which PostgreSQL's backend reads as the transaction begins
+        try:
+            stack.enter_context(transaction.atomic(savepoint=savepoint))
+            yield
+        finally:
+            _open.kind = outer  # before the hooks of the commit
+
+
+def _queue_for(kind: Kind) -> AbstractContextManager[object]:
+    """This process's threads queue here. SQLite makes those that wait sleep and retry, so a launch could lose to
+    background work for seconds; on PostgreSQL each of them would take up a connection."""
+    # Inside a transaction the database's lock is ours already, and the thread whose turn it is may be waiting for it.
+    needs_none = connection.in_atomic_block or (kind == "recording" and connection.vendor == "postgresql")
+    return nullcontext() if needs_none else _turn
+
+
+def _lock_name(name: str, *, may_wait: bool) -> None:
+    if connection.vendor != "postgresql":
+        return
+    function = "pg_advisory_xact_lock" if may_wait else "pg_try_advisory_xact_lock"
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
+        if not may_wait and not cursor.fetchone()[0]:
+            raise NeedsFleetLock

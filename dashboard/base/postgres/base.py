@@ -1,7 +1,7 @@
-"""One writer at a time, text of any length, and connections that are only borrowed.
+"""The fleet's lock, text of any length, and connections that are only borrowed.
 
-Every transaction, and every write outside one, first takes one advisory lock. What it then reads is all that was ever
-committed and stays so until it ends, so no code needs row locks or an order to take them in. Readers never wait.
+Every transaction but a `recording`, and every write outside one, first takes one advisory lock. So code that asks for
+nothing else, such as Django's admin, is as safe here as on SQLite. Readers never wait.
 
 A thread has a connection only during a statement or a transaction. Threads that wait on a slow provider therefore
 hold none, and cannot empty the pool.
@@ -19,7 +19,9 @@ from django.db.backends import utils
 from django.db.backends.postgresql import base, operations
 from psycopg.types.json import Jsonb
 
-WRITER_LOCK = int.from_bytes(b"nodeyard")
+from dashboard.base.transactions import open_kind
+
+FLEET_LOCK = int.from_bytes(b"nodeyard")
 LOCK_WAIT_SECONDS = 60
 _WRITES = ("INSERT", "UPDATE", "DELETE")
 # PostgreSQL can neither store nor look up a NUL. In JSON it is \u0000 after an even number of backslashes.
@@ -100,11 +102,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if autocommit:
             self.give_back()
         else:
-            self.take_writer_lock()
+            self._begin()
 
-    def take_writer_lock(self) -> None:
+    def _begin(self) -> None:
         """The server ends the session of a writer that freezes or is cut off."""
         silence_ms = round(settings.WRITER_SILENCE_SECONDS * 1000)
+        lock = "" if open_kind() == "recording" else f"SELECT pg_advisory_xact_lock({FLEET_LOCK})"
         try:
             with self.wrap_database_errors:
                 self.connection.execute(
@@ -112,8 +115,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
                     f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms};"
                     f"SET LOCAL tcp_user_timeout = {silence_ms};"
-                    f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000};"
-                    f"SELECT pg_advisory_xact_lock({WRITER_LOCK})"
+                    f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000};{lock}"
                 )
         except BaseException:
             self.close()
