@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.accounts.models import AuditEntry, User
 from dashboard.base.api_errors import API_PATH
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 
 MAX_SUBJECT_CHARACTERS = 255
 MAX_DETAIL_CHARACTERS = 1000
@@ -62,11 +62,11 @@ def record(action: str, subject: str = "", *, fields: Sequence[str] = (), detail
     if request := _request.get():
         entry.via, entry.address = _via(request.path), request.META.get("REMOTE_ADDR", "")[:64]
         entry.user_id, entry.username = request.user.pk, request.user.get_username()
-    with writing():
+    with recording():
         entry.save()
 
 
-@writing()
+@recording()
 def record_visit(user: User, via: AuditEntry.Via, address: str, action: str, subject: str, detail: str) -> None:
     """Someone entered a machine, by a connection that is no request of Django's."""
     who = {"user": user, "username": user.username, "via": via, "address": address[:64]}

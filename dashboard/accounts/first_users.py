@@ -2,16 +2,16 @@
 
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
 from dashboard.accounts.audit import record
 from dashboard.accounts.models import Role, User
 from dashboard.base.refusals import Invalid
+from dashboard.base.transactions import writing
 
 ADMIN_NAME = "admin"
 
 
-@transaction.atomic
+@writing()
 def ensure_user(username: str, role: str | None = None) -> User:
     """The user of this name, made if missing. A `role` also applies to a user who exists."""
     username = User.normalize_username(username.strip())

@@ -4,9 +4,10 @@ from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import AbstractUser
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
-from django.db import models, transaction
+from django.db import models
 from django.utils import timezone
 
+from dashboard.base.transactions import recording, writing
 from dashboard.live.topics import SIGN_INS, publish
 from scheduler_core.model import ssh_keys
 
@@ -39,8 +40,12 @@ class User(AbstractUser):
             self.role = Role.ADMIN
         # The role is the only authority; Django's admin reads these two flags.
         self.is_staff = self.is_superuser = self.is_admin
-        with transaction.atomic():
-            was_disabled = not is_new and User.objects.filter(pk=self.pk, is_active=False).exists()
+        with recording() if kwargs.get("update_fields") == ["last_login"] else writing():
+            row = User.objects.filter(pk=self.pk).select_for_update(no_key=True)
+            stored = None if is_new else row.only("is_active", "last_login").first()
+            was_disabled = bool(stored and not stored.is_active)
+            # A sign-in does not wait for whoever has read the user in order to change them.
+            self.last_login = max(filter(None, (self.last_login, stored and stored.last_login)), default=None)
             super().save(*args, **kwargs)
             if was_disabled or not self.is_active:  # enabling a user brings nothing back
                 self._end_access()

@@ -20,7 +20,7 @@ from dashboard.accounts.models import Identity, User
 from dashboard.accounts.settings import oidc_provider
 from dashboard.accounts.signing_in import CAME_BY_LINK, PASSWORDS_FOR_ONE_USER
 from dashboard.accounts.tokens import make_token
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording, writing
 
 
 def _asks_for_old_password(request: UserRequest) -> bool:
@@ -143,9 +143,9 @@ def add_token(request: UserRequest) -> HttpResponse:
 
 
 @_profile_action
-@writing()
+@recording()
 def revoke_token(request: UserRequest, token_id: int) -> HttpResponse:
     for token in request.user.api_tokens.filter(pk=token_id):
-        token.delete()
-        record("revoked API token", token.name)
+        if token.delete()[0]:
+            record("revoked API token", token.name)
     return _done(request, "Token revoked.")

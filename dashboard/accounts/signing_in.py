@@ -15,7 +15,7 @@ from dashboard.accounts.audit import record
 from dashboard.accounts.digests import new_secret
 from dashboard.accounts.models import User
 from dashboard.accounts.rate_limits import Rate
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 
 CAME_BY_LINK = "came_by_link"  # in the session
 BROWSER_COOKIE = "nodeyard_browser"
@@ -50,8 +50,9 @@ def count_password_try(request: HttpRequest, typed_name: str) -> None:
         PASSWORDS_FOR_ONE_USER.count(network_of(request), name)
 
 
-@writing()
+@recording()
 def sign_in(request: HttpRequest, user: User, means: str, reply: HttpResponse) -> HttpResponse:
+    lock_row(User.objects.filter(pk=user.pk))
     auth.login(request, user)
     record("signed in", detail=f"With {means}")
     reply.set_signed_cookie(

@@ -9,13 +9,13 @@ from dashboard.accounts.digests import digest_of, new_secret
 from dashboard.accounts.models import User
 from dashboard.accounts.rate_limits import Rate
 from dashboard.accounts.settings import api_requests_per_minute
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 
 # Lets a person, or a secret scanner, tell what a stray token opens.
 PREFIX = "nodeyard_"
 
 
-@writing()
+@recording()
 def make_token(user: User, name: str) -> str:
     require_active(user)
     token = PREFIX + new_secret()

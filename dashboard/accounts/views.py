@@ -23,7 +23,7 @@ from dashboard.accounts.rate_limits import Uncounted
 from dashboard.accounts.settings import oidc_provider
 from dashboard.accounts.signing_in import CAME_BY_LINK, DEAD_LINKS, count_password_try, network_of, sign_in
 from dashboard.base.refusals import TooFast, with_status_of
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 
 
 class SignInView(LoginView):
@@ -83,7 +83,8 @@ def _enter_by_link(request: HttpRequest, secret: str, then: str) -> HttpResponse
     """None if the link does not work."""
     if not (user := sign_in_links.user_of(secret)):
         return None
-    with writing():
+    with recording():
+        lock_row(User.objects.filter(pk=user.pk))
         if not sign_in_links.use_up(secret):
             return None
         reply = sign_in(request, user, "a link", redirect(then))

@@ -1,8 +1,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib.sessions.models import Session
+
 from dashboard.accounts.access import UserRequest
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 
 
 def update_session(request: UserRequest, name: str, change: Callable[[Any], Any]) -> None:
@@ -11,7 +13,8 @@ def update_session(request: UserRequest, name: str, change: Callable[[Any], Any]
     Django saves a whole session as its request found it, so a slow request would undo what a later one kept.
     """
     session, was_modified = request.session, request.session.modified
-    with writing():
+    with recording():
+        lock_row(Session.objects.filter(pk=session.session_key))
         stored = type(session)(session.session_key)
         stored[name] = session[name] = change(stored.get(name))
         stored.save()

@@ -123,6 +123,11 @@ class Source(Leased):
     def traits(self) -> Traits:
         return _TRAITS.validate_python(self.declared_traits)
 
+    @staticmethod
+    def lock_name(source_id: int) -> str:
+        """For a `recording` of rows that are deleted with the source."""
+        return f"source {source_id}"
+
     def nodes_with_machines(self) -> set[str]:
         return set(Claim.objects.filter(node__source=self.pk or 0).values_list("node__name", flat=True))
 

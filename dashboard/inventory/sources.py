@@ -16,7 +16,7 @@ from dashboard.background.computers import this_computer
 from dashboard.base.fingerprints import require_unchanged
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.stored_requests import who_names
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording, writing
 from dashboard.inventory import holds, server_groups
 from dashboard.inventory.configuring import configure
 from dashboard.inventory.models import Hold, Source
@@ -248,7 +248,7 @@ def effects_of_deleting(source: Source) -> list[str]:
 
 
 def delete_source(source: Source) -> None:
-    with changing_fleet() as state:
+    with changing_fleet() as state, recording(Source.lock_name(source.pk)):
         holds.release_on(state, source)
         if machines := source.nodes.filter(claims__isnull=False).count():
             raise Conflict(

@@ -11,7 +11,7 @@ from django.utils import timezone
 from dashboard.background.clock import Jump
 from dashboard.background.leases import leased
 from dashboard.base.refusals import Conflict
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording, writing
 from dashboard.inventory.claims import under_claim_ids
 from dashboard.inventory.models import Source
 from dashboard.inventory.pricing import with_prices
@@ -81,7 +81,7 @@ def _reporter(source: Source) -> Callable[[str], None]:
         nonlocal quiet_until
         if time.monotonic() >= quiet_until:
             quiet_until = time.monotonic() + PROGRESS_SECONDS
-            with writing():
+            with recording():
                 Source.objects.filter(pk=source.pk, epoch=source.epoch).update(progress=without_secrets(source, text))
                 publish("sources")
 

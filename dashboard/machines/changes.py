@@ -10,6 +10,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from dashboard.base.bulk import insert_many
+from dashboard.base.transactions import require_fleet_lock
 from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
 from dashboard.inventory.revisions import changing_fleet
@@ -24,6 +25,8 @@ from scheduler_core.lifecycle.states import ENDED, Reason, State
 from scheduler_core.model.durations import duration_text
 
 _FIELDS = [field.attname for field in Machine._meta.concrete_fields]
+# Those that limits add up, and those by which a machine is joined to other rows as a `writing` locks it.
+_FLEET_FIELDS = {"launch_id", "source_id", "attempt_id", "node_id", "holding", "resources", "expires_at"}
 
 
 class MachineChange:
@@ -141,6 +144,13 @@ class MachineChange:
         return was_waiting and (self.machine.state != State.WAITING or self.machine.holding == Holding.RESERVED)
 
     @property
+    def concerns_others(self) -> bool:
+        """Apart from its claim, whether it changes what is decided for other machines, or depends on them."""
+        fields = self.changed_fields
+        stays_active = self._before.get("state") in ACTIVE and self.machine.state in ACTIVE
+        return not _FLEET_FIELDS.isdisjoint(fields) or ("state" in fields and not stays_active)
+
+    @property
     def held_nodes(self) -> tuple[int | None, int | None]:
         """The node on which it held all its capacity before, and the one on which it does now."""
         before = self._before["node_id"] if self._before.get("holding") == Holding.ALL else None
@@ -202,7 +212,9 @@ def _comparable(claim: Claim | None) -> object:
 
 
 def save_changes(changes: Sequence[MachineChange], state: FleetState | None = None) -> None:
-    """Inside `writing`, or inside `changing_fleet` with its state."""
+    """Inside `writing`, inside `changing_fleet` with its state, or for one machine inside `recording_or_writing`."""
+    if any(change.concerns_others for change in changes):
+        require_fleet_lock()
     _save_attempts(changes)
     insert_many([change.machine for change in changes if change.is_new])
     topics = {topic for change in changes for topic in change.topics}

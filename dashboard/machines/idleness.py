@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording_or_writing
 from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.models import Event, Machine
@@ -53,8 +53,9 @@ def take_work(change: MachineChange, cause: str = "Somebody is working in it.") 
     machine.worked_at, machine.idle_since, machine.idle_warned_at = change.now, None, None
 
 
-@writing()
+@recording_or_writing
 def note_work(machine_id: UUID) -> None:
+    lock_row(Machine.objects.filter(pk=machine_id))
     running = Machine.objects.filter(pk=machine_id, state=State.RUNNING)
     if running.filter(idle_since=None).update(worked_at=timezone.now()):
         return

@@ -40,7 +40,7 @@ def plain_end(machine_id: UUID) -> str:
 
 
 def take_output(log: Log, program: Program, output: Output) -> None:
-    """Inside `writing`, as is all that follows. The caller saves the log."""
+    """With its machine's row locked, as is all that follows. The caller saves the log."""
     offset, data = log.offsets.get(program, 0), output.data
     if program == "script" and not offset:  # an earlier release stored its end
         data = unseen(log.console.encode(), data)

@@ -5,12 +5,14 @@ from typing import Any
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.query import ModelIterable
 from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.accounts.models import Project, Role, User
 from dashboard.background.models import Leased
 from dashboard.base.stored_requests import holds_requests
+from dashboard.base.transactions import open_kind
 from dashboard.inventory.models import Source
 from scheduler_core.lifecycle.idling import stop_due_at
 from scheduler_core.lifecycle.jobs import Job, JobState
@@ -92,6 +94,13 @@ class Holding(models.TextChoices):
 
 
 class MachineQuerySet(models.QuerySet["Machine"]):
+    def _fetch_all(self) -> None:
+        """A machine that a `writing` loads is locked to its end, so that no `recording` changes it in between."""
+        is_loading = self._result_cache is None and self._iterable_class is ModelIterable
+        if is_loading and open_kind() == "writing":
+            self._result_cache = list(ModelIterable(self.select_for_update(no_key=True, of=["self"])))
+        super()._fetch_all()
+
     def alive(self) -> "MachineQuerySet":
         return self.filter(state__in=set(State) - set(ENDED))
 

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 
 from dashboard.accounts.models import Project
 from dashboard.base.bulk import insert_many
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 from dashboard.machines.models import GpuDay, Machine, Run
 
 HOUR = timedelta(hours=1)
@@ -61,7 +61,7 @@ def end_sparing(machine_id: UUID, now: datetime) -> None:
     Run.objects.filter(machine=machine_id, spared_until__gt=now).update(spared_until=now)
 
 
-@writing()
+@recording("card hours")
 def add_card_hours(spans: Sequence[tuple[Machine, timedelta, int]], now: datetime) -> None:
     """Takes how many of each machine's cards are idle now for how many were during the span that has just ended."""
     today = now.astimezone(UTC).date()

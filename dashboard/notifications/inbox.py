@@ -6,9 +6,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.models import User
-from dashboard.base.transactions import writing
 from dashboard.notifications.models import Notification
-from dashboard.notifications.sending import announce_change
+from dashboard.notifications.sending import announce_change, changing_inbox
 
 KEPT_DAYS = 30
 
@@ -22,11 +21,13 @@ def unread(user: User) -> QuerySet[Notification]:
 
 
 def mark_read(user: User, **which: int) -> None:
-    with writing():
+    with changing_inbox(user.pk):
         if unread(user).filter(**which).update(read=True):
             announce_change(user.pk)
 
 
 def prune_notifications() -> None:
-    with writing():
-        Notification.objects.filter(created_at__lt=timezone.now() - timedelta(days=KEPT_DAYS)).delete()
+    old = Notification.objects.filter(created_at__lt=timezone.now() - timedelta(days=KEPT_DAYS))
+    for user_id in old.values_list("user", flat=True).distinct():
+        with changing_inbox(user_id):
+            old.filter(user=user_id).delete()

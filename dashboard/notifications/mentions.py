@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic
 from dashboard.notifications.models import Mention, Notification
-from dashboard.notifications.sending import announce_change
+from dashboard.notifications.sending import announce_change, changing_inbox
 
 GATHER_FOR = timedelta(minutes=1)
 NAMES_IN_TITLE = 5
@@ -37,6 +37,11 @@ class News:
 
 def tell(user_id: int, news: News, mention: Mention) -> None:
     """Inside the transaction of the change that it reports."""
+    with changing_inbox(user_id):
+        _tell(user_id, news, mention)
+
+
+def _tell(user_id: int, news: News, mention: Mention) -> None:
     now, own = timezone.now(), Notification.objects.filter(user=user_id)
     last_id = own.filter(mentions__thing_id=mention.thing_id).aggregate(last=Max("pk"))["last"] or 0
     alike = own.filter(
@@ -67,10 +72,10 @@ def retract(changed_facts: Mapping[UUID, Set[str]]) -> None:
 
 
 def take_out(mentions: QuerySet[Mention]) -> None:
-    notifications = list(Notification.objects.filter(pk__in=mentions.values("notification")))
-    mentions.delete()
-    for notification in notifications:
-        _reword(notification)
+    for notification in Notification.objects.filter(pk__in=mentions.values("notification")):
+        with changing_inbox(notification.user_id):
+            mentions.filter(notification=notification).delete()
+            _reword(notification)
 
 
 def _reword(notification: Notification) -> None:

@@ -1,11 +1,19 @@
 """How the other apps tell a user something."""
 
+from contextlib import AbstractContextManager
+
 from django.conf import settings
 from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic, Role, User
+from dashboard.base.transactions import recording
 from dashboard.live.topics import publish
 from dashboard.notifications.models import Notification
+
+
+def changing_inbox(user_id: int) -> AbstractContextManager[None]:
+    """Around every change to what a user's notifications say, or to which there are."""
+    return recording(f"inbox {user_id}")
 
 
 def announce_change(user_id: int) -> None:
@@ -34,9 +42,10 @@ def notify(
     """
     content = {"title": title, "text": text, "path": path, "action": action, "urgent": urgent, "simulated": simulated}
     mail = {"topic": topic, "due_at": timezone.now() if settings.EMAIL_HOST else None}
-    _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | mail)
-    if is_new:
-        announce_change(user_id)
+    with changing_inbox(user_id):
+        _, is_new = Notification.objects.get_or_create(user_id=user_id, key=key, defaults=content | mail)
+        if is_new:
+            announce_change(user_id)
 
 
 def notify_admins(*, key: str, title: str, text: str, path: str, urgent: bool = True) -> None:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from django.db.models import Q, QuerySet
 
 from dashboard.base.bulk import batches
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 from dashboard.inventory.models import Source
 from dashboard.samples.models import Sample, Series
 
 Figures = Sequence[float | None]
 Steps = dict[int, dict[str, Figures]]  # by the start of each step, oldest first, each part's means
 MINUTE, HOUR, DAY = 60, 3600, 86400
-BATCH_SERIES = 200  # so that no launch waits long for the write lock
+BATCH_SERIES = 200  # so that no launch waits long on SQLite
 
 
 class Span(NamedTuple):
@@ -53,13 +53,14 @@ class Measurement(NamedTuple):
 
 
 def add(measurements: Sequence[Measurement], now: float) -> None:
-    for batch in batches(measurements, BATCH_SERIES):
-        with writing():
-            _add(batch, now)
+    for source_id in {it.source_id for it in measurements}:
+        for batch in batches([it for it in measurements if it.source_id == source_id], BATCH_SERIES):
+            with recording(Source.lock_name(source_id)):
+                if Source.objects.filter(pk=source_id).exists():  # not deleted while it was being measured
+                    _add(batch, now)
 
 
 def _add(batch: Sequence[Measurement], now: float) -> None:
-    sources = set(Source.objects.filter(pk__in={it.source_id for it in batch}).values_list("pk", flat=True))
     rows = Series.objects.filter(subject__in=[it.subject for it in batch])
     stored: dict[str, tuple[Any, ...]] = {
         row[0]: row[1:] for row in rows.values_list("subject", "pk", "latest", "sums")
@@ -67,8 +68,6 @@ def _add(batch: Sequence[Measurement], now: float) -> None:
     starts = {span.step_seconds: span.starts(now)[-1] for span in SPANS.values()}
     changed, finished = [], []
     for subject, source_id, parts in batch:
-        if source_id not in sources:  # deleted while it was being measured
-            continue
         series_id, latest, sums = stored.get(subject, (None, {}, {}))
         for step, start in starts.items():
             began, totals = sums.get(str(step), (start, {}))

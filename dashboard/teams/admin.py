@@ -35,6 +35,10 @@ class UserAdmin(AuditedAdmin[User], django_auth.UserAdmin[User]):
         with writing():  # Django gives this page no transaction
             return super().user_change_password(request, id, form_url)
 
+    def delete_model(self, request: HttpRequest, obj: User) -> None:
+        """Locked first, so that a sign-in adds nothing of theirs meanwhile."""
+        super().delete_model(request, User.objects.select_for_update().get(pk=obj.pk))
+
     @admin.display(ordering="is_active")
     def access(self, user: User) -> str:
         return "Enabled" if user.is_active else "Disabled"

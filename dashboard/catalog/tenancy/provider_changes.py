@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import Lease, is_due, leased
 from dashboard.background.registry import Task
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, writing
 from dashboard.catalog.tenancy import node_groups
 from dashboard.catalog.tenancy.models import UNDER_WAY, NodeGroup, NodeTemplate, ProviderWatch, Status
 from dashboard.catalog.tenancy.provider_requests import maker_for, making_kinds
@@ -61,6 +61,7 @@ def _survey(lease: Lease[ProviderWatch]) -> dict[str, Any]:
         problem = str(error)
     else:
         with changing_fleet() as state:
+            lock_row(lease.fenced)
             if lease.fenced.exists():
                 take_in(state, source, maker.project, survey)
     return {"surveyed_for": source.synced_at, "problem": problem}

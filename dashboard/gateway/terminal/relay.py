@@ -9,7 +9,7 @@ from uuid import UUID
 from channels.layers import get_channel_layer
 
 from dashboard.base.refusals import Refusal
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 from dashboard.gateway.models import ShellHolder
 from dashboard.gateway.passes import Pass, in_thread
 from dashboard.gateway.terminal.shells import Message, Page, Shell, ShellId
@@ -91,12 +91,12 @@ async def offer(shell: Shell) -> None:
                 await in_thread(_forget_holder, shell.name, channel)
 
 
-@writing()
+@recording()
 def _note_holder(name: ShellId, channel: str) -> None:
     ShellHolder.objects.update_or_create(**name._asdict(), defaults={"channel": channel})
 
 
-@writing()
+@recording()
 def _forget_holder(name: ShellId, channel: str) -> None:
     ShellHolder.objects.filter(**name._asdict(), channel=channel).delete()
 

@@ -13,9 +13,10 @@ from datetime import datetime, timedelta
 from typing import cast
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording, recording_or_writing
 from dashboard.inventory.models import Source, elsewhere
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.live.topics import publish
@@ -70,8 +71,7 @@ def follow_log(machine_id: UUID, spec_of: SpecOf) -> None:
 def take_last_look(machine: Machine, spec_of: SpecOf) -> None:
     """Before a machine is stopped or deleted. It starts nothing, and one that does not answer goes all the same."""
     if not machine.simulated and _catch_up(machine.id, spec_of, machine.state):
-        with writing():
-            Log.objects.filter(machine=machine.id).update(following="", problem="")
+        _update_log(machine.id, Log.objects.all(), following="", problem="")
 
 
 def look_again(machine: Machine) -> None:
@@ -82,8 +82,13 @@ def look_again(machine: Machine) -> None:
         _have_news.add(machine.id)
     at_rest = Log.objects.filter(machine=machine.id, following="", offsets__has_key="script")
     if machine.launch.startup_script and at_rest.exists():
-        with writing():
-            at_rest.update(following="script")
+        _update_log(machine.id, at_rest, following="script")
+
+
+@recording()
+def _update_log(machine_id: UUID, among: QuerySet[Log], **values: str) -> None:
+    lock_row(Machine.objects.filter(pk=machine_id))
+    among.filter(machine=machine_id).update(**values)
 
 
 def _followed(machine_id: UUID) -> Log | None:
@@ -154,11 +159,10 @@ def _states_while_running(machine: Machine, program: Program) -> tuple[bool, str
 def _note_problem(log: Log, problem: str) -> None:
     machine, now = log.machine, timezone.now()
     if problem != log.problem:
-        with writing():
-            Log.objects.filter(pk=log.pk).exclude(following="").update(problem=problem)
-            publish(f"log:{log.pk}")
+        _update_log(log.pk, Log.objects.exclude(following=""), problem=problem)
+        publish(f"log:{log.pk}")
     if _cannot_begin(log, now):
-        with writing():
+        with recording():
             not_begun = Machine.objects.filter(pk=machine.pk, job_state__in=_NOT_BEGUN)
             not_begun.update(job_state=JobState.PENDING, due_at=now)  # which its lifecycle ends
 
@@ -171,24 +175,25 @@ def _cannot_begin(log: Log, now: datetime) -> bool:
     return machine.job_state == JobState.PENDING and machine.state_since < too_long_ago
 
 
+@recording_or_writing
 def _record(asked: Log, program: Program, output: Output | None) -> None:
-    with writing():
-        log = _followed(asked.pk)
-        if log is None or _position(log) != _position(asked):  # another worker was first, or the machine restarted
-            return
-        change = MachineChange(log.machine)
-        if output:
-            take_output(log, program, output)
-        is_over = output is None or output.is_complete
-        (_take_script if program == "script" else _take_command)(change, output)
-        if is_over:
-            has_command_ahead = program == "script" and log.machine.job_state in (*_NOT_BEGUN, JobState.RUNNING)
-            log.following = "command" if has_command_ahead else ""
-        if asked.problem:
-            log.problem = ""
-            publish(f"log:{log.pk}")
-        log.save()
-        save_changes([change])
+    lock_row(Machine.objects.filter(pk=asked.pk))
+    log = _followed(asked.pk)
+    if log is None or _position(log) != _position(asked):  # another worker was first, or the machine restarted
+        return
+    change = MachineChange(log.machine)
+    if output:
+        take_output(log, program, output)
+    is_over = output is None or output.is_complete
+    (_take_script if program == "script" else _take_command)(change, output)
+    if is_over:
+        has_command_ahead = program == "script" and log.machine.job_state in (*_NOT_BEGUN, JobState.RUNNING)
+        log.following = "command" if has_command_ahead else ""
+    if asked.problem:
+        log.problem = ""
+        publish(f"log:{log.pk}")
+    log.save()
+    save_changes([change])
 
 
 def _position(log: Log) -> object:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import Lease, leased
 from dashboard.background.runner import check_clock
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording_or_writing
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, fit_to_show, launcher_for, without_secrets
@@ -60,29 +60,34 @@ def _record(
     earlier: Observation | None = None,
 ) -> tuple[Machine, str] | None:
     """Returns the call to make next, or else ends the lease."""
-    check_clock()  # a jump during the call must not end a time limit
-    with writing():
+
+    @recording_or_writing
+    def record() -> tuple[Machine | None, str | None]:
+        lock_row(lease.fenced)
         # Read again: its owner or the queue may have changed it meanwhile.
-        machine = lease.fenced.select_related(*_RELATED).select_for_update(of=["self"]).first()
-        if machine is None:  # another worker has taken over, so our last call may have come too late
-            Source.objects.filter(pk=asked.source_id or 0).update(orphan_scan_due_at=None)
-            return None
-        if machine.attempt_id != asked.attempt_id:
-            outcome = Outcome()  # it was said of another attempt
+        if (machine := lease.fenced.select_related(*_RELATED).first()) is None:
+            return None, None
+        told = outcome if machine.attempt_id == asked.attempt_id else Outcome()  # or it was said of another attempt
         change = MachineChange(machine)
-        call = take(change, outcome, condition) or _errand(change, outcome)
-        if call and may_call and not outcome.wait_seconds and not (machine.source and machine.source.is_elsewhere):
+        call = take(change, told, condition) or _errand(change, told)
+        if call and may_call and not told.wait_seconds and not (machine.source and machine.source.is_elsewhere):
             if call == "create":
                 note_first_keys(machine)
-            note_quote(change, outcome)
+            note_quote(change, told)
             save_changes([change])
             return machine, call
-        settle(change, outcome)
-        note_quote(change, outcome)
+        settle(change, told)
+        note_quote(change, told)
         save_changes([change])
-        seen, wait_seconds = outcome.observation or earlier, outcome.wait_seconds
+        seen, wait_seconds = told.observation or earlier, told.wait_seconds
         lease.release(next_look(machine, condition, change.now, seen, busy=bool(call), wait_seconds=wait_seconds))
-        return None
+        return machine, None
+
+    check_clock()  # a jump during the call must not end a time limit
+    machine, call = record()
+    if machine is None:  # another worker has taken over, so our last call may have come too late
+        Source.objects.filter(pk=asked.source_id or 0).update(orphan_scan_due_at=None)
+    return (machine, call) if machine and call else None
 
 
 def _errand(change: MachineChange, outcome: Outcome) -> str | None:

@@ -2,29 +2,16 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, transaction
 from django.db.models import F
 
 from dashboard.base.bulk import insert_many
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import NeedsFleetLock, recording, writing
 from dashboard.inventory.models import FleetState, Node, Source
 from dashboard.servers import POOL_CONNECTIONS
-
-only_on_postgres = pytest.mark.skipif(connection.vendor != "postgresql", reason="needs TEST_DATABASE=postgres")
-
-
-def in_threads(*works):
-    def run(work):
-        try:
-            return work()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(works)) as pool:
-        return list(pool.map(run, works))
+from tests.rigs.threads import in_threads, only_on_postgres
 
 
 def test_no_write_comes_between_a_transactions_read_and_its_write(transactional_db):
@@ -123,3 +110,11 @@ def test_threads_that_wait_on_something_else_hold_no_connection(transactional_db
         return count
 
     assert set(in_threads(*[work] * all_waiting.parties)) == {0}
+
+
+def test_a_recording_cannot_take_the_fleets_lock_but_may_be_part_of_a_writing(db):
+    with pytest.raises(NeedsFleetLock), recording(), writing():
+        pass
+    with writing(), recording("a name"), writing():
+        Source.objects.create(name="lab", kind="file")
+    assert Source.objects.count() == 1

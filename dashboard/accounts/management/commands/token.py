@@ -1,12 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.db import transaction
-
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import Role
 from dashboard.accounts.tokens import make_token
 from dashboard.base.commands import NodeyardCommand
+from dashboard.base.transactions import writing
 
 
 class Command(NodeyardCommand):
@@ -22,6 +21,6 @@ class Command(NodeyardCommand):
         )
 
     def handle(self, *, username: str, role: str | None, **options: Any) -> None:
-        with transaction.atomic():
+        with writing():
             token = make_token(ensure_user(username, role), "Made on the command line")
         self.stdout.write(token)
