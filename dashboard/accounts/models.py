@@ -42,12 +42,11 @@ class User(AbstractUser):
         self.is_staff = self.is_superuser = self.is_admin
         with recording() if kwargs.get("update_fields") == ["last_login"] else writing():
             row = User.objects.filter(pk=self.pk).select_for_update(no_key=True)
-            stored = None if is_new else row.only("is_active", "last_login").first()
-            was_disabled = bool(stored and not stored.is_active)
+            was_active, signed_in_at = row.values_list("is_active", "last_login").first() or (True, None)
             # A sign-in does not wait for whoever has read the user in order to change them.
-            self.last_login = max(filter(None, (self.last_login, stored and stored.last_login)), default=None)
+            self.last_login = max(filter(None, (self.last_login, signed_in_at)), default=None)
             super().save(*args, **kwargs)
-            if was_disabled or not self.is_active:  # enabling a user brings nothing back
+            if not (was_active and self.is_active):  # enabling a user brings nothing back
                 self._end_access()
             if is_new:
                 self.projects.add(Project.default())

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from dashboard.background.models import Leased
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 
 # Short, so that a dead process's work resumes quickly; the sweep renews the leases of a living one.
 LEASE = timedelta(seconds=15)
@@ -36,7 +36,7 @@ class Lease(Generic[Row]):
     def release(self, due_at: datetime | None, **changes: Any) -> bool:
         """Write the outcome. Whoever made the row due while we held it is not overruled."""
         next_due = Coalesce("due_at", Value(due_at, DateTimeField()))
-        with writing():
+        with recording():
             return bool(self.fenced.update(lease_until=None, due_at=next_due, **changes))
 
 
@@ -60,7 +60,8 @@ def leased(rows: QuerySet[Row]) -> Iterator[Lease[Row] | None]:
 
 
 def _take(rows: QuerySet[Row]) -> Row | None:
-    with writing():
+    with recording():
+        lock_row(rows)
         if row := rows.filter(is_due()).first():
             row.epoch += 1
             rows.update(epoch=row.epoch, due_at=None, lease_until=timezone.now() + LEASE)
@@ -68,6 +69,6 @@ def _take(rows: QuerySet[Row]) -> Row | None:
 
 
 def renew_held() -> None:
-    with writing():
-        for lease in _held.copy():
+    for lease in _held.copy():
+        with recording():
             lease.fenced.exclude(lease_until=None).update(lease_until=timezone.now() + LEASE)

@@ -40,6 +40,8 @@ def notify(
 
     It only writes a row, so it belongs inside the transaction of the change that it reports.
     """
+    if Notification.objects.filter(user=user_id, key=key).exists():  # so that a repeat takes no lock
+        return
     content = {"title": title, "text": text, "path": path, "action": action, "urgent": urgent, "simulated": simulated}
     mail = {"topic": topic, "due_at": timezone.now() if settings.EMAIL_HOST else None}
     with changing_inbox(user_id):

@@ -11,6 +11,7 @@ from django.utils import timezone
 from dashboard.accounts.models import AuditEntry, User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.accounts.tokens import make_token
+from dashboard.base.installation import installation
 from dashboard.base.transactions import lock_row, recording, update_each, writing
 from dashboard.inventory.models import Claim
 from dashboard.machines.actions.lifecycle import delete_machine
@@ -34,8 +35,9 @@ pytestmark = [only_on_postgres, pytest.mark.django_db(transaction=True)]
 
 
 @pytest.fixture
-def fleet_locked(monkeypatch):
+def fleet_locked(transactional_db, monkeypatch):
     """As by a frozen process. Whoever asks for the lock fails at once."""
+    installation()  # as the first start makes it
     monkeypatch.setattr("dashboard.base.postgres.base.LOCK_WAIT_SECONDS", 0.5)
     return lambda: held_open(transaction.atomic())
 
