@@ -7,6 +7,7 @@ anything else is drawn for each user apart. So no fragment declares whom it may 
 
 import logging
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -20,7 +21,7 @@ from dashboard.live.viewers import Viewer
 from dashboard.logs import failed_server
 from scheduler_core.model.errors import InvalidInput
 
-ROLE_FACTS = ("role", "is_admin", "may_launch", "is_authenticated")
+ROLE_FACTS = ("role", "is_admin", "may_launch", "is_authenticated")  # all follow from the role alone
 IDENTITIES = ("pk", "username")
 # Drawn in place of a page's own token, and replaced before anything is sent.
 _TOKEN = secrets.token_hex(32)
@@ -49,14 +50,10 @@ class _Answers:
 
     def hold_for(self, viewer: Viewer) -> bool:
         for name, others in self.compared.items():
-            own = getattr(viewer.user, name)
+            own = getattr(viewer, name)
             if (own if own in others else None) != self.equalled.get(name):
                 return False
-        return all(_fact(viewer, name) == value for name, value in self.facts.items())
-
-
-def _fact(viewer: Viewer, name: str) -> Any:
-    return viewer.project_ids if name == "projects" else getattr(viewer.user, name)
+        return all(getattr(viewer, name) == value for name, value in self.facts.items())
 
 
 class _Identity(_Opaque):
@@ -82,50 +79,52 @@ class _StandIn(_Opaque):
         user = self._viewer.user
         if name in IDENTITIES:
             return _Identity(name, getattr(user, name), self._answers)
-        if name not in (*ROLE_FACTS, "projects"):
-            raise _Personal
-        fact = self._answers.facts[name] = _fact(self._viewer, name)
-        return user.projects.model.objects.filter(pk__in=fact) if name == "projects" else fact
+        if name in ROLE_FACTS:
+            self._answers.facts["role"] = self._viewer.role
+            return getattr(user, name)
+        if name == "projects":
+            self._answers.facts["project_ids"] = self._viewer.project_ids
+            return user.projects.model.objects.filter(pk__in=self._viewer.project_ids)
+        raise _Personal
 
 
-class Drawings:
-    """Of one fragment, during one round of updates."""
+@dataclass(frozen=True)
+class Drawing:
+    html: str
+    drawn_for: Viewer
+    answers: _Answers | None  # None if it wanted to know more than a stand-in tells
 
-    def __init__(self, name: str, query: str) -> None:
-        self._name, self._query = name, query
-        self._shared: list[tuple[_Answers, str]] = []
-        self._by_user: dict[int, str] = {}
-        self._is_personal = False
+    @property
+    def is_personal(self) -> bool:
+        return self.answers is None
 
-    def made_for(self, viewer: Viewer) -> str | None:
-        if viewer.user.pk in self._by_user:
-            return self._by_user[viewer.user.pk]
-        return next((html for answers, html in self._shared if answers.hold_for(viewer)), None)
+    def holds_for(self, viewer: Viewer) -> bool:
+        return self.answers.hold_for(viewer) if self.answers else viewer == self.drawn_for
 
-    def make_for(self, viewer: Viewer) -> str:
-        if not self._is_personal:
-            answers = _Answers()
-            try:
-                html = FRAGMENTS[self._name].render(_StandIn(viewer, answers), self._query, _TOKEN)
-            except (_Personal, Exception):
-                self._is_personal = True
-            else:
-                self._shared.append((answers, html))
-                return html
-        self._by_user[viewer.user.pk] = self._draw(viewer.user)
-        return self._by_user[viewer.user.pk]
 
-    def _draw(self, user: Any) -> str:
-        try:
-            return FRAGMENTS[self._name].render(user, self._query, _TOKEN)
-        except (Refusal, InvalidInput, Http404) as error:
-            problem = str(error)
-        except Exception as error:
-            if failed_server(error):
-                raise
-            logger.exception("The fragment %s could not be drawn", self._name)
-            problem = "This part of the page could not be updated. Reload to try again."
-        return render_to_string("live/problem.html", {"problem": problem})
+def draw(name: str, query: str, viewer: Viewer, *, tries_sharing: bool = True) -> Drawing:
+    if tries_sharing:
+        answers = _Answers()
+        with suppress(_Personal, Exception):
+            return Drawing(FRAGMENTS[name].render(_StandIn(viewer, answers), query, _TOKEN), viewer, answers)
+    return Drawing(_draw_personally(name, query, viewer.user), viewer, None)
+
+
+def _draw_personally(name: str, query: str, user: Any) -> str:
+    try:
+        return FRAGMENTS[name].render(user, query, _TOKEN)
+    except (Refusal, InvalidInput, Http404) as error:
+        problem = str(error)
+    except Exception as error:
+        if failed_server(error):
+            raise
+        logger.exception("The fragment %s could not be drawn", name)
+        problem = "This part of the page could not be updated. Reload to try again."
+    return render_to_string("live/problem.html", {"problem": problem})
+
+
+def has_token(html: str) -> bool:
+    return _TOKEN in html or _PAGE_ID in html
 
 
 def for_page(html: str, token: str) -> str:

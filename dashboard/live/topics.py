@@ -12,19 +12,19 @@ from django.db import transaction
 from dashboard.background.outbox import Outbox
 
 GROUP = "live"
-BATCH_SECONDS = 0.05
+BATCH_SECONDS = 0.01
 EVERYTHING = "*"
 SIGN_INS = "sign-ins"  # closes the sockets of whoever is no longer signed in
 THIS_PROCESS = uuid.uuid4().hex
 
-# Of this process's own pages, which need no Redis to hear of its changes. They are called from any thread.
+# Of this process's own pages, which need no Redis to hear of its changes.
+# Empty while none is open. Any thread calls them.
 listeners: set[Callable[[Collection[str]], None]] = set()
 
 
 def publish(*topics: str) -> None:
     """Once this transaction commits. Without Redis a command reaches nobody, and the server notices for itself."""
-    if listeners or settings.REDIS_URL:
-        transaction.on_commit(lambda: _announce(topics))
+    transaction.on_commit(lambda: _announce(topics))
 
 
 def _announce(topics: tuple[str, ...]) -> None:

@@ -4,10 +4,12 @@
 import { noteFocus, notePlace } from "./place.js";
 
 const SIGNED_OUT = 4401;
+const REFUSALS = [4400, 4413, 4429];
 const IN_USE = `dialog[open], :popover-open, .htmx-request,
   :is(select, textarea, input:not([type="checkbox"], [type="radio"])):focus`;
 const held = new Map(); // part -> the newest update that has to wait
 let socket = null;
+let received = Promise.resolve(); // the last update: each waits for the one before, which may unpack more slowly
 let subscribed = [];
 let pressed = false;
 let leaving = false;
@@ -46,9 +48,17 @@ function applyHeld() {
   if (held.size) setTimeout(applyHeld, 200);
 }
 
+function take(update) {
+  const idle = held.size === 0;
+  for (const part of parts()) {
+    if (part.dataset.live === update.name && part.dataset.query === update.query) held.set(part, update);
+  }
+  if (idle) applyHeld();
+}
+
 function showConnection(state) {
   for (const item of document.querySelectorAll("[data-connection]")) item.hidden = item.dataset.connection !== state;
-  document.querySelector("[data-worker]").hidden = state === "lost" || state === "signed-out";
+  document.querySelector("[data-worker]").hidden = state !== "live";
 }
 
 // The extension's wrapper cannot be closed, and a browser that keeps the page for Back breaks an open socket with an error.
@@ -68,16 +78,15 @@ document.addEventListener("htmx:wsOpen", (event) => {
 });
 document.addEventListener("htmx:wsClose", (event) => {
   socket = null;
-  showConnection(event.detail.event.code === SIGNED_OUT ? "signed-out" : "lost");
+  const { code, reason } = event.detail.event;
+  document.querySelector("[data-refusal]").textContent = reason;
+  if (REFUSALS.includes(code)) showConnection("refused");
+  else showConnection(code === SIGNED_OUT ? "signed-out" : "lost");
 });
 document.addEventListener("htmx:wsBeforeMessage", (event) => {
   event.preventDefault();
-  const update = JSON.parse(event.detail.message);
-  const idle = held.size === 0;
-  for (const part of parts()) {
-    if (part.dataset.live === update.name && part.dataset.query === update.query) held.set(part, update);
-  }
-  if (idle) applyHeld();
+  const json = event.detail.message.stream().pipeThrough(new DecompressionStream("deflate"));
+  received = received.then(() => new Response(json).json()).then(take).catch(reportError);
 });
 document.addEventListener("htmx:afterSettle", () => {
   const now = parts();

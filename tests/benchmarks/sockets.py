@@ -1,6 +1,7 @@
-"""How soon 500 open pages show a change: python -m tests.benchmarks.sockets [--users 500] [--cluster]
+"""How soon open pages show a change: python -m tests.benchmarks.sockets [--cluster]
 
-Each socket subscribes to all that a real page does. The time runs from sending a launch until the last socket has it.
+First 500 members' sockets subscribe to all that a real page does. Then one member's page is timed alone, and beside a
+viewer who holds every socket that they may. The time runs from sending a launch until the last socket has it.
 """
 
 import argparse
@@ -13,11 +14,14 @@ import statistics
 import tempfile
 import time
 from contextlib import AsyncExitStack, ExitStack
+from functools import lru_cache
+from itertools import count
 
 import httpx
+import psutil
 from websockets.asyncio.client import connect
 
-from tests.rigs.installation import Installation, api_client
+from tests.rigs.installation import Installation, api_client, update_in
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
 
@@ -26,23 +30,62 @@ QUIET_SECONDS = 1.5
 # Each page, and the fragment in which a launch shows.
 PAGES = {"/": "figures", "/nodes/": "node-table", "/machines/": "machine-table"}
 PART = re.compile(r'data-live="([^"]*)" data-query="([^"]*)" data-token="([^"]*)"')
-SIGN_IN = """
+SET_UP = """
+import json
 from django.test import Client
 from dashboard.accounts.first_users import ensure_user
-for number in range({users}):
-    client, user = Client(), ensure_user(f"member-{{number}}", "member")
+from dashboard.live import consumer
+
+def session(name, role):
+    client, user = Client(), ensure_user(name, role)
     client.force_login(user)
-    print(user.pk, client.session.session_key)
+    return user.pk, client.session.session_key
+
+members = [session(f"member-{{number}}", "member") for number in range({members})]
+print(json.dumps([members, session("viewer", "viewer"), consumer.MAX_SOCKETS, consumer.MAX_FRAGMENTS]))
 """
+
+
+@lru_cache(16)
+def name_in(message):
+    """Once for all who get the same, since 500 browsers would not unpack it one after another."""
+    return update_in(message)["name"]
 
 
 class Page:
     def __init__(self, socket):
-        self.socket, self.received_at = socket, {}
+        self.socket, self.received_at, self.messages = socket, {}, 0
+        self.reader = asyncio.create_task(self._read())
 
-    async def read(self):
+    async def _read(self):
         async for message in self.socket:
-            self.received_at.setdefault(json.loads(message)["name"], time.perf_counter())
+            self.received_at.setdefault(name_in(message), time.perf_counter())
+            self.messages += 1
+
+
+class Site:
+    """The server that pages are open on, and a way to change the fleet."""
+
+    def __init__(self, port, pid, launch):
+        self.port, self.process, self.launch = port, psutil.Process(pid), launch
+
+    def cpu_seconds(self):
+        return sum(self.process.cpu_times()[:2])
+
+    def text(self, path, session):
+        url = f"http://127.0.0.1:{self.port}{path}"
+        return httpx.get(url, cookies={"nodeyard_session": session[1]}, trust_env=False, timeout=60).text
+
+    async def open(self, stack, session):
+        headers, host = {"Cookie": f"nodeyard_session={session[1]}"}, f"127.0.0.1:{self.port}"
+        options = {"origin": f"http://{host}", "additional_headers": headers, "proxy": None, "open_timeout": 120}
+        return Page(await stack.enter_async_context(connect(f"ws://{host}/live", **options)))
+
+    async def change(self, pages, fragment):
+        """Seconds until the last of them shows a launch."""
+        began = time.perf_counter()
+        await asyncio.to_thread(self.launch)
+        return await shown(pages, fragment) - began
 
 
 async def quiet(pages):
@@ -55,52 +98,70 @@ async def quiet(pages):
 
 
 async def shown(pages, fragment):
-    while not all(fragment in page.received_at for page in pages):
-        await asyncio.sleep(0.02)
+    async with asyncio.timeout(120):
+        while not all(fragment in page.received_at for page in pages):
+            await asyncio.sleep(0.02)
     return max(page.received_at[fragment] for page in pages)
 
 
-async def measure(port, sessions, path, launch):
-    """Seconds until the last socket shows it, for each change."""
-    site = f"http://127.0.0.1:{port}"
-    text = httpx.get(site + path, cookies={"nodeyard_session": sessions[0][1]}, trust_env=False, timeout=60).text
+def subscription(name, query, token):
+    return {"name": name, "query": query, "token": f"{token:064}", "digest": ""}
+
+
+async def subscribe(page, page_text, session):
+    parts = [(name, html.unescape(query)) for name, query, _ in PART.findall(page_text)]
+    own = [subscription(name, re.sub(r"user=\d+", f"user={session[0]}", query), session[0]) for name, query in parts]
+    await page.socket.send(json.dumps(own))
+
+
+async def many_pages(site, sessions, path):
+    """For each change, its seconds. Then the server's CPU seconds for one, until its machine runs and all is quiet."""
+    text, seconds = site.text(path, sessions[0]), []
     async with AsyncExitStack() as stack:
-        pages, readers, seconds = [], [], []
-        for number in range(SOCKETS):
-            key = sessions[number % len(sessions)][1]
-            options = {"origin": site, "additional_headers": {"Cookie": f"nodeyard_session={key}"}, "proxy": None}
-            socket = await stack.enter_async_context(
-                connect(f"ws://127.0.0.1:{port}/live", open_timeout=120, **options)
-            )
-            pages.append(Page(socket))
-            readers.append(asyncio.create_task(pages[-1].read()))
+        pages = [await site.open(stack, session) for session in sessions]
         # Only now, or each connect would wait behind the snapshots of those before it.
-        for number, page in enumerate(pages):
-            user_id = sessions[number % len(sessions)][0]
-            await page.socket.send(json.dumps(subscriptions(text, user_id, f"{number:064}")))
+        for page, session in zip(pages, sessions, strict=True):
+            await subscribe(page, text, session)
         await shown(pages, PAGES[path])
+        await quiet(pages)
+        before = site.cpu_seconds()
         for _ in range(CHANGES):
+            seconds.append(await site.change(pages, PAGES[path]))
             await quiet(pages)
+        return seconds, (site.cpu_seconds() - before) / CHANGES
+
+
+async def one_page(site, session):
+    """The seconds until a newly opened Nodes page has its table, and those until it shows a change."""
+    text, firsts, changes = site.text("/nodes/", session), [], []
+    for _ in range(CHANGES):
+        async with AsyncExitStack() as stack:
             began = time.perf_counter()
-            await asyncio.to_thread(launch)
-            seconds.append(await asyncio.wait_for(shown(pages, PAGES[path]), 120) - began)
-    return seconds
+            page = await site.open(stack, session)
+            await subscribe(page, text, session)
+            firsts.append(await shown([page], "node-table") - began)
+            await quiet([page])
+            changes.append(await site.change([page], "node-table"))
+            await quiet([page])
+    return firsts, changes
 
 
-def subscriptions(page_text, user_id, token):
-    return [
-        {
-            "name": name,
-            "query": re.sub(r"user=\d+", f"user={user_id}", html.unescape(query)),
-            "token": token,
-            "digest": "",
-        }
-        for name, query, _ in PART.findall(page_text)
-    ]
+async def beside_a_viewer(site, session, viewer, sockets, fragments):
+    """`one_page` alone and beside them, and how many tables a second they got. No two of theirs are the same."""
+    alone, numbers = await one_page(site, session), count()
+    async with AsyncExitStack() as stack:
+        pages = [await site.open(stack, viewer) for _ in range(sockets)]
+        for page in pages:
+            tables = [subscription("node-table", f"sort=name&q=n&copy={next(numbers)}", 0) for _ in range(fragments)]
+            await page.socket.send(json.dumps(tables))
+        began = time.perf_counter()
+        beside = await one_page(site, session)
+        assert not any(page.reader.done() for page in pages), "one of the viewer's sockets was closed"
+        return alone, beside, sum(page.messages for page in pages) / (time.perf_counter() - began)
 
 
 def start(stack, is_cluster):
-    """The installation, the port that sockets open, and the port that launches go to."""
+    """The installation, and the site. In a cluster, launches go to another server."""
     settings = {}
     if is_cluster:
         settings = {
@@ -108,7 +169,7 @@ def start(stack, is_cluster):
             "REDIS_URL": stack.enter_context(Redis()).url,
         }
     nodeyard = stack.enter_context(Installation(stack.enter_context(tempfile.TemporaryDirectory()), **settings))
-    ports = [nodeyard.serve()[0] for _ in range(1 + is_cluster)]
+    ports, servers = zip(*(nodeyard.serve() for _ in range(1 + is_cluster)), strict=True)
     if is_cluster:
         nodeyard.spawn("worker")
     for port in ports:
@@ -116,29 +177,44 @@ def start(stack, is_cluster):
     file = nodeyard.folder / "fleet.csv"
     file.write_text("name,cpus,memory_gib,gpus,gpu_model\n" + "".join(f"n{n},64,512,8,H100\n" for n in range(NODES)))
     nodeyard.run("import", file, "--source", "fleet", "--simulate")
-    return nodeyard, ports[0], ports[-1]
+    return nodeyard, Site(ports[0], servers[0].pid, launcher(api_client(ports[-1], nodeyard.token())))
+
+
+def launcher(api):
+    request = {"filters": {"sources": ["fleet"]}, "resources": {"gpus": 1}, "policy": "first_fit"}
+    return lambda: api.post("/machines", json=request).raise_for_status()
+
+
+def ms(seconds):
+    return f"median {1000 * statistics.median(seconds):5.0f}   worst {1000 * max(seconds):5.0f}"
+
+
+def print_many_pages(site, members):
+    print(f"{len(members)} members' sockets, {NODES:,} nodes. Milliseconds until the last has a change:")
+    for path in PAGES:
+        seconds, cpu_seconds = asyncio.run(many_pages(site, members, path))
+        print(f"{path:12} {ms(seconds)}   server's CPU {1000 * cpu_seconds:5.0f}   load {os.getloadavg()[0]:.1f}")
+
+
+def print_beside_a_viewer(site, member, viewer, sockets, fragments):
+    alone, beside, rate = asyncio.run(beside_a_viewer(site, member, viewer, sockets, fragments))
+    print(f"One member's Nodes page, alone and beside a viewer with {sockets} sockets of {fragments} node tables:")
+    for name, own, shared in zip(("first update", "a change"), alone, beside, strict=True):
+        ratio = statistics.median(shared) / statistics.median(own)
+        print(f"{name:12} {ms(own)}   beside: {ms(shared)}   {ratio:.1f} times")
+    print(f"The viewer got {rate:.1f} tables a second.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--users", type=int, default=SOCKETS, help="how many different members the sockets belong to")
     parser.add_argument("--cluster", action="store_true", help="on PostgreSQL and Redis, launching on another server")
-    options = parser.parse_args()
     with ExitStack() as stack:
-        nodeyard, port, launch_port = start(stack, options.cluster)
-        printed = nodeyard.run("shell", "--no-imports", "-c", SIGN_IN.format(users=options.users)).stdout
-        sessions, api = [line.split() for line in printed.splitlines()], api_client(launch_port, nodeyard.token())
-
-        def launch():
-            request = {"filters": {"sources": ["fleet"]}, "resources": {"gpus": 1}, "policy": "first_fit"}
-            api.post("/machines", json=request).raise_for_status()
-
-        launch()  # a process's first launch also loads the fleet
-        print(f"{SOCKETS} sockets of {options.users} members, {NODES:,} nodes. Milliseconds until the last has it:")
-        for path in PAGES:
-            seconds = asyncio.run(measure(port, sessions, path, launch))
-            median, worst = 1000 * statistics.median(seconds), 1000 * max(seconds)
-            print(f"{path:12} median {median:6.0f}   worst {worst:6.0f}   load {os.getloadavg()[0]:.1f}", flush=True)
+        nodeyard, site = start(stack, parser.parse_args().cluster)
+        printed = nodeyard.run("shell", "--no-imports", "-c", SET_UP.format(members=SOCKETS)).stdout
+        members, viewer, sockets, fragments = json.loads(printed)
+        site.launch()  # a process's first launch also loads the fleet
+        print_many_pages(site, members)
+        print_beside_a_viewer(site, members[0], viewer, sockets, fragments)
 
 
 if __name__ == "__main__":

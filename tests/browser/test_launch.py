@@ -16,6 +16,7 @@ from dashboard.machines.models import Machine
 from dashboard.operations.first_start import set_up_once
 from tests.fixtures import host
 from tests.programs import need
+from tests.rigs.installation import update_in
 
 PATIENCE_MS = 60_000
 
@@ -88,6 +89,21 @@ def test_a_page_says_that_it_is_cut_off_and_catches_up(page_as, member, load):
     expect(page.get_by_role("link", name="meanwhile")).to_be_visible(timeout=PATIENCE_MS)
 
 
+def test_a_page_past_the_limit_says_that_it_is_not_updating(page_as, member, monkeypatch):
+    monkeypatch.setattr("dashboard.live.consumer.MAX_SOCKETS", 1)
+    first = page_as(member)
+    first.goto("/machines/")
+    expect(first.get_by_text("Live", exact=True)).to_be_visible()
+    second = first.context.new_page()
+    second.goto("/machines/")
+    expect(second.get_by_text("Not updating.")).to_be_visible()
+    expect(second.get_by_text("The limit on one user's open pages is 1. Close another.")).to_be_visible()
+    first.close()
+    second.get_by_role("link", name="Reload").click()
+    expect(second.get_by_text("Worker healthy")).to_be_visible(timeout=PATIENCE_MS)
+    expect(second.get_by_text("Not updating.")).to_be_hidden()
+
+
 def test_an_update_keeps_half_typed_text_and_moves_no_row_under_the_pointer(page_as, member, load):
     load("lab", host("n0"))
     launch(member, LaunchRequest({"machine": {"name": "job-old"}}))
@@ -99,7 +115,7 @@ def test_an_update_keeps_half_typed_text_and_moves_no_row_under_the_pointer(page
     page.get_by_role("link", name="job-old").hover()
     launch(member, LaunchRequest({"machine": {"name": "job-new"}}))
     deadline = time.monotonic() + 60
-    while not any("job-new" in frame for frame in received):
+    while not any("job-new" in update_in(frame)["html"] for frame in received):
         assert time.monotonic() < deadline
         page.wait_for_timeout(50)
     expect(page.locator("[data-row] .name")).to_have_text(["job-old"])

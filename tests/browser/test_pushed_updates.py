@@ -1,6 +1,7 @@
 """What holds for every live part, shown on one of the tests' own."""
 
 import json
+import zlib
 
 import pytest
 from django.http import HttpResponse
@@ -34,7 +35,8 @@ def page(page_as, member):
 
     def push(count, *rows):
         html = PART.format(count=count) + "".join(f'<p data-row="{row}"><button>Delete</button></p>' for row in rows)
-        sockets[0].send(json.dumps({"name": "trial", "query": "", "html": html, "digest": str(count)}))
+        update = {"name": "trial", "query": "", "html": html, "digest": str(count)}
+        sockets[0].send(zlib.compress(json.dumps(update).encode()))
 
     page.push = push
     page.goto("/trial")

@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 
 from dashboard.accounts.tokens import make_token
 from dashboard.https import HSTS_SECONDS, https_settings
+from tests.rigs.installation import update_in
 from tests.rigs.nginx import NAME, ROOT
 
 SESSION = "__Host-nodeyard_session"
@@ -83,7 +84,7 @@ def test_the_socket_works_through_the_proxy_from_our_origin_alone(proxy, browser
 
     with open_socket(proxy.origin) as live:
         live.send(json.dumps([{"name": "my-machines", "query": "", "token": "t", "digest": ""}]))
-        assert "You have no machines" in live.recv(timeout=60)
+        assert "You have no machines" in update_in(live.recv(timeout=60))["html"]
     for origin in ("https://elsewhere.example", f"https://{NAME}:1", f"http://{NAME}"):
         with pytest.raises(InvalidStatus, match="403"), open_socket(origin):
             pass

@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 
 from tests.guards.who_may import FRAGMENTS, USERS
 from tests.guards.world import World
+from tests.rigs.installation import update_in
 
 
 def open_socket(site, client):
@@ -32,7 +33,7 @@ def test_each_fragment_is_drawn_only_for_those_who_may_and_shows_nothing_private
             for start in range(0, len(wanted), 20):
                 socket.send(json.dumps(batch := wanted[start : start + 20]))
                 while any(one["name"] not in drawn for one in batch):
-                    message = json.loads(socket.recv(timeout=60))
+                    message = update_in(socket.recv(timeout=60))
                     drawn[message["name"]] = message["html"]
         refused = {name for name, html in drawn.items() if html.startswith('<p class="notice is-warn" role="status">')}
         assert refused == {name for name, (_, allowed) in FRAGMENTS.items() if person not in allowed}

@@ -1,9 +1,11 @@
 """Nodeyard's own commands, as processes that share one installation."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
+import zlib
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -74,3 +76,8 @@ class Installation:
 def api_client(port, token):
     headers = {"Authorization": f"Bearer {token}"}
     return httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", headers=headers, timeout=120, trust_env=False)
+
+
+def update_in(message):
+    """Of a page's socket."""
+    return json.loads(zlib.decompress(message))

@@ -1,12 +1,13 @@
 """A shared drawing is always what its viewer would have been drawn alone."""
 
 import pytest
+from django.forms import model_to_dict
 
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import Project
 from dashboard.inventory.models import Node
 from dashboard.live.registry import FRAGMENTS, Fragment
-from dashboard.live.sharing import Drawings, for_page
+from dashboard.live.sharing import draw, for_page
 from dashboard.live.viewers import signed_in
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.operations.first_start import set_up_once
@@ -34,8 +35,11 @@ def viewers(client_as, load, time_machine):
 
 
 def drawn_together(name, query, viewers):
-    drawings = Drawings(name, query)
-    return [drawings.made_for(one) or drawings.make_for(one) for one in viewers]
+    drawings = []
+    for viewer in viewers:
+        earlier = (one for one in drawings if one.holds_for(viewer))
+        drawings.append(next(earlier, None) or draw(name, query, viewer))
+    return [one.html for one in drawings]
 
 
 def test_every_fragment_reads_for_everyone_as_it_would_alone(viewers):
@@ -43,16 +47,14 @@ def test_every_fragment_reads_for_everyone_as_it_would_alone(viewers):
     queries = {"machine": f"id={machine.id}", "node": f"id={Node.objects.get(name='n0').pk}"}
     for name in FRAGMENTS:
         query = queries.get(name.replace("drain", "node").partition("-")[0], "")
-        alone = [Drawings(name, query)._draw(one.user) for one in viewers.values()]
+        alone = [draw(name, query, one, tries_sharing=False).html for one in viewers.values()]
         assert drawn_together(name, query, viewers.values()) == alone, name
         assert drawn_together(name, query, reversed(viewers.values())) == alone[::-1], name
 
 
 @pytest.mark.parametrize("name", ["figures", "template-cards", "node-table", "node-facets", "machine-table", "worker"])
 def test_members_who_own_nothing_on_a_busy_page_share_one_drawing(viewers, name):
-    drawings = Drawings(name, "")
-    drawings.make_for(viewers["member-1"])
-    assert drawings.made_for(viewers["member-2"])
+    assert draw(name, "", viewers["member-1"]).holds_for(viewers["member-2"])
 
 
 @pytest.mark.parametrize(
@@ -77,13 +79,19 @@ def test_whatever_tells_users_apart_is_not_shared(viewers, monkeypatch, tell):
 
 def test_each_page_gets_its_own_token_and_identity(viewers):
     member = viewers["member-1"]
-    shown = for_page(Drawings("template-cards", "").make_for(member), TOKEN)
+    shown = for_page(draw("template-cards", "", member).html, TOKEN)
     assert TOKEN in shown
     assert shown == FRAGMENTS["template-cards"].render(member.user, "", TOKEN)
 
 
+def test_a_viewers_user_is_the_stored_one(client_as, member):
+    [viewer] = signed_in([client_as(member).session.session_key]).values()
+    assert model_to_dict(viewer.user) == model_to_dict(type(member).objects.get(pk=member.pk))
+
+
 def test_a_changed_password_a_disabled_user_and_an_unknown_session_are_signed_out(client_as, admin, member, viewer):
     keys = [client_as(user).session.session_key for user in (admin, member, viewer)]
+    assert len(signed_in(keys)) == 3
     member.set_password("a new password")
     viewer.is_active = False
     member.save()

@@ -1,14 +1,24 @@
 import json
+from contextlib import ExitStack
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from dashboard.live.consumer import BAD_MESSAGE, SIGNED_OUT
-from dashboard.live.topics import publish
+from dashboard.live.consumer import (
+    BAD_MESSAGE,
+    MAX_FRAGMENTS,
+    MAX_MESSAGE_CHARACTERS,
+    SIGNED_OUT,
+    TOO_LARGE,
+    TOO_MANY,
+)
+from dashboard.live.topics import listeners, publish
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Log
 from tests.fixtures import host
+from tests.rigs.installation import update_in
+from tests.rigs.waiting import until
 
 
 @pytest.fixture
@@ -27,7 +37,7 @@ def subscribe(socket, name, query=""):
 
 
 def html_from(socket):
-    return json.loads(socket.recv(timeout=30))["html"]
+    return update_in(socket.recv(timeout=30))["html"]
 
 
 def test_a_socket_needs_a_session(open_socket):
@@ -69,7 +79,7 @@ def test_signing_out_closes_the_socket(open_socket, client_as, member):
         subscribe(socket, "my-machines", f"user={member.pk}")
         html_from(socket)
         client.logout()
-        publish("queue")
+        publish(f"machines-of:{member.pk}")
         with pytest.raises(ConnectionClosed) as closed:
             html_from(socket)
     assert closed.value.rcvd.code == SIGNED_OUT
@@ -82,3 +92,42 @@ def test_a_malformed_message_closes_the_socket(open_socket, client_as, member, m
         with pytest.raises(ConnectionClosed) as closed:
             html_from(socket)
     assert closed.value.rcvd.code == BAD_MESSAGE
+
+
+def closing_of(socket):
+    with pytest.raises(ConnectionClosed) as closed:
+        html_from(socket)
+    return closed.value.rcvd.code, closed.value.rcvd.reason
+
+
+def test_only_a_socket_past_its_users_limit_is_refused(open_socket, client_as, member, viewer, monkeypatch):
+    monkeypatch.setattr("dashboard.live.consumer.MAX_SOCKETS", 2)
+    client = client_as(viewer)
+    with ExitStack() as stack:
+        for _ in range(2):
+            stack.enter_context(open_socket(client))
+        with open_socket(client_as(viewer)) as socket:
+            assert closing_of(socket) == (TOO_MANY, "The limit on one user's open pages is 2. Close another.")
+        with open_socket(client_as(member)) as socket:
+            subscribe(socket, "worker")
+            assert "Worker" in html_from(socket)
+
+
+def test_a_list_past_a_limit_is_told_why(open_socket, client_as, member):
+    parts = [{"name": "worker", "query": f"n={n}", "token": "t", "digest": ""} for n in range(MAX_FRAGMENTS + 1)]
+    with open_socket(client_as(member)) as socket:
+        socket.send(json.dumps(parts))
+        assert closing_of(socket) == (TOO_MANY, "This page has over 20 live parts.")
+    with open_socket(client_as(member)) as socket:
+        subscribe(socket, "worker", "x" * MAX_MESSAGE_CHARACTERS)
+        assert closing_of(socket) == (TOO_LARGE, "This page's request is over 256 KiB.")
+
+
+def test_changes_are_listened_for_only_while_a_page_is_open(open_socket, client_as, member, monkeypatch):
+    monkeypatch.setattr("dashboard.live.hub.CLOCK_SECONDS", 0.05)
+    for _ in range(2):
+        until(lambda: not listeners, "nothing listens")
+        with open_socket(client_as(member)) as socket:
+            subscribe(socket, "worker")
+            html_from(socket)
+            assert listeners

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 from websockets.sync.client import connect
 
-from tests.rigs.installation import Installation, api_client, health
+from tests.rigs.installation import Installation, api_client, health, update_in
 from tests.rigs.ports import free_port
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
@@ -39,7 +39,7 @@ def open_socket(nodeyard, port, *fragments):
 
 
 def await_text(socket, *texts):
-    while not all(map(socket.recv(timeout=120).__contains__, texts)):
+    while not all(map(update_in(socket.recv(timeout=120))["html"].__contains__, texts)):
         pass
 
 

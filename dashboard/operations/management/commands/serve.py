@@ -95,5 +95,6 @@ def server_config() -> uvicorn.Config:
         access_log=False,
         server_header=False,
         ws_max_size=MAX_MESSAGE_BYTES,
+        ws_per_message_deflate=False,  # pages' updates are compressed already, and a tunnel's bytes cannot be
         timeout_graceful_shutdown=5,
     )
