@@ -131,7 +131,7 @@ class Audience:
         shown = [
             socket
             for sockets in ([owed[user_id]] if drawing.is_personal else owed.values())
-            for socket in sockets
+            for socket in sockets & self.sockets
             if socket.viewer and drawing.holds_for(socket.viewer)
         ]
         for socket in shown:
