@@ -7,7 +7,7 @@ from importlib.metadata import version
 import django
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-from dashboard.background import outbox
+from dashboard.live import outbox
 
 
 def main() -> None:

@@ -3,18 +3,21 @@
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 import uvicorn
 from django.utils import timezone
 
+from dashboard.background import dispatching
 from dashboard.fleet import cache
 from dashboard.inventory.importing import import_nodes
 from dashboard.inventory.models import Source
 from dashboard.machines.models import Machine
-from dashboard.machines.reconciling.orphan_scan import due_sources, scan_for_orphans
+from dashboard.machines.reconciling.measuring import LAST_MEASUREMENTS
+from dashboard.machines.reconciling.orphan_scan import FAILURES, due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
-from dashboard.machines.reconciling.watching import Watcher
+from dashboard.machines.reconciling.watching import LAST_WATCHES, due_watches, watch
 from dashboard.machines.scheduling.queue import _LastPass, admit_waiting
 from dashboard.operations.management.commands.serve import server_config
 from scheduler_core.model.node import Gpu, Node
@@ -36,15 +39,14 @@ def orphan_scan():
         scan_for_orphans(source.pk)
 
 
-def watch_all(watcher):
-    watcher.call_roll()
-    for key in watcher.places:
-        watcher.watch(key)
+def watch_all():
+    return [watch(work.key) for work in due_watches()]
 
 
 def work_a_round():
     """As a worker that has just started, and so looks at every real machine."""
-    watch_all(Watcher())
+    LAST_WATCHES.clear()
+    watch_all()
     admit_waiting()
     waiting = Machine.objects.exclude(due_at=None)
     waiting.update(due_at=timezone.now())
@@ -56,6 +58,8 @@ def work_a_round():
 def _fresh_fleet(monkeypatch):
     """Each test's database starts its revisions again, which the process's copy cannot know."""
     cache.forget()
+    for memory in (LAST_WATCHES, LAST_MEASUREMENTS, FAILURES):
+        memory.clear()
     monkeypatch.setattr("dashboard.machines.scheduling.queue._last_pass", _LastPass())
 
 
@@ -73,6 +77,22 @@ def load(db):
 def step(db):
     """Does one round of background work on every machine that has any ahead, however far off."""
     return work_a_round
+
+
+@pytest.fixture
+def dispatched(db, monkeypatch, django_capture_on_commit_callbacks):
+    """`dispatched(action)` lists the tasks that the action starts, each with its key and its delay in whole seconds."""
+
+    def dispatched(action):
+        booked = []
+        engine = SimpleNamespace(book=lambda task, works: booked.extend((task.name, work) for work in works))
+        with monkeypatch.context() as patch:
+            patch.setattr(dispatching, "embedded", engine)
+            with django_capture_on_commit_callbacks(execute=True):
+                action()
+        return [(name, work.key, round(work.delay_seconds)) for name, work in booked]
+
+    return dispatched
 
 
 @pytest.fixture

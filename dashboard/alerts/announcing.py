@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.utils import timezone
 from django.utils.text import Truncator
 
 from dashboard.alerts.models import Alert, Channel, Incident, Topic
+from dashboard.background.leases import wake
 from dashboard.notifications.sending import notify_admins
 
 NAMED = 5
@@ -65,7 +65,7 @@ def announce(incidents: Sequence[Incident], *, is_recovery: bool) -> None:
     Alert.objects.bulk_create(
         Alert(channel=channel, title=title, text=text, path=path, is_recovery=is_recovery) for channel in channels
     )
-    Channel.objects.filter(pk__in=[channel.pk for channel in channels], due_at=None).update(due_at=timezone.now())
+    wake(Channel.objects.filter(pk__in=[channel.pk for channel in channels], due_at=None))
     if wording.tells_admins:
         notify_admins(key=uuid.uuid4().hex, title=title, text=text, path=path, urgent=not is_recovery)
 

@@ -10,6 +10,7 @@ from dashboard.accounts.audit import State, record, record_addition, record_chan
 from dashboard.alerts.delivery import send
 from dashboard.alerts.models import Alert, Channel, Topic
 from dashboard.alerts.services import checked_address
+from dashboard.background.models import start_when_due
 from dashboard.base.encryption import encrypt
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.transactions import writing
@@ -55,7 +56,7 @@ def change_channel(name: str, address: dict[str, str], topics: Collection[str]) 
         before = channel_named(name)
         fresh_start = {"error": "", "due_at": timezone.now()} if address else {}
         Channel.objects.filter(pk=before.pk).update(topics=_in_order(topics), **address, **fresh_start)
-        channel = channel_named(name)
+        start_when_due([channel := channel_named(name)])
         record_change("changed alert channel", channel.name, _state_of(before), _state_of(channel), shown=["topics"])
         publish("alerts")
     return channel

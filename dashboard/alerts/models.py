@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from dashboard.background.models import Leased
+from dashboard.background.registry import Work
 
 
 class Topic(models.TextChoices):
@@ -23,11 +24,16 @@ class Channel(Leased):
     sent_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)  # why the last try failed
 
+    TASK = "deliver_alert"
+
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
+
+    def work(self) -> Work:
+        return Work(self.pk, waits_on=str(self.pk))
 
     @property
     def masked_address(self) -> str:

@@ -1,68 +1,169 @@
-"""Celery on Redis: carries a server's hints to whichever worker is listening.
+"""Runs tasks as Celery's, on the threads of whichever worker takes their message from Redis.
 
-The one task only hands the keys to that worker's lanes. Running them on Celery's own threads would let one slow source
-take them all.
+Beside Celery's queues, Redis has two sorted sets of tasks and keys. `booked` has when a message's run is to begin, so
+that a hundred changes send one. `taken` has when a worker last said that it has the run. The sweep sends what is in
+neither.
 """
 
-import warnings
-from collections.abc import Hashable
-from typing import Any
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import chain, groupby, zip_longest
+from typing import Any, cast
 
-from celery import Celery, signals
-from celery.exceptions import SecurityWarning
+from celery import Celery
 from django.conf import settings
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
-from dashboard.background import runner
-from dashboard.background.outbox import Outbox
-from dashboard.background.registry import TASKS
-from dashboard.servers import REDIS_TIMEOUTS
+from dashboard.background.engine import SWEEP_SECONDS, Engine, perform
+from dashboard.background.leases import LEASE
+from dashboard.background.memory import PREFIX, REDIS_TIMEOUTS, redis
+from dashboard.background.registry import TASKS, Queue, Task, Work
+from dashboard.background.shares import THREADS, Shares, Turn
 
-Hint = tuple[str, Hashable, str]  # a task's name, a key and a lane
+BOOKED, TAKEN, SWEEP = (f"{PREFIX}{name}" for name in ("booked", "taken", "sweep"))
+LOST_AFTER_SECONDS = 2  # since a booked run was to begin
+# A request sends no more than this, and asks for a sweep to send the rest.
+MOST_AT_ONCE = 25
+# The sweep fills no queue beyond this, since it may have no worker.
+MOST_IN_QUEUE = 1000
+QUIET_SECONDS = 2  # after Redis has failed, so that requests do not each wait for it
 
-# So that several workers share a large launch.
-HINTS_PER_MESSAGE = 50
-# By then the sweep has done the work.
-HINT_SECONDS = 10
+logger = logging.getLogger(__name__)
 
 app = Celery("nodeyard", broker=settings.REDIS_URL, fixups=[], set_as_current=False)
 app.conf.update(
-    task_default_queue="nodeyard",
+    task_queues={queue.value: {} for queue in Queue},
+    task_default_queue=Queue.UPKEEP.value,
     task_ignore_result=True,
     task_publish_retry=False,
-    worker_enable_remote_control=False,
-    worker_cancel_long_running_tasks_on_connection_loss=True,  # none is long, but Celery warns until it is told
+    # Tasks wait for providers and share the process's Fleet, its ssh connections and the renewal of its leases.
+    worker_pool="threads",
+    worker_concurrency=THREADS,
+    worker_direct=True,
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # threads ignore it, but Celery warns until it is told
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    broker_transport_options={
-        **REDIS_TIMEOUTS,
-        "max_retries": 0,
-        "global_keyprefix": "nodeyard:",
-    },
+    broker_transport_options={**REDIS_TIMEOUTS, "max_retries": 0, "global_keyprefix": PREFIX},
 )
 
 
-@app.task(name="nodeyard.start")  # type: ignore[untyped-decorator]
-def start(hints: list[Hint]) -> None:
-    tasks = {task.name: task for task in TASKS}
-    for name, key, lane in hints:
-        runner.dispatch(tasks[name], [(key, lane)])
+def queue_of_computer(name: str) -> str:
+    return f"computer.{name}"
 
 
-def _send(hints: list[Hint]) -> None:
-    for first in range(0, len(hints), HINTS_PER_MESSAGE):
-        start.apply_async([hints[first : first + HINTS_PER_MESSAGE]], expires=HINT_SECONDS)
+class Broker(Engine):
+    def __init__(self) -> None:
+        self._shares, self._own_queue, self._quiet_until = Shares(), "", 0.0
+
+    def become_worker(self, threads: int, own_queue: str) -> None:
+        self._shares, self._own_queue = Shares(threads), own_queue
+
+    def book(self, task: Task, works: Sequence[Work]) -> None:
+        if time.monotonic() < self._quiet_until:
+            return
+        try:
+            self._book([Turn(task, work) for work in works[:MOST_AT_ONCE]])
+            if len(works) > MOST_AT_ONCE:
+                redis().delete(SWEEP)
+        except (RedisError, OperationalError):
+            self._quiet_until = time.monotonic() + QUIET_SECONDS
+            logger.warning("A task could not be sent. The sweep will find it", exc_info=True)
+
+    def book_forgotten(self, task: Task, works: Sequence[Work]) -> None:
+        turns = [Turn(task, work) for work in works]
+        names, queues = [turn.name for turn in turns], {_queue_of(turn) for turn in turns}
+        asking = redis().pipeline().zmscore(BOOKED, names).zmscore(TAKEN, names)
+        for queue in queues:
+            asking.llen(f"{PREFIX}{queue}")
+        booked, taken, *lengths = asking.execute()
+        open_queues = {queue for queue, length in zip(queues, lengths, strict=True) if length < MOST_IN_QUEUE}
+        forgotten = [
+            turn
+            for turn, *known in zip(turns, booked, taken, strict=True)
+            if not any(known) and _queue_of(turn) in open_queues
+        ]
+        self._book(_in_turns(forgotten)[:MOST_IN_QUEUE])
+
+    def tick(self) -> bool:
+        now = time.time()
+        if names := self._shares.names():
+            redis().zadd(TAKEN, dict.fromkeys(names, now))
+            self._pass_turn_on()  # in case its message was lost
+        if not redis().set(SWEEP, self._own_queue, nx=True, ex=SWEEP_SECONDS):
+            return False
+        forgetting = redis().pipeline().zremrangebyscore(BOOKED, 0, now - LOST_AFTER_SECONDS)
+        forgetting.zremrangebyscore(TAKEN, 0, now - LEASE.total_seconds()).execute()
+        return True
+
+    def start_over(self) -> None:
+        with suppress(RedisError):  # the bookings that the old clock put ahead then only run late
+            redis().delete(BOOKED, TAKEN, SWEEP)
+
+    def receive(self, turn: Turn, booked_at: float | None) -> None:
+        """Without `booked_at`, it has been waiting for its share in this worker."""
+        if (booked_at is None or self._take(turn, booked_at)) and self._shares.enter(turn):
+            try:
+                if again := perform(turn.task, turn.work):
+                    self.book(turn.task, [again])
+            finally:
+                self._shares.leave(turn)
+                self._pass_turn_on()
+                redis().zrem(TAKEN, turn.name)
+
+    def _take(self, turn: Turn, booked_at: float) -> bool:
+        """Not if it is booked for later, since a run has then begun after this message was sent."""
+        now = time.time()
+        if cast(float, redis().zscore(BOOKED, turn.name) or 0) > max(booked_at, now):
+            return False
+        redis().pipeline().zrem(BOOKED, turn.name).zadd(TAKEN, {turn.name: now}).execute()
+        return True
+
+    def _pass_turn_on(self) -> None:
+        """Through this worker's own queue, so that Celery starts, counts and times it like any other."""
+        if turn := self._shares.next_turn():
+            _send(turn, self._own_queue)
+
+    def _book(self, turns: Sequence[Turn]) -> None:
+        now, booking = time.time(), redis().pipeline(transaction=False)
+        times = [now + max(turn.work.delay_seconds, 0) for turn in turns]
+        for turn, at in zip(turns, times, strict=True):
+            booking.zadd(BOOKED, {turn.name: at}, lt=True, ch=True)
+        for turn, at, is_earliest in zip(turns, times, booking.execute(), strict=True):
+            if is_earliest:
+                _send(turn, _queue_of(turn), at, eta=datetime.fromtimestamp(at, UTC) if at > now else None)
 
 
-outbox = Outbox(_send, pause_seconds=0.01)
+def _queue_of(turn: Turn) -> str:
+    return queue_of_computer(turn.work.computer) if turn.work.computer else turn.task.queue.value
 
 
-@signals.setup_logging.connect  # type: ignore[untyped-decorator]
-def _keep_our_logging(**details: Any) -> None:
-    """Celery sets up its own unless somebody listens to this signal."""
+def _in_turns(turns: list[Turn]) -> list[Turn]:
+    """One of each share, then a second of each, so that a source with thousands hides no other."""
+    lines = [list(line) for _, line in groupby(sorted(turns, key=lambda one: one.share), lambda one: one.share)]
+    return list(filter(None, chain(*zip_longest(*lines))))
 
 
-def listen() -> None:
-    """Until SIGTERM or Ctrl-C."""
-    warnings.simplefilter("ignore", SecurityWarning)  # of running as root, with advice on a flag that we do not have
-    quiet = dict.fromkeys(("quiet", "without_gossip", "without_mingle", "without_heartbeat"), True)
-    app.Worker(pool_cls="threads", concurrency=2, **quiet).start()
+def _send(turn: Turn, queue: str, booked_at: float | None = None, **options: Any) -> None:
+    work = turn.work
+    arguments = work.key, work.waits_on, work.computer, booked_at
+    app.send_task(f"nodeyard.{turn.task.name}", arguments, queue=queue, ignore_result=True, **options)
+
+
+def declare(task: Task) -> None:
+    def run(key: Any, waits_on: str, computer: str, booked_at: float | None) -> None:
+        try:
+            BROKER.receive(Turn(task, Work(key, waits_on, computer)), booked_at)
+        except (RedisError, OperationalError):
+            logger.warning("A task was dropped. The sweep will find it", exc_info=True)
+
+    app.task(run, name=f"nodeyard.{task.name}", shared=False, lazy=False)
+
+
+BROKER = Broker()
+for registered in TASKS.values():
+    if not registered.in_every_process:
+        declare(registered)

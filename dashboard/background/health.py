@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from dashboard.background.computers import this_computer
 from dashboard.background.models import Heartbeat
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording
 
 BEAT_SECONDS = 4
 SILENCE = timedelta(seconds=4 * BEAT_SECONDS)
@@ -15,8 +15,9 @@ SILENCE = timedelta(seconds=4 * BEAT_SECONDS)
 
 def beat() -> None:
     computer = this_computer()
-    with writing():
-        Heartbeat.objects.update_or_create(computer=computer, defaults={"at": timezone.now()})
+    with recording():
+        if not Heartbeat.objects.filter(computer=computer).update(at=timezone.now()):
+            Heartbeat.objects.get_or_create(computer=computer, defaults={"at": timezone.now()})
 
 
 def last_beat(computer: str | None = None) -> datetime | None:

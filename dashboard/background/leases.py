@@ -6,22 +6,48 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
-from django.db.models import DateTimeField, Q, QuerySet, Value
-from django.db.models.functions import Coalesce
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from dashboard.background.models import Leased
-from dashboard.base.transactions import lock_row, recording
+from dashboard.background.dispatching import dispatch
+from dashboard.background.engine import HORIZON_SECONDS
+from dashboard.background.models import Leased, start_when_due
+from dashboard.background.registry import Work
+from dashboard.base.transactions import recording, update_each
 
-# Short, so that a dead process's work resumes quickly; the sweep renews the leases of a living one.
+# Short, so that a dead process's work resumes quickly; a living one renews its leases.
 LEASE = timedelta(seconds=15)
 
 Row = TypeVar("Row", bound=Leased)
 
 
-def is_due() -> Q:
+def is_due(within_seconds: float = 0) -> Q:
+    """Worded so that no database takes the index on `lease_until` to find NULL, which nearly every row has."""
     now = timezone.now()
-    return Q(due_at__lte=now, lease_until=None) | Q(lease_until__lt=now)
+    has_come = Q(due_at__lte=now + timedelta(seconds=within_seconds)) | Q(lease_until__lt=now)
+    return has_come & ~Q(lease_until__gte=now)
+
+
+def due_work(rows: QuerySet[Row]) -> list[Work]:
+    """For the sweep."""
+    due, now = _routes(rows.filter(is_due(HORIZON_SECONDS))), timezone.now()
+    return [work for row in due for work in row.work_at(now if row.lease_until else row.due_at)]
+
+
+def wake(rows: QuerySet[Row], at: datetime | None = None) -> None:
+    """Make them due."""
+    if found := list(_routes(rows)):
+        due_at = at or timezone.now()
+        update_each(rows, due_at=due_at)
+        for row in found:
+            row.due_at = due_at
+        start_when_due(found)
+
+
+def _routes(rows: QuerySet[Row]) -> QuerySet[Row]:
+    fields = rows.model.ROUTED_BY
+    related = [field.partition("__")[0] for field in fields if "__" in field]
+    return (rows.select_related(*related) if related else rows).only("due_at", "lease_until", *fields).order_by()
 
 
 @dataclass(eq=False)
@@ -35,9 +61,14 @@ class Lease(Generic[Row]):
 
     def release(self, due_at: datetime | None, **changes: Any) -> bool:
         """Write the outcome. Whoever made the row due while we held it is not overruled."""
-        next_due = Coalesce("due_at", Value(due_at, DateTimeField()))
         with recording():
-            return bool(self.fenced.update(lease_until=None, due_at=next_due, **changes))
+            if not self.fenced.filter(due_at=None).update(lease_until=None, due_at=due_at, **changes):
+                if not self.fenced.update(lease_until=None, **changes):
+                    return False
+                due_at = self.fenced.values_list("due_at", flat=True).get()
+            if works := self.row.work_at(due_at):
+                dispatch(self.row.TASK, *works)
+        return True
 
 
 _held: set[Lease[Any]] = set()
@@ -46,9 +77,7 @@ _held: set[Lease[Any]] = set()
 @contextmanager
 def leased(rows: QuerySet[Row]) -> Iterator[Lease[Row] | None]:
     """Lease the one row in `rows` if it is due. A lease that is not released runs out, and the row is due again."""
-    # Every worker's sweep finds the row. Those that come late need not queue for the write lock to learn it.
-    row = _take(rows) if rows.filter(is_due()).exists() else None
-    if row is None:
+    if (row := _take(rows)) is None:
         yield None
         return
     lease = Lease(row)
@@ -61,14 +90,12 @@ def leased(rows: QuerySet[Row]) -> Iterator[Lease[Row] | None]:
 
 def _take(rows: QuerySet[Row]) -> Row | None:
     with recording():
-        lock_row(rows)
-        if row := rows.filter(is_due()).first():
-            row.epoch += 1
-            rows.update(epoch=row.epoch, due_at=None, lease_until=timezone.now() + LEASE)
-        return row
+        is_ours = rows.filter(is_due()).update(epoch=F("epoch") + 1, due_at=None, lease_until=timezone.now() + LEASE)
+        return rows.get() if is_ours else None
 
 
 def renew_held() -> None:
+    """Each by itself, so that it holds no row while it waits for another."""
     for lease in _held.copy():
         with recording():
             lease.fenced.exclude(lease_until=None).update(lease_until=timezone.now() + LEASE)

@@ -1,47 +1,55 @@
-"""The work that apps register in their `tasks` modules."""
+"""The tasks that apps register in their `tasks` modules."""
 
-import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import wraps
+from enum import StrEnum
 from typing import Any
+from uuid import UUID
+
+
+class Queue(StrEnum):
+    MACHINES = "machines"  # what somebody's launch, stop or delete waits for
+    READINGS = "readings"
+    DELIVERIES = "deliveries"
+    UPKEEP = "upkeep"
+
+
+@dataclass(frozen=True)
+class Work:
+    """One run of a task. It may be lost or repeated, so the task finds out for itself what there is to do."""
+
+    key: int | str | UUID | None = None
+    waits_on: str = ""  # the source or service that it calls, which gets only a share of the threads
+    computer: str = ""  # the only one that can do it
+    delay_seconds: float = 0
 
 
 @dataclass(frozen=True)
 class Task:
-    """`due` lists the keys to `run` now, each with its lane. A lane has threads of its own, so it holds up no other."""
+    """`run` takes a key, and may return its next run. `find` lists for the sweep what is due, or soon will be."""
 
-    run: Callable[[Any], object]
-    due: Callable[[], Iterable[tuple[Hashable, str]]]
-    in_servers: bool = False  # it looks after its own process or data folder, so servers run it even beside workers
-
-    @property
-    def name(self) -> str:
-        return f"{self.run.__module__}.{self.run.__name__}"
-
-
-TASKS: list[Task] = []
+    name: str
+    queue: Queue
+    run: Callable[[Any], Work | None]
+    find: Callable[[], Iterable[Work]]
+    in_every_process: bool = False  # it looks after its own process or data folder, so it is never sent elsewhere
+    retry: Work | None = None  # after it has failed. Otherwise the next sweep finds it
 
 
-def register(task: Task) -> Task:
-    TASKS.append(task)
-    return task
+TASKS: dict[str, Task] = {}
 
 
-def every(seconds: float, *, in_servers: bool = False) -> Callable[[Callable[[], None]], Callable[[], None]]:
-    """Run a function at start and then at this interval. Every worker does, so it must be safe to repeat and race."""
+def register(task: Task) -> None:
+    TASKS[task.name] = task
 
-    def decorate(function: Callable[[], None]) -> Callable[[], None]:
-        next_at = 0.0
 
-        def due() -> list[tuple[None, str]]:
-            nonlocal next_at
-            if time.monotonic() < next_at:
-                return []
-            next_at = time.monotonic() + seconds
-            return [(None, function.__name__)]
+def every(
+    seconds: float, function: Callable[[], float | None], queue: Queue = Queue.UPKEEP, *, in_every_process: bool = False
+) -> None:
+    """Run a function at start, when it is dispatched, and after these seconds or the fewer that it returns."""
 
-        register(Task(wraps(function)(lambda _: function()), due, in_servers))
-        return function
+    def run(_: None) -> Work:
+        sooner = function()
+        return Work(delay_seconds=seconds if sooner is None else min(sooner, seconds))
 
-    return decorate
+    register(Task(function.__name__, queue, run, lambda: [Work()], in_every_process, Work(delay_seconds=seconds)))

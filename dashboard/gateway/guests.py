@@ -12,7 +12,6 @@ from dashboard.live.topics import publish
 from dashboard.machines.access import find_machine
 from dashboard.machines.actions.lifecycle import record_on
 from dashboard.machines.models import Machine
-from dashboard.machines.tasks import reconcile_soon
 from dashboard.notifications.sending import notify
 from scheduler_core.lifecycle.states import State
 
@@ -82,4 +81,3 @@ def _pass_keys_on(machine: Machine) -> None:
     if machine.state == State.RUNNING:
         machine.due_at = timezone.now()
         machine.save(update_fields=["due_at"])
-        reconcile_soon([machine])

@@ -12,6 +12,7 @@ from dashboard.accounts.models import Project, User
 from dashboard.background import health
 from dashboard.background.computers import this_computer
 from dashboard.background.models import Leased
+from dashboard.background.registry import Work
 from dashboard.base.refusals import Conflict
 from dashboard.inventory import stored_settings
 from scheduler_core.model import node as core
@@ -74,11 +75,16 @@ class Source(Leased):
     objects = FinishedSources()
     with_drafts = models.Manager["Source"]()
 
+    TASK, ROUTED_BY = "read_source", ("name", "computer")
+
     class Meta:
         ordering = ["id"]
 
     def __str__(self) -> str:
         return self.name
+
+    def work(self) -> Work:
+        return Work(self.pk, waits_on=self.name, computer=self.computer)
 
     @property
     def provider(self) -> Kind:

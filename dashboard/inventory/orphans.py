@@ -6,6 +6,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
+from dashboard.background.dispatching import dispatch
+from dashboard.background.leases import wake
 from dashboard.base.refusals import NotFound
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Orphan, Source
@@ -35,7 +37,7 @@ def replace_found(source: Source, found: Mapping[str, Listed]) -> None:
 
 def _read_again(source_id: int) -> None:
     """A reading counts what the orphans hold."""
-    Source.objects.filter(pk=source_id).update(due_at=timezone.now())
+    wake(Source.objects.filter(pk=source_id))
 
 
 def _tell_admins(source: Source, first_id: str, count: int) -> None:
@@ -55,6 +57,7 @@ def request_delete(source: Source, attempt_id: str) -> Orphan:
         if not source.orphans.filter(attempt_id=attempt_id).update(deleting=True, problem=""):
             raise NotFound(f"The source {source.name} has no orphan with that id. It may be gone already.")
         Source.objects.filter(pk=source.pk).update(orphan_scan_due_at=timezone.now())
+        dispatch("scan_for_orphans", source.work())
         publish("sources")
         return source.orphans.get(attempt_id=attempt_id)
 

@@ -15,6 +15,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
+from dashboard.background.dispatching import dispatch
 from dashboard.base.bulk import batches, insert_many
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import writing
@@ -61,6 +62,8 @@ def store_reading(
     warnings = [*(f"{name} {why.rstrip('.')}." for name, why in inventory.unreachable.items()), *inventory.warnings]
     number = _stage(source, changed) if changed else None
     with changing_fleet() as state:
+        if number and source.simulated:
+            dispatch("wake_machines_on_failed_nodes")
         current = _staging(source, number) if number else _as_published(source)
         if not current.update(
             **({"published_number": number, "staged_at": None} if number else {}),

@@ -7,9 +7,13 @@ numbers, and a reader that has seen revision N can never meet a late commit numb
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dashboard.background.dispatching import dispatch
+from dashboard.background.registry import Work
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import FleetState
 from dashboard.live.topics import publish
+
+GATHER_SECONDS = 0.1  # so that a burst of changes earns the queue one pass
 
 
 def fleet_state() -> FleetState:
@@ -25,3 +29,4 @@ def changing_fleet() -> Iterator[FleetState]:
         yield state
         state.save()
         publish("nodes")
+        dispatch("admit_when_changed", Work(delay_seconds=GATHER_SECONDS))

@@ -9,7 +9,7 @@ from channels.layers import get_channel_layer
 from django.conf import settings
 from django.db import transaction
 
-from dashboard.background.outbox import Outbox
+from dashboard.live.outbox import Outbox
 
 GROUP = "live"
 BATCH_SECONDS = 0.01

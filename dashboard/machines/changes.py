@@ -7,8 +7,11 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
+from dashboard.background.dispatching import dispatch
+from dashboard.background.models import start_when_due
 from dashboard.base.bulk import insert_many
 from dashboard.base.transactions import require_fleet_lock
 from dashboard.inventory import claims, holds
@@ -18,6 +21,7 @@ from dashboard.live.topics import publish
 from dashboard.machines import jobs, logs, notifications, runs, sweeps
 from dashboard.machines.held_claims import claim_for, end_before_bookings
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
+from dashboard.machines.places import place_of
 from dashboard.notifications.mentions import retract
 from scheduler_core.lifecycle.notices import Notice, given_notice, with_notice
 from scheduler_core.lifecycle.progress import Progress
@@ -242,6 +246,18 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
             Launch.objects.filter(pk=launch_id).update(encrypted_key="")
     if topics:
         publish(*topics)
+    _start_work(changes)
+
+
+def _start_work(changes: Sequence[MachineChange]) -> None:
+    due = [change.machine for change in changes if change.is_new or "due_at" in change.changed_fields]
+    prefetch_related_objects([machine for machine in due if not machine.simulated], "source")
+    start_when_due(due)
+    for change in changes:
+        machine = change.machine
+        is_real = machine.state == State.RUNNING and not machine.simulated
+        if is_real and change.changed_fields.keys() & {"state", "script_running"} and (source := machine.source):
+            dispatch("watch", place_of(source, machine.node_name).work(source.provider.watch_seconds))
 
 
 def _save_attempts(changes: Sequence[MachineChange]) -> None:

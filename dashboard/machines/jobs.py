@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from dashboard.background.dispatching import dispatch
 from dashboard.base.refusals import Conflict
 from dashboard.machines.models import Event, Log, Machine
 from scheduler_core.lifecycle.jobs import JobState
@@ -46,5 +47,6 @@ def follow_while_running(change: "MachineChange") -> None:
         return
     if machine.state == State.RUNNING:
         Log.objects.update_or_create(machine_id=machine.id, defaults={"following": "script", "problem": ""})
+        dispatch("follow", machine.work())
     elif machine.state not in (State.STOPPING, State.DELETING):  # which take a last look first
         Log.objects.filter(machine=machine.id).update(following="", problem="")

@@ -1,4 +1,5 @@
 import uuid
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import Project, Role, User
 from dashboard.background.models import Leased
+from dashboard.background.registry import Work
 from dashboard.base.stored_requests import holds_requests
 from dashboard.base.transactions import open_kind
 from dashboard.inventory.models import Source
@@ -212,14 +214,20 @@ class Machine(Leased):
 
     objects = MachineQuerySet.as_manager()
 
+    TASK, ROUTED_BY = "reconcile", ("simulated", "source__name", "source__computer")
+
     class Meta:
         ordering = ["-launch_id", "number"]
+        indexes = [models.Index(fields=["source", "state"], name="machines_of_a_source")]
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("machines:detail", args=[self.id])
+
+    def work(self) -> Work:
+        return Work(self.id) if self.simulated or not self.source else replace(self.source.work(), key=self.id)
 
     @property
     def title(self) -> str:
@@ -361,17 +369,6 @@ class Attempt(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
-
-
-class Watch(models.Model):
-    """Which process watches a source's machines."""
-
-    source = models.OneToOneField(Source, models.CASCADE, primary_key=True, related_name="+")
-    holder = models.UUIDField()
-    renewed_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return f"Watch of {self.source_id}"
 
 
 class Event(models.Model):

@@ -1,12 +1,12 @@
 """What a machine's node is going through, as the lifecycle needs to know it."""
 
 from django.db.models import F
-from django.utils import timezone
 
+from dashboard.background.leases import wake
 from dashboard.base.transactions import writing
 from dashboard.fleet.cache import current_fleet
 from dashboard.inventory import stored_nodes
-from dashboard.inventory.models import Node, Reading, Source
+from dashboard.inventory.models import Node, Reading
 from dashboard.machines.models import Machine
 from scheduler_core.lifecycle.progress import NodeCondition
 from scheduler_core.lifecycle.states import State
@@ -36,20 +36,13 @@ def _reported_down(node: Node) -> bool:
     return bool(reading and not reading.withdrawn and stored_nodes.decode(reading.data).status == "down")
 
 
-_published_numbers: object = None
-
-
 def wake_machines_on_failed_nodes() -> None:
     """Simulated machines are not watched, so an import that calls their node down has to wake them."""
-    global _published_numbers
-    numbers = list(Source.objects.filter(simulated=True).values_list("pk", "published_number"))
-    if numbers == _published_numbers:
+    running = Machine.objects.filter(simulated=True, state=State.RUNNING).order_by()
+    if not (node_ids := set(running.values_list("node_id", flat=True).distinct())):
         return
-    running = Machine.objects.filter(simulated=True, state=State.RUNNING)
-    node_ids = set(running.values_list("node_id", flat=True))
     with current_fleet() as fleet:
         down = [pk for pk in node_ids if pk and (entry := fleet.entry(pk)) and entry.node.status == "down"]
     if down:
         with writing():
-            running.filter(node_id__in=down).update(due_at=timezone.now())
-    _published_numbers = numbers
+            wake(running.filter(node_id__in=down))

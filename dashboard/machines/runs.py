@@ -66,10 +66,12 @@ def add_card_hours(spans: Sequence[tuple[Machine, timedelta, int]], now: datetim
     """Takes how many of each machine's cards are idle now for how many were during the span that has just ended."""
     today = now.astimezone(UTC).date()
     stored = GpuDay.objects.filter(machine__in=[machine for machine, _, _ in spans], day=today)
-    before = {key: hours for key, *hours in stored.values_list("machine", "watched_gpu_hours", "idle_gpu_hours")}
+    before = {day.machine_id: day for day in stored}
     days = []
     for machine, span, idle_cards in spans:
-        (watched, idle), gpus, hours = before.get(machine.id, (0, 0)), machine.resources["gpus"], span / HOUR
+        day = before.get(machine.id) or GpuDay(sampled_at=now - span)
+        watched, idle, gpus = day.watched_gpu_hours, day.idle_gpu_hours, machine.resources["gpus"]
+        hours = min(span, abs(now - day.sampled_at)) / HOUR  # another process may have counted a part of it
         sums = {"watched_gpu_hours": watched + hours * gpus, "idle_gpu_hours": idle + hours * min(idle_cards, gpus)}
         days.append(GpuDay(machine_id=machine.id, day=today, sampled_at=now, **sums))
     fields = ["watched_gpu_hours", "idle_gpu_hours", "sampled_at"]

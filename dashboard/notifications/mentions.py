@@ -16,6 +16,7 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic
+from dashboard.background.leases import wake
 from dashboard.notifications.models import Mention, Notification
 from dashboard.notifications.sending import announce_change, changing_inbox
 
@@ -58,7 +59,7 @@ def _tell(user_id: int, news: News, mention: Mention) -> None:
             user_id=user_id, key=uuid.uuid4().hex, due_at=now if settings.EMAIL_HOST else None, **vars(news)
         )
     elif settings.EMAIL_HOST:  # whoever joins after the first mail is named in one more
-        Notification.objects.filter(pk=notification.pk, due_at=None).update(due_at=notification.created_at + GATHER_FOR)
+        wake(Notification.objects.filter(pk=notification.pk, due_at=None), notification.created_at + GATHER_FOR)
     mention.notification = notification
     mention.save()
     _reword(notification)

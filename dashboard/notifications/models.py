@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic, User
 from dashboard.background.models import Leased
+from dashboard.background.registry import Work
 
 MOMENT = "{moment}"
 
@@ -28,11 +29,16 @@ class Notification(Leased):
     mail_attempts = models.PositiveSmallIntegerField(default=0)
     mail_error = models.TextField(blank=True)  # why the last attempt failed
 
+    TASK = "send_mail"
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_notification_per_key")]
 
     def __str__(self) -> str:
         return self.title
+
+    def work(self) -> Work:
+        return Work(self.pk, waits_on="mail")
 
     @property
     def text_parts(self) -> list[str]:

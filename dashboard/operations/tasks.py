@@ -1,4 +1,4 @@
 from dashboard.background.registry import every
 from dashboard.operations.pruning import prune
 
-every(seconds=3600)(prune)
+every(3600, prune)

@@ -9,7 +9,6 @@ from dashboard.search.history import HOUR, take_snapshots, thin_snapshots
 _announced: object = None
 
 
-@every(seconds=0.5, in_servers=True)
 def watch_fleet() -> None:
     """Announces what no thread of this process did: a command's import, or a reading that has gone stale."""
     global _announced
@@ -21,12 +20,15 @@ def watch_fleet() -> None:
         publish("nodes", "sources")
 
 
-# Far more often than snapshots are due, so that a new source gets its first soon and no period is skipped.
-@every(seconds=15)
 def record_history() -> None:
     take_snapshots(timezone.now())
 
 
-@every(seconds=HOUR)
 def thin_history() -> None:
     thin_snapshots(timezone.now())
+
+
+every(5, watch_fleet, in_every_process=True)
+# Far more often than snapshots are due, so that a new source gets its first soon and no period is skipped.
+every(15, record_history)
+every(HOUR, thin_history)

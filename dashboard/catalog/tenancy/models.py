@@ -7,6 +7,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 
 from dashboard.background.models import Leased
+from dashboard.background.registry import Work
 from dashboard.inventory.models import Node, Source
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.node_templates import node_template as core
@@ -289,5 +290,10 @@ class ProviderWatch(Leased):
     surveyed_for = models.DateTimeField(null=True)  # the source's `synced_at`, as of the last survey
     problem = models.TextField(blank=True)
 
+    TASK = "tend_node_groups"
+
     def __str__(self) -> str:
         return self.source.name
+
+    def work(self) -> Work:
+        return self.source.work()

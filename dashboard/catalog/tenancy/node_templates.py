@@ -9,8 +9,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from dashboard.accounts.audit import record, record_change
-from dashboard.background.registry import Task
-from dashboard.background.runner import QUICK_LANE, dispatch
+from dashboard.background.dispatching import dispatch
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.transactions import writing
 from dashboard.catalog.tenancy import provider_requests
@@ -35,7 +34,7 @@ def add_template(wanted: core.NodeTemplate) -> tuple[NodeTemplate, bool]:
         template = NodeTemplate(request_id=wanted.request_id, status=Status.CREATING)
         _save(template, wanted)
         record("added node template", template.name)
-        _settle_soon()
+        dispatch("settle_templates")
     return template, True
 
 
@@ -52,7 +51,7 @@ def change_template(name: str, changes: Mapping[str, Any]) -> NodeTemplate:
         template.native_name = ""  # if its source was deleted, it is now no longer the one that is there
         if template.status == Status.INVALID:
             template.status, template.problem = Status.CREATING, ""
-            _settle_soon()
+            dispatch("settle_templates")
         _finish_deleting()
         stored = template.document()
         if changes.get("request_id", stored["request_id"]) != stored["request_id"]:
@@ -102,7 +101,7 @@ def delete_template(name: str) -> None:
             return
         template.status = Status.DELETING
         template.save(update_fields=["status"])
-        _settle_soon()
+        dispatch("settle_templates")
 
 
 def check_type_still_serves(node_type: NodeType) -> None:
@@ -146,7 +145,7 @@ def write_fields(template: NodeTemplate, wanted: core.NodeTemplate) -> None:
         template.disks.create(**disk.model_dump())
 
 
-def settle_templates(_: None = None) -> None:
+def settle_templates() -> None:
     """Each step is one guarded write, so it is safe to repeat and needs no lease."""
     with writing():
         _only_here().filter(status=Status.CREATING).update(status=Status.READY)
@@ -159,14 +158,3 @@ def _only_here() -> QuerySet[NodeTemplate]:
 
 def _finish_deleting() -> None:
     _only_here().filter(status=Status.DELETING).delete()
-
-
-def _unsettled() -> list[tuple[None, str]]:
-    return [(None, QUICK_LANE)] if _only_here().filter(status__in=[Status.CREATING, Status.DELETING]).exists() else []
-
-
-SETTLE = Task(settle_templates, _unsettled)
-
-
-def _settle_soon() -> None:
-    dispatch(SETTLE, [(None, QUICK_LANE)])

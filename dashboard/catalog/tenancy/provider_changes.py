@@ -10,7 +10,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from dashboard.background.leases import Lease, is_due, leased
-from dashboard.background.registry import Task
+from dashboard.background.registry import Work
 from dashboard.base.transactions import lock_row, writing
 from dashboard.catalog.tenancy import node_groups
 from dashboard.catalog.tenancy.models import UNDER_WAY, NodeGroup, NodeTemplate, ProviderWatch, Status
@@ -34,7 +34,9 @@ def watch_source(source_id: int) -> None:
     with writing():
         if not Source.objects.filter(pk=source_id).exists():
             return
-        ProviderWatch.objects.update_or_create(source_id=source_id, defaults={"due_at": timezone.now()})
+        ProviderWatch.objects.get_or_create(source_id=source_id)
+        # Without dispatching it, since this is that run.
+        ProviderWatch.objects.filter(source=source_id).update(due_at=timezone.now())
     with leased(ProviderWatch.objects.filter(source=source_id).select_related("source")) as lease:
         if lease is None:
             return
@@ -134,11 +136,8 @@ def _end(source: Source, row: Row, refusal: str = "") -> None:
         request_sync(source)
 
 
-def _due_sources() -> list[tuple[int, str]]:
+def due_sources() -> list[Work]:
     unread = Q(lease_until=None) & ~Q(source__synced_at=None) & ~Q(surveyed_for=F("source__synced_at"))
     due = ProviderWatch.objects.filter(is_due() | unread).values("source")
     sources = Source.objects.filter(Q(pk__in=due) | Q(provider_watch=None), kind__in=making_kinds())
-    return [(pk, "node-groups") for pk in sources.values_list("pk", flat=True)]
-
-
-WATCH = Task(watch_source, _due_sources)
+    return [source.work() for source in sources.only(*Source.ROUTED_BY)]

@@ -16,7 +16,6 @@ from dashboard.machines.scheduling.longer_runs import make_room_until
 from dashboard.machines.scheduling.placing import claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project
 from dashboard.machines.scheduling.queue import admit_when_changed
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.progress import has_fixed_limit
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import duration_text
@@ -58,7 +57,6 @@ def _extend(state: FleetState, user: User, machine: Machine, more: timedelta | d
     tell_owner(change, user, "extended")
     placer.write(state)
     record_on(machine, "extended machine", f"By {added}{overruled}")
-    reconcile_soon([machine])
     return machine
 
 

@@ -18,7 +18,6 @@ from dashboard.machines.models import Holding, Launch, Machine
 from dashboard.machines.notifications import of_hand_over
 from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.privileges import PRIVILEGED_FIELDS, projects_open_to
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.source import PLAIN_PROCESS
 from scheduler_core.providers.mounts import Mount, read_mount
@@ -49,7 +48,6 @@ def hand_over(admin: User, machine_id: UUID, heir: User) -> Machine:
             Launch.objects.filter(pk=earlier.pk).update(encrypted_key="")
         Launch.objects.filter(pk=earlier.pk, machines=None).delete()
         publish(f"machines-of:{earlier.owner_id}")
-        reconcile_soon([machine])
     return machine
 
 

@@ -12,7 +12,6 @@ from dashboard.machines.actions.lifecycle import record_on, why_not_stop
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import may_stop_idle
 from dashboard.machines.models import Machine
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.states import Reason
 
 REMINDED = "Owner reminded"
@@ -39,7 +38,6 @@ def stop_idle_machine(user: User, machine_id: UUID) -> Machine:
         change.note("Stopping it as idle", f"Asked by {user.username}")
         change.give_notice(Reason.IDLE)
         save_changes([change])
-        reconcile_soon([machine])
         record_on(machine, "stopped idle machine")
     return machine
 

@@ -33,7 +33,6 @@ from dashboard.machines.scheduling.placing import Placer, claiming, deciding
 from dashboard.machines.scheduling.privileges import check_named_sources, project_for, sources_that_grant
 from dashboard.machines.scheduling.queue import admit_waiting, admit_when_changed, skip_pass_for
 from dashboard.machines.scheduling.searches import for_its_time
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import Request, ShownOffer
@@ -155,7 +154,6 @@ def _claim(state: FleetState, draft: Launch, launch_request: LaunchRequest, sear
     # Only a pass adds up what waits, and minds a booking's start.
     if not (launch_request.starts_at or (placer.holds and draft.project.monthly_budget_usd is not None)):
         skip_pass_for(state)
-    reconcile_soon(change.machine for change in placer.changes.values())
     return machines
 
 

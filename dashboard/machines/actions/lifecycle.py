@@ -28,7 +28,6 @@ from dashboard.machines.scheduling.privileges import require_project
 from dashboard.machines.scheduling.queue import admit_when_changed
 from dashboard.machines.scheduling.resizing import differences, resize, size_text
 from dashboard.machines.scheduling.searches import searches_for
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import drain_stops
@@ -44,7 +43,6 @@ def _changing(user: User, machine_id: UUID) -> Iterator[MachineChange]:
         if change.changed_fields:
             change.machine.due_at = change.now
             save_changes([change])
-            reconcile_soon([change.machine])
 
 
 def record_on(machine: Machine, action: str, detail: str = "") -> None:
@@ -164,7 +162,6 @@ def _start(
     tell_owner(change, user, "started")
     placer.write(state)
     record_on(machine, "started machine", size)
-    reconcile_soon(change.machine for change in placer.changes.values())
     return machine
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from dashboard.accounts.access import require_admin
 from dashboard.accounts.audit import record, record_change
 from dashboard.accounts.models import User
+from dashboard.background.leases import wake
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.fleet.cache import require_node
 from dashboard.inventory import holds
@@ -90,7 +91,7 @@ def act_on_node(user: User, node_id: int, action: Action) -> NodeView:
             _undrain(state, view)
         elif Node.objects.filter(pk=node_id, failed=action == "recover").exists():
             set_condition(state, node_id, failed=action == "fail")
-            Machine.objects.filter(node_id=node_id, state__in=ACTIVE).update(due_at=timezone.now())
+            wake(Machine.objects.filter(node_id=node_id, state__in=ACTIVE))
             record("failed node" if action == "fail" else "recovered node", _named(view))
             publish("machines")
     return find_node(node_id)

@@ -15,7 +15,6 @@ from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.logging_in import why_keys_stay
 from dashboard.machines.models import ACTIVE, Event, Machine, MachineQuerySet
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.notices import standing_notice
 from scheduler_core.lifecycle.progress import DEFAULT_NOTICE
 from scheduler_core.lifecycle.states import Reason, State
@@ -73,7 +72,6 @@ def shut_out() -> None:
         for change in changes:
             _settle(change)
         save_changes(changes)
-        reconcile_soon(change.machine for change in changes)
 
 
 def _can_take_notice(machine: Machine, now: datetime) -> bool:

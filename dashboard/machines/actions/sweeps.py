@@ -19,7 +19,6 @@ from dashboard.machines.scheduling.placing import claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project, require_standing
 from dashboard.machines.scheduling.searches import searches_for
 from dashboard.machines.sweeps import UNDER_WAY, jobs_of, standing_of, sweep_name
-from dashboard.machines.tasks import reconcile_soon
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.requests.scheduling import derive_scheduling
@@ -56,7 +55,6 @@ def cancel_the_rest(user: User, sweep_id: int) -> Launch:
         if changes:
             save_changes(changes)
             record("cancelled sweep", f"{sweep_name(sweep)} of {sweep.owner}", detail=f"{len(changes):,} jobs")
-            reconcile_soon(change.machine for change in changes)
     return sweep
 
 

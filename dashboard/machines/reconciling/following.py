@@ -5,8 +5,6 @@ no lease is needed: a machine starts a program once however often it is asked, a
 """
 
 import itertools
-import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -16,8 +14,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from dashboard.background.dispatching import dispatch
+from dashboard.background.leases import wake
+from dashboard.background.registry import Work
 from dashboard.base.transactions import lock_row, recording, recording_or_writing
-from dashboard.inventory.models import Source, elsewhere
+from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.live.topics import publish
 from dashboard.machines.changes import MachineChange, save_changes
@@ -41,36 +42,26 @@ _NOT_BEGUN = (JobState.PENDING, JobState.PREPARING)
 
 SpecOf = Callable[[Machine, Attempt], AttemptSpec]
 
-_pauses: dict[UUID, tuple[float, float]] = {}  # from when, by this process's steady clock, and for how many seconds
-_have_news: set[UUID] = set()
+
+def due_logs() -> list[Work]:
+    machines = Machine.objects.filter(pk__in=_being_read().values("machine")).order_by()
+    return [machine.work() for machine in machines.select_related("source").only(*Machine.ROUTED_BY)]
 
 
-def due_logs() -> list[tuple[UUID, str]]:
-    followed = Log.objects.filter(following__in=("script", "command"), machine__state=State.RUNNING)
-    rows = dict(followed.exclude(machine__source__in=elsewhere()).values_list("machine", "machine__source_name"))
-    for over in _pauses.keys() - rows.keys():
-        _pauses.pop(over, None)
-        _have_news.discard(over)
-    now, crowds = time.monotonic(), Counter(rows.values())
-
-    def is_due(machine_id: UUID, source: str) -> bool:
-        if machine_id in _have_news or not (pause := _pauses.get(machine_id)):
-            return True
-        return now - pause[0] >= max(pause[1], crowds[source] / LOOKS_PER_SECOND)
-
-    return [(machine_id, f"logs-{source}") for machine_id, source in rows.items() if is_due(machine_id, source)]
+def follow_log(machine_id: UUID, spec_of: SpecOf) -> Work | None:
+    if not (log := _followed(machine_id)) or not (seconds := _catch_up(log, spec_of, State.RUNNING)):
+        return None
+    crowd = _being_read().filter(machine__source=log.machine.source_id).count()
+    return replace(log.machine.work(), delay_seconds=max(seconds, crowd / LOOKS_PER_SECOND))
 
 
-def follow_log(machine_id: UUID, spec_of: SpecOf) -> None:
-    _pauses.setdefault(machine_id, (0, 0))
-    _have_news.discard(machine_id)
-    seconds = _catch_up(machine_id, spec_of, State.RUNNING)
-    _pauses[machine_id] = time.monotonic(), seconds
+def _being_read() -> QuerySet[Log]:
+    return Log.objects.filter(following__in=("script", "command"), machine__state=State.RUNNING)
 
 
 def take_last_look(machine: Machine, spec_of: SpecOf) -> None:
     """Before a machine is stopped or deleted. It starts nothing, and one that does not answer goes all the same."""
-    if not machine.simulated and _catch_up(machine.id, spec_of, machine.state):
+    if not machine.simulated and _catch_up(_followed(machine.id), spec_of, machine.state):
         _update_log(machine.id, Log.objects.all(), following="", problem="")
 
 
@@ -78,11 +69,11 @@ def look_again(machine: Machine) -> None:
     """A machine has news, which may be a program's end, or output of its script or of what that has left running."""
     if machine.state != State.RUNNING or machine.simulated:
         return
-    if machine.id in _pauses:
-        _have_news.add(machine.id)
     at_rest = Log.objects.filter(machine=machine.id, following="", offsets__has_key="script")
     if machine.launch.startup_script and at_rest.exists():
         _update_log(machine.id, at_rest, following="script")
+    if machine.launch.startup_script or machine.job_state:
+        dispatch("follow", machine.work())
 
 
 @recording()
@@ -96,11 +87,11 @@ def _followed(machine_id: UUID) -> Log | None:
     return logs.select_related("machine__launch__owner", "machine__source", "machine__attempt").first()
 
 
-def _catch_up(machine_id: UUID, spec_of: SpecOf, state: str) -> float:
+def _catch_up(log: Log | None, spec_of: SpecOf, state: str) -> float:
     """While the machine is in this state. Returns the seconds until the next look: none, if all has been read."""
     reads_since_end = 0
     for reads in itertools.count(1):
-        if not (log := _followed(machine_id)) or log.machine.state != state:
+        if not log or log.machine.state != state:
             break
         if log.machine.source is None or log.machine.attempt is None or log.machine.is_unchecked:
             return QUIET_SECONDS
@@ -116,6 +107,7 @@ def _catch_up(machine_id: UUID, spec_of: SpecOf, state: str) -> float:
             return seconds
         if output and output.phase == "running" and reads >= BACKLOG_READS:  # it must not keep a thread to itself
             return FLOWING_SECONDS
+        log = _followed(log.pk)
     return 0
 
 
@@ -164,7 +156,8 @@ def _note_problem(log: Log, problem: str) -> None:
     if _cannot_begin(log, now):
         with recording():
             not_begun = Machine.objects.filter(pk=machine.pk, job_state__in=_NOT_BEGUN)
-            not_begun.update(job_state=JobState.PENDING, due_at=now)  # which its lifecycle ends
+            not_begun.update(job_state=JobState.PENDING)  # which its lifecycle ends
+            wake(not_begun)
 
 
 def _cannot_begin(log: Log, now: datetime) -> bool:

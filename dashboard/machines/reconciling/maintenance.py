@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 from functools import partial
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.utils import timezone
 
+from dashboard.background.dispatching import dispatch
+from dashboard.background.leases import wake
 from dashboard.base.refusals import Conflict, NotFound
 from dashboard.fleet.cache import require_node
 from dashboard.inventory import holds
@@ -24,6 +26,8 @@ from dashboard.notifications.mentions import take_out
 from dashboard.notifications.models import Mention
 from scheduler_core.model import node as core
 from scheduler_core.model.durations import DAY, HOUR
+
+SHORTEST_PAUSE_SECONDS = 0.5  # as while a step cannot be taken
 
 
 class PreviewOutdated(Conflict):
@@ -45,6 +49,7 @@ def drain(state: FleetState, node_id: int, window: core.Hold | None, seen: str |
         reminder = [starts_at - DAY] if starts_at - DAY > now + HOUR else []
         due_at = min((at for at in (*reminder, starts_at, window.ends_at) if at and at > now), default=None)
         holds.keep(state, [(node_id, window)], due_at)
+        dispatch("run_windows")
     if window and starts_at > now:
         _tell_owners(placer, planned, node_name, window)
     write_plan(state, placer, planned.line)
@@ -54,7 +59,7 @@ def drain(state: FleetState, node_id: int, window: core.Hold | None, seen: str |
 
 def set_draining(state: FleetState, node_id: int, *, draining: bool) -> None:
     set_condition(state, node_id, draining=draining)
-    Machine.objects.filter(node_id=node_id, state__in=ACTIVE).update(due_at=timezone.now())
+    wake(Machine.objects.filter(node_id=node_id, state__in=ACTIVE))
     publish("machines")  # their pages tell of the drain
 
 
@@ -87,10 +92,13 @@ def _tell_owners(placer: Placer, planned: Drain, node_name: str, window: core.Ho
             placer.change_to(effect.machine).notifications.append(told)
 
 
-def run_windows() -> None:
+def run_windows() -> float | None:
+    """Returns the seconds until a window's next step."""
     for window_id in Hold.objects.filter(due_at__lte=timezone.now().timestamp()).values_list("pk", flat=True):
         with suppress(NothingHeld):
             claiming(partial(_next_step, window_id=window_id))
+    next_at = Hold.objects.aggregate(at=Min("due_at"))["at"]
+    return next_at and max(next_at - timezone.now().timestamp(), SHORTEST_PAUSE_SECONDS)
 
 
 def _next_step(state: FleetState, window_id: UUID) -> None:

@@ -1,17 +1,17 @@
 """Asks each host or source what its running machines are doing, and finds those that are idle.
 
-Two measurements give a machine's CPU use, and the last is kept only in memory. So a process that takes a source over
-counts its machines' idle time from nothing, which can delay a stop but never bring one forward.
+Two measurements give a machine's CPU use, and the last is only remembered, not stored. Once it is forgotten, idle time
+is counted from nothing, which can delay a stop but never bring one forward.
 """
 
-import time
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from uuid import UUID
 
 from django.utils import timezone
 
+from dashboard.background.memory import Memory
+from dashboard.background.registry import Work
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
@@ -20,7 +20,8 @@ from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import has_step_due, take_idleness, take_work
 from dashboard.machines.logging_in import nodeyards_key, why_nodeyard_cannot_log_in
 from dashboard.machines.models import Machine
-from dashboard.machines.reconciling.watching import Watcher, wake
+from dashboard.machines.places import Place, place_named, places
+from dashboard.machines.reconciling.watching import wake
 from dashboard.samples.recording import record_machines
 from scheduler_core.lifecycle.idling import SHORTEST_IDLE, is_quiet, is_transferring
 from scheduler_core.lifecycle.states import State
@@ -66,47 +67,49 @@ class Tally:
         return machine.has_idle_notice and bool(self.touched_at and since and self.touched_at > since)
 
 
-@dataclass
-class _Place:
-    measured_at: float = float("-inf")  # on the monotonic clock
-    tallies: Mapping[tuple[UUID, datetime | None], Tally] = field(default_factory=dict)  # by machine and start
+@dataclass(frozen=True)
+class LastMeasurement:
+    at: datetime
+    tallies: dict[str, Tally]  # by machine and start
 
 
-class Measurer:
-    """It measures the places that its watcher holds."""
+LAST_MEASUREMENTS = Memory("measurement", LastMeasurement)
 
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher = watcher
-        self._places: dict[tuple[int, str], _Place] = {}
 
-    def due(self) -> list[tuple[Hashable, str]]:
-        watched, now = self._watcher.places, time.monotonic()
-        self._places = {key: self._places.get(key) or _Place() for key, one in watched.items() if one.running_ids}
-        return [
-            (key, watched[key].lane("measure"))
-            for key, place in self._places.items()
-            if now - place.measured_at >= MEASURE_SECONDS
-        ]
+def due_measurements() -> list[Work]:
+    return [place.work() for place in places(state=State.RUNNING)]
 
-    def measure(self, key: tuple[int, str]) -> None:
-        watched, place = self._watcher.places.get(key), self._places.get(key)
-        if watched is None or place is None:
-            return
-        place.measured_at, source = time.monotonic(), watched.source
-        columns = (*_COLUMNS, *(_FOR_A_LOGIN if source.provider.measured_by_login else ()))
-        machines = list(Machine.objects.filter(pk__in=watched.running_ids, state=State.RUNNING).only(*columns))
-        last = {one: place.tallies.get((one.id, one.started_at)) for one in machines}
-        asked = [one for one in machines if _is_worth_asking(source, one, last[one])]
-        began, meters, now = timezone.now(), _ask(source, asked), timezone.now()
-        tallies = {one: tally for one, tally in last.items() if tally}
-        tallies |= {one: _tally(one, last[one], meters.get(str(one.attempt_id)), began, now) for one in asked}
-        place.tallies = {(one.id, one.started_at): tally for one, tally in tallies.items()}
-        fresh = {one: tally for one in asked if (tally := tallies[one]).is_fresh}
-        _record_use(fresh, now)
-        # One that has missed a measurement or two stays as it is, since the next one covers the gap.
-        unknown = [one for one in machines if one not in fresh and not _is_recent(tallies.get(one), now)]
-        _record_idleness({**dict.fromkeys(unknown, Tally(now, now)), **fresh}, now)
-        wake([one.id for one, tally in fresh.items() if _card_processes(tally) != _card_processes(last[one])])
+
+def measure(key: str) -> Work | None:
+    place, earlier, began = place_named(key), LAST_MEASUREMENTS.get(key), timezone.now()
+    if not (place and (machines := _running_at(place))):
+        LAST_MEASUREMENTS.forget(key)
+        return None
+    # A run that is repeated would take a moment's noise for the machine's use.
+    if earlier and 0 <= (age_seconds := (began - earlier.at).total_seconds()) < MEASURE_SECONDS / 2:
+        return place.work(MEASURE_SECONDS - age_seconds)
+    last = {one: earlier.tallies.get(_run_of(one)) if earlier else None for one in machines}
+    asked = [one for one in machines if _is_worth_asking(place.source, one, last[one])]
+    meters, now = _ask(place.source, asked), timezone.now()
+    tallies = {one: tally for one, tally in last.items() if tally}
+    tallies |= {one: _tally(one, last[one], meters.get(str(one.attempt_id)), began, now) for one in asked}
+    LAST_MEASUREMENTS.put(key, LastMeasurement(began, {_run_of(one): tally for one, tally in tallies.items()}))
+    fresh = {one: tally for one in asked if (tally := tallies[one]).is_fresh}
+    _record_use(fresh, now)
+    # One that has missed a measurement or two stays as it is, since the next one covers the gap.
+    unknown = [one for one in machines if one not in fresh and not _is_recent(tallies.get(one), now)]
+    _record_idleness({**dict.fromkeys(unknown, Tally(now, now)), **fresh}, now)
+    wake([one.id for one, tally in fresh.items() if _card_processes(tally) != _card_processes(last[one])])
+    return place.work(MEASURE_SECONDS - (now - began).total_seconds(), is_failing=not meters)
+
+
+def _running_at(place: Place) -> list[Machine]:
+    columns = (*_COLUMNS, *(_FOR_A_LOGIN if place.source.provider.measured_by_login else ()))
+    return list(place.machines.filter(state=State.RUNNING).only(*columns))
+
+
+def _run_of(machine: Machine) -> str:
+    return f"{machine.id} {machine.started_at}"
 
 
 def _is_worth_asking(source: Source, machine: Machine, last: Tally | None) -> bool:

@@ -5,7 +5,6 @@ that is lost or unknown is an orphan, and is deleted only when an admin asks.
 """
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -15,6 +14,8 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from dashboard.background.memory import Memory
+from dashboard.background.registry import Work
 from dashboard.base.transactions import writing
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
@@ -31,13 +32,17 @@ FAILURES_BEFORE_TELLING = 5
 
 logger = logging.getLogger(__name__)
 
-_failures = Counter[int]()  # listings in a row that this process could not get, by source
+FAILURES = Memory("failed-listings", int)  # in a row, by source
 
 
 def due_sources() -> QuerySet[Source]:
     kinds = [name for name, kind in KINDS.items() if kind.launcher]
     due = Q(orphan_scan_due_at=None) | Q(orphan_scan_due_at__lte=timezone.now())
     return Source.objects.filter(due, kind__in=kinds, simulated=False, synced_at__isnull=False)
+
+
+def due_scans() -> list[Work]:
+    return [source.work() for source in due_sources().only(*Source.ROUTED_BY)]
 
 
 def scan_for_orphans(source_id: int) -> None:
@@ -53,7 +58,7 @@ def scan_for_orphans(source_id: int) -> None:
         if isinstance(error, Busy) and error.wait_seconds > INTERVAL.seconds:
             _come_back(source, timedelta(seconds=min(error.wait_seconds, LONGEST_WAIT_SECONDS)))
         return
-    del _failures[source.pk]
+    FAILURES.forget(str(source.pk))
     if _clear_up(source, listed):
         _come_back(source, WHILE_DELETING)
 
@@ -61,8 +66,8 @@ def scan_for_orphans(source_id: int) -> None:
 def _note_failure(source: Source, cause: str) -> None:
     """A source that cannot be read at all says so on its own card. Of any other, admins are told once a day."""
     logger.warning("The source %s could not be checked for orphans: %s", source.name, cause)
-    _failures[source.pk] += 1
-    if _failures[source.pk] < FAILURES_BEFORE_TELLING or source.status == Source.Status.ERROR:
+    FAILURES.put(str(source.pk), failures := (FAILURES.get(str(source.pk)) or 0) + 1)
+    if failures < FAILURES_BEFORE_TELLING or source.status == Source.Status.ERROR:
         return
     with writing():
         notify_admins(

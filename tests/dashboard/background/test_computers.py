@@ -51,10 +51,9 @@ def test_only_its_own_computer_reads_it_and_drives_its_machines(on_gpu_1, settin
     launch(admin, LaunchRequest({}))
     Machine.objects.update(source=on_gpu_1, simulated=False)
     Source.objects.update(synced_at=timezone.now())
-    theirs = [task for task in TASKS if task.run.__name__ in ("sync_source", "reconcile", "scan_for_orphans")]
-    assert [len(task.due()) for task in theirs] == [1, 1, 1]
+    theirs = [TASKS[name] for name in ("read_source", "reconcile", "watch", "scan_for_orphans")]
+    assert [work.computer for task in theirs for work in task.find()] == ["gpu-1"] * 4
     settings.COMPUTER = "gpu-2"
-    assert [len(task.due()) for task in theirs] == [0, 0, 0]
     with pytest.raises(ProviderError, match="belongs to the computer gpu-1"):
         launcher_for(on_gpu_1)
 

@@ -1,4 +1,3 @@
-import threading
 from datetime import timedelta
 
 import pytest
@@ -6,9 +5,7 @@ import time_machine
 from django.utils import timezone
 
 from dashboard.background import health
-from dashboard.background.leases import LEASE, leased, renew_held
-from dashboard.background.registry import Task
-from dashboard.background.runner import THREADS_PER_LANE, Runner
+from dashboard.background.leases import LEASE, due_work, leased, renew_held, wake
 from dashboard.inventory.models import Source
 
 
@@ -58,17 +55,26 @@ def test_healthz_follows_the_heartbeat(client, db):
         assert client.get("/healthz").json()["code"] == "no_worker"
 
 
-@pytest.mark.django_db(transaction=True)
-def test_a_stalled_lane_holds_up_no_other_and_a_key_is_not_run_twice_at_once():
-    unstall, done, stalled_keys = threading.Event(), threading.Event(), []
-    stalling = Task(lambda key: (stalled_keys.append(key), unstall.wait()), list)
-    runner = Runner()
-    runner.start()
-    try:
-        runner.submit(stalling, [(key, "slow") for key in [0, 0, *range(THREADS_PER_LANE + 2)]])
-        runner.submit(Task(lambda key: done.set(), list), [(0, "other")])
-        assert done.wait(30)
-    finally:
-        unstall.set()
-        runner.stop()
-    assert stalled_keys.count(0) == 1
+def test_a_row_is_dispatched_whenever_it_becomes_due_soon(rows, dispatched):
+    def release_after(seconds):
+        with leased(rows) as lease:
+            lease.release(timezone.now() + timedelta(seconds=seconds))
+
+    row = rows.get()
+    assert dispatched(lambda: release_after(3)) == [("read_source", row.pk, 3)]
+    assert dispatched(lambda: wake(rows)) == dispatched(row.save) == [("read_source", row.pk, 0)]
+    assert dispatched(lambda: release_after(60)) == [] == due_work(rows)
+    with later(timedelta(seconds=56)):
+        assert [round(work.delay_seconds) for work in due_work(rows)] == [4]
+
+
+def test_a_row_made_due_during_the_work_is_dispatched_after_it(rows, dispatched):
+    with leased(rows) as lease:
+        rows.update(due_at=timezone.now())
+        assert due_work(rows) == []
+        assert dispatched(lambda: lease.release(None)) == [("read_source", lease.row.pk, 0)]
+
+
+def test_the_sweep_finds_a_dead_workers_row(rows):
+    with leased(rows), later(LEASE * 1.1):
+        assert [work.key for work in due_work(rows)] == [rows.get().pk]

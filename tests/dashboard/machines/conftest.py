@@ -11,7 +11,6 @@ from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.maintenance import run_windows
 from dashboard.machines.reconciling.reconcile import reconcile
-from dashboard.machines.reconciling.watching import Watcher
 from dashboard.machines.scheduling.queue import admit_waiting
 from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.providers.protocol import Launcher, Listed, ProviderError, Refused, Sighting
@@ -116,18 +115,13 @@ def clock(db):
 
 
 @pytest.fixture
-def watcher(clock):
-    return Watcher()
-
-
-@pytest.fixture
-def wait(clock, watcher):
+def wait(clock):
     """Stops the clock. `wait(seconds=30)` moves it on, and does the background work that is then due, and no other."""
 
     def wait(**length):
         clock.shift(timedelta(**length))
         if length:
-            watch_all(watcher)
+            watch_all()
         for _ in range(10):
             run_windows(), admit_waiting()
             due = list(Machine.objects.filter(is_due()).order_by("launch_id", "number").values_list("id", flat=True))

@@ -1,11 +1,9 @@
-import time
-from types import SimpleNamespace
-
 import pytest
 
 from dashboard.accounts.models import Project
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling import following
+from dashboard.machines.tasks import follow
 
 
 @pytest.fixture
@@ -76,17 +74,13 @@ def test_a_job_that_is_launched_again_keeps_its_index(sweep, world, work, api, r
         assert world.created_as[read(again)["attempt_id"]].env == {"NODEYARD_INDEX": "2", "NODEYARD_COUNT": "3"}
 
 
-def test_many_jobs_take_turns_to_be_read_unless_they_have_news(sweep, work, monkeypatch):
+def test_many_jobs_take_turns_to_be_read_unless_they_have_news(sweep, work, monkeypatch, dispatched):
     sweep(4)
     work()
     monkeypatch.setattr(following, "LOOKS_PER_SECOND", 0.01)
-    monkeypatch.setattr(following, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + seconds))
-    seconds, job = 300, Machine.objects.get(number=2)
-    assert following.due_logs() == []
-    following.look_again(job)
-    assert [due for due, _ in following.due_logs()] == [job.pk]
-    seconds = 401
-    assert len(following.due_logs()) == 4
+    assert [follow(due.key).delay_seconds for due in following.due_logs()] == [400] * 4
+    job = Machine.objects.get(number=2)
+    assert dispatched(lambda: following.look_again(job)) == [("follow", job.pk, 0)]
 
 
 def test_jobs_that_take_turns_to_reach_their_time_limit_are_told_of_once(sweep, work, wait, standing, told):

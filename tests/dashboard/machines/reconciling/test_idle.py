@@ -13,7 +13,7 @@ from dashboard.inventory.models import Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.idleness import note_work
 from dashboard.machines.models import GpuDay, Machine
-from dashboard.machines.reconciling.measuring import Measurer
+from dashboard.machines.reconciling.measuring import due_measurements, measure
 from dashboard.notifications.models import Notification
 from dashboard.samples.present import machines_now
 from scheduler_core.providers.protocol import Meter
@@ -43,15 +43,12 @@ def world(world, monkeypatch):
 
 
 @pytest.fixture
-def minutes(watcher, wait):
-    measurer = Measurer(watcher)
-
+def minutes(wait):
     def minutes(count):
         for _ in range(count):
             wait(minutes=1)
-            measurer.due()
-            for key in watcher.places:
-                measurer.measure(key)
+            for work in due_measurements() * 2:  # a repeated task is harmless
+                measure(work.key)
             wait()
 
     return minutes

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from dashboard.inventory.models import Source
 from dashboard.machines.models import Machine
-from dashboard.machines.reconciling.watching import Watcher
+from dashboard.machines.reconciling.watching import due_watches, watch
 from scheduler_core.providers.protocol import Busy, ProviderError, Sighting
 from tests.fixtures import watch_all
 
@@ -30,10 +30,11 @@ def resting(world, launch, wait, looked_at):
     return list(world.machines)
 
 
-def test_machines_at_rest_cost_no_write_and_no_look(resting, watcher, wait, looked_at):
+def test_machines_at_rest_cost_no_write_and_no_look(resting, wait, looked_at):
+    [work] = due_watches()
     with CaptureQueriesContext(connection) as queries:
-        watch_all(watcher)
-    assert [query["sql"].split()[0] for query in queries] == ["SELECT"] * 2
+        watch(work.key)
+    assert [query["sql"].split()[0] for query in queries] == ["SELECT"] * 3
     wait(minutes=30)
     assert looked_at() == set()
 
@@ -95,18 +96,16 @@ def test_other_settings_earn_a_look(resting, wait, looked_at):
     assert looked_at() == set(resting)
 
 
-def test_one_process_watches_a_source_and_another_takes_over_when_it_dies(resting, watcher, clock):
-    newer = Watcher()
-    newer.call_roll()
-    clock.shift(6)
-    newer.call_roll(), watcher.call_roll()
-    assert (len(newer.places), len(watcher.places)) == (1, 0)
-    clock.shift(16)
-    watcher.call_roll()
-    assert len(watcher.places) == 1
+def test_the_next_watch_is_later_while_it_fails_and_no_sooner_than_the_provider_asks(resting, world, clock):
+    [at_rest] = watch_all()
+    world.fail_before["watch"] = Busy("Slow down.", wait_seconds=100)
+    [failing] = watch_all()
+    world.mend(), clock.shift(40)
+    [too_soon] = watch_all()
+    assert [work.delay_seconds for work in (at_rest, failing, too_soon)] == [15, 100, 60]
+    assert at_rest.waits_on != failing.waits_on
 
 
-def test_with_no_machines_nothing_is_due(world, watcher, django_assert_num_queries):
+def test_with_no_machines_nothing_is_due(world, django_assert_num_queries):
     with django_assert_num_queries(1):
-        watcher.call_roll()
-    assert watcher.due() == []
+        assert watch_all() == []

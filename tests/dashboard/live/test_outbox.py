@@ -1,6 +1,6 @@
 import queue
 
-from dashboard.background import outbox
+from dashboard.live import outbox
 
 
 def test_a_lost_batch_is_replaced_by_the_sign_of_a_loss(monkeypatch):
