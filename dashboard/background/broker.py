@@ -13,11 +13,13 @@ from datetime import UTC, datetime
 from itertools import chain, groupby, zip_longest
 from typing import Any, cast
 
+import kombu
 from celery import Celery
 from django.conf import settings
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from dashboard.background.computers import this_computer
 from dashboard.background.engine import SWEEP_SECONDS, Engine, perform
 from dashboard.background.leases import LEASE
 from dashboard.background.memory import PREFIX, REDIS_TIMEOUTS, redis
@@ -34,16 +36,21 @@ QUIET_SECONDS = 2  # after Redis has failed, so that requests do not each wait f
 
 logger = logging.getLogger(__name__)
 
+
+def celery_queue(name: str) -> kombu.Queue:
+    """No acknowledgements: the sweep makes up for a dead worker's, and kombu crashes on them when Redis goes down."""
+    return kombu.Queue(name, kombu.Exchange(""), name, no_ack=True)
+
+
 app = Celery("nodeyard", broker=settings.REDIS_URL, fixups=[], set_as_current=False)
 app.conf.update(
-    task_queues={queue.value: {} for queue in Queue},
+    task_queues=[celery_queue(queue.value) for queue in Queue],
     task_default_queue=Queue.UPKEEP.value,
     task_ignore_result=True,
     task_publish_retry=False,
     # Tasks wait for providers and share the process's Fleet, its ssh connections and the renewal of its leases.
     worker_pool="threads",
     worker_concurrency=THREADS,
-    worker_direct=True,
     worker_cancel_long_running_tasks_on_connection_loss=True,  # threads ignore it, but Celery warns until it is told
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
@@ -51,16 +58,14 @@ app.conf.update(
 )
 
 
-def queue_of_computer(name: str) -> str:
-    return f"computer.{name}"
-
-
 class Broker(Engine):
     def __init__(self) -> None:
         self._shares, self._own_queue, self._quiet_until = Shares(), "", 0.0
 
-    def become_worker(self, threads: int, own_queue: str) -> None:
-        self._shares, self._own_queue = Shares(threads), own_queue
+    def become_worker(self, name: str, threads: int) -> None:
+        self._shares, self._own_queue = Shares(threads), f"worker.{name}"
+        for queue in (self._own_queue, _queue_of_computer(this_computer())):
+            app.amqp.queues.select_add(celery_queue(queue))
 
     def book(self, task: Task, works: Sequence[Work]) -> None:
         if time.monotonic() < self._quiet_until:
@@ -76,7 +81,9 @@ class Broker(Engine):
     def book_forgotten(self, task: Task, works: Sequence[Work]) -> None:
         turns = [Turn(task, work) for work in works]
         names, queues = [turn.name for turn in turns], {_queue_of(turn) for turn in turns}
-        asking = redis().pipeline().zmscore(BOOKED, names).zmscore(TAKEN, names)
+        asking = redis().pipeline()
+        asking.zmscore(BOOKED, names)
+        asking.zmscore(TAKEN, names)
         for queue in queues:
             asking.llen(f"{PREFIX}{queue}")
         booked, taken, *lengths = asking.execute()
@@ -95,8 +102,8 @@ class Broker(Engine):
             self._pass_turn_on()  # in case its message was lost
         if not redis().set(SWEEP, self._own_queue, nx=True, ex=SWEEP_SECONDS):
             return False
-        forgetting = redis().pipeline().zremrangebyscore(BOOKED, 0, now - LOST_AFTER_SECONDS)
-        forgetting.zremrangebyscore(TAKEN, 0, now - LEASE.total_seconds()).execute()
+        redis().zremrangebyscore(BOOKED, 0, now - LOST_AFTER_SECONDS)
+        redis().zremrangebyscore(TAKEN, 0, now - LEASE.total_seconds())
         return True
 
     def start_over(self) -> None:
@@ -119,7 +126,10 @@ class Broker(Engine):
         now = time.time()
         if cast(float, redis().zscore(BOOKED, turn.name) or 0) > max(booked_at, now):
             return False
-        redis().pipeline().zrem(BOOKED, turn.name).zadd(TAKEN, {turn.name: now}).execute()
+        taking = redis().pipeline()
+        taking.zrem(BOOKED, turn.name)
+        taking.zadd(TAKEN, {turn.name: now})
+        taking.execute()
         return True
 
     def _pass_turn_on(self) -> None:
@@ -137,8 +147,12 @@ class Broker(Engine):
                 _send(turn, _queue_of(turn), at, eta=datetime.fromtimestamp(at, UTC) if at > now else None)
 
 
+def _queue_of_computer(name: str) -> str:
+    return f"computer.{name}"
+
+
 def _queue_of(turn: Turn) -> str:
-    return queue_of_computer(turn.work.computer) if turn.work.computer else turn.task.queue.value
+    return _queue_of_computer(turn.work.computer) if turn.work.computer else turn.task.queue.value
 
 
 def _in_turns(turns: list[Turn]) -> list[Turn]:

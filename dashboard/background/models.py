@@ -24,7 +24,7 @@ class Leased(models.Model):
     class Meta:
         abstract = True
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         super().save(**options)
         if "due_at" in (options.get("update_fields") or ["due_at"]):
             start_when_due([self])

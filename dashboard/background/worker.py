@@ -5,11 +5,9 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
-from celery.utils.nodenames import worker_direct
 
 from dashboard.background import runner
-from dashboard.background.broker import BROKER, app, queue_of_computer
-from dashboard.background.computers import this_computer
+from dashboard.background.broker import BROKER
 
 warnings.simplefilter("ignore", SecurityWarning)  # of running as root, with advice on a flag that we do not have
 
@@ -19,8 +17,7 @@ def _keep_our_logging(**details: Any) -> None:
 
 
 def _set_up(instance: Any, **details: Any) -> None:
-    app.amqp.queues.select_add(queue_of_computer(this_computer()))
-    BROKER.become_worker(instance.concurrency, worker_direct(instance.hostname).name)
+    BROKER.become_worker(instance.hostname, instance.concurrency)
 
 
 def _start(**details: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 from celery.contrib.testing.worker import start_worker
+from django.test import override_settings
 from django.utils import timezone
 
 from dashboard.background import broker
@@ -50,8 +51,10 @@ def redis_url():
 
 @pytest.fixture(scope="module")
 def celery(redis_url):
-    with start_worker(broker.app, 64, "threads", perform_ping_check=False, shutdown_timeout=60) as worker:
-        yield f"{worker.hostname}.dq2"
+    with override_settings(COMPUTER="gpu-1"):
+        broker.BROKER.become_worker("trial", 64)
+    with start_worker(broker.app, 64, "threads", perform_ping_check=False, shutdown_timeout=60):
+        yield
 
 
 @pytest.fixture
@@ -66,7 +69,7 @@ def engine(request, settings):
     TRIAL.unstall.clear()
     if request.param == "celery":
         request.getfixturevalue("with_redis")
-        broker.BROKER.become_worker(64, request.getfixturevalue("celery"))
+        request.getfixturevalue("celery")
     engine = broker.BROKER if request.param == "celery" else Embedded(hears_doorbell=False)
     yield engine
     TRIAL.unstall.set()

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import sys
 from contextlib import contextmanager
 
 import httpx
@@ -69,6 +70,12 @@ def test_processes_that_start_together_share_one_installation_and_outlast_its_se
             until(lambda: api.get("/me").is_success, "the database is back")
             run_a_machine(api, "afterwards")
             await_text(socket, "afterwards", "Running")
+        celery = Installation(tmp_path, [sys.executable, "-m", "celery", "--app", "dashboard"], **nodeyard.settings)
+        name = f"nodeyard-{worker.pid}@gpu-3"
+        [stats] = json.loads(
+            celery.run("inspect", "--json", "--timeout", "60", "--destination", name, "stats").stdout
+        ).values()
+        assert stats["total"].keys() >= {"nodeyard.reconcile", "nodeyard.read_source"}
         worker.send_signal(signal.SIGTERM)
         assert worker.wait(120) == 0
         assert "Traceback" not in nodeyard.log.read_text()
