@@ -54,7 +54,7 @@ def test_one_click_gives_a_machine_that_the_pages_lines_log_in_to(first_start, p
     page.wait_for_url(re.compile("/machines/.+"))
     page.evaluate("window.notReloaded = true")
     expect(page.locator("#machine-state")).to_have_text("Running", timeout=PATIENCE_MS)
-    expect(page.locator("#log")).to_have_text("first", timeout=PATIENCE_MS)
+    expect(page.locator("#log .xterm-rows")).to_have_text("first", timeout=PATIENCE_MS)
 
     paste(page.locator("#save-key").get_attribute("data-copy"), tmp_path)
     assert paste(page.locator("#ssh-line pre").inner_text() + " 'touch ~/go; echo inside'", tmp_path) == "inside\n"

@@ -17,7 +17,6 @@ from django.utils import timezone
 from dashboard.background import leases
 from dashboard.background.memory import Memory
 from dashboard.background.registry import Work
-from dashboard.base.transactions import recording
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.machines.models import Machine
@@ -89,9 +88,8 @@ def watch(key: str) -> Work | None:
 
 def wake(machine_ids: Sequence[UUID]) -> None:
     if machine_ids:
-        with recording():
-            # One that fails keeps to its own back-off.
-            leases.wake(Machine.objects.filter(pk__in=machine_ids).exclude(failures__gt=0, due_at__isnull=False))
+        # One that fails keeps to its own back-off.
+        leases.wake(Machine.objects.filter(pk__in=machine_ids).exclude(failures__gt=0, due_at__isnull=False))
 
 
 def _digests(source: Source, sightings: dict[Watched, Sighting]) -> dict[Watched, str]:

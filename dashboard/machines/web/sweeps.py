@@ -94,6 +94,7 @@ def cancel(request: UserRequest, sweep_id: int) -> HttpResponse:
             f"{counts['running']:,} running: ended now. Each keeps its files only if it would have on finishing.",
         ],
         "button": "End these jobs",
+        "parent": sweep_name(sweep),
         "parent_url": reverse("machines:sweep", args=[sweep.pk]),
     }
     return render(request, "components/confirm.html", context)
