@@ -20,13 +20,14 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from dashboard.background.computers import this_computer
-from dashboard.background.engine import SWEEP_SECONDS, Engine, perform
+from dashboard.background.engine import Engine, perform
 from dashboard.background.leases import LEASE
 from dashboard.background.memory import PREFIX, REDIS_TIMEOUTS, redis
 from dashboard.background.registry import TASKS, Queue, Task, Work
 from dashboard.background.shares import THREADS, Shares, Turn
 
 BOOKED, TAKEN, SWEEP = (f"{PREFIX}{name}" for name in ("booked", "taken", "sweep"))
+SWEEP_SECONDS = 3
 LOST_AFTER_SECONDS = 2  # since a booked run was to begin
 # A request sends no more than this, and asks for a sweep to send the rest.
 MOST_AT_ONCE = 25

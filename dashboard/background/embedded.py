@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
+from django.db import connection
 from django.db.models import F
 
 from dashboard.background.computers import this_computer
-from dashboard.background.engine import SWEEP_SECONDS, Engine, perform
+from dashboard.background.engine import Engine, perform
 from dashboard.background.models import Doorbell
 from dashboard.background.registry import Task, Work
 from dashboard.background.shares import THREADS, Shares, Turn
 from dashboard.base.transactions import recording
+
+SWEEP_SECONDS = 10  # no message is lost here, so it finds little but what lay beyond the horizon
 
 
 def ring_doorbell() -> None:
@@ -23,6 +26,13 @@ def ring_doorbell() -> None:
     with recording():
         if not Doorbell.objects.update(rings=F("rings") + 1):
             Doorbell.objects.get_or_create(pk=1)
+
+
+def _rings() -> int:
+    """In plain SQL, since building a query each second would be a tenth of what an idle server costs."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT rings FROM {Doorbell._meta.db_table}")
+        return sum(rings for (rings,) in cursor.fetchall())
 
 
 class Embedded(Engine):
@@ -63,7 +73,7 @@ class Embedded(Engine):
         self.book(task, [work for work in works if Turn(task, work).name not in known])
 
     def tick(self) -> bool:
-        if self._hears_doorbell and (rings := sum(Doorbell.objects.values_list("rings", flat=True))) != self._rings:
+        if self._hears_doorbell and (rings := _rings()) != self._rings:
             self._rings = rings
             self.start_over()
         if is_due := time.monotonic() >= self._sweep_at:

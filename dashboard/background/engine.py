@@ -8,9 +8,8 @@ from django.db import connection
 
 from dashboard.background.registry import Task, Work
 
-SWEEP_SECONDS = 3
 # Work that is due later than this is not booked. A later sweep finds it in the database.
-HORIZON_SECONDS = 2 * SWEEP_SECONDS
+HORIZON_SECONDS = 15
 
 logger = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from dashboard.background.clock import Jump
+from dashboard.background.dispatching import dispatch
 from dashboard.background.leases import leased
 from dashboard.base.refusals import Conflict
 from dashboard.base.transactions import recording, writing
@@ -51,6 +52,10 @@ def sync_source(source_id: int) -> None:
         outcome = {"status": Source.Status.ERROR, "error": error} if error else {}
         lease.release(timezone.now() + timedelta(seconds=seconds), progress="", **outcome)
         publish("sources")
+        if source.provider.launcher and not error:
+            dispatch("scan_for_orphans", source.work())
+        if source.provider.node_maker and not error:
+            dispatch("tend_node_groups", source.work())
 
 
 def _read_and_store(source: Source) -> None:

@@ -257,7 +257,9 @@ def _start_work(changes: Sequence[MachineChange]) -> None:
         machine = change.machine
         is_real = machine.state == State.RUNNING and not machine.simulated
         if is_real and change.changed_fields.keys() & {"state", "script_running"} and (source := machine.source):
-            dispatch("watch", place_of(source, machine.node_name).work(source.provider.watch_seconds))
+            soon = place_of(source, machine.node_name).work(source.provider.watch_seconds)
+            dispatch("watch", soon)
+            dispatch("measure", soon)
 
 
 def _save_attempts(changes: Sequence[MachineChange]) -> None:

@@ -23,9 +23,9 @@ class Cluster(Installation):
         self.postgres, self.redis, self.dice = postgres, redis, dice
         self.workers, self.servers = [], {}
 
-    def start(self, workers):
+    def start(self, workers, servers=2):
         self.workers = [self.spawn("worker") for _ in range(workers)]
-        self.servers = dict(self.serve() for _ in range(2))
+        self.servers = dict(self.serve() for _ in range(servers))
         for port in self.servers:
             self.await_health(port)
 

@@ -6,6 +6,7 @@ from http.client import HTTPConnection, HTTPException
 
 from scheduler_core.model.node import Gpu, Node, Workload
 from scheduler_core.model.observation import Observation
+from scheduler_core.model.output import Output
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.config import SourceConfig
 from scheduler_core.providers.kind import Kind
@@ -52,6 +53,16 @@ class Provider(Launcher):
     def delete(self, attempt):
         return self._call("delete", attempt)
 
+    def follow(self, attempt, program, offset, *, may_start):
+        """A command is `exit N`, and prints its machine's name."""
+        if program == "script":
+            return Output("unstarted")
+        if not (phase := ask(self.port, "follow", {"id": attempt.id, "may_start": may_start})):
+            raise ProviderError("The machine is gone.")
+        if phase != "exited":
+            return Output(phase)
+        return Output(phase, int(attempt.command.split()[1]), attempt.name.encode()[offset:], offset)
+
     def list_machines(self):
         return {one["id"]: Listed(one["node"]) for one in ask(self.port, "listing")}
 
@@ -65,7 +76,7 @@ def _node(name, machines):
         for one in machines
         if one["node"] == name
     ]
-    cards = tuple(Gpu("L4", memory_gib=24, device_id=str(index)) for index in range(CARDS))
+    cards = tuple(Gpu(NODES[name], memory_gib=24, device_id=str(index)) for index in range(CARDS))
     return Node(name, CPUS, gpus=cards, workloads=tuple(workloads))
 
 

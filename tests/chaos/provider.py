@@ -12,14 +12,18 @@ import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-NODES, CPUS, CARDS = [f"node-{number}" for number in range(6)], 32, 8
-BOOT_SECONDS = 0.3
+# By name, with their cards' model. Bookings have one to themselves, since they need room that is certain.
+NODES = {f"node-{number}": "L4" for number in range(6)} | {"node-booked": "A10"}
+CPUS, CARDS = 32, 8
+BOOT_SECONDS, JOB_SECONDS = 0.3, 0.2
 LOST_REPLIES, REFUSALS = 0.03, 0.03
 SLOWEST_CALL_SECONDS = 0.1
 
 
 class Books:
-    def __init__(self, seed):
+    def __init__(self, seed, slow_seconds=0):
+        """With `slow_seconds`, each call for a machine takes that long, and no machine finishes starting."""
+        self.slow_seconds = slow_seconds
         self.seed, self.dice, self.lock = seed, random.Random(seed), threading.Lock()
         self.machines = {}  # by attempt, for as long as they exist
         self.created, self.closed = set(), set()
@@ -54,11 +58,21 @@ class Books:
     def observe(self, attempt):
         if not (machine := self.machines.get(attempt["id"])):
             return "absent"
-        return "running" if time.monotonic() >= machine["ready_at"] else "starting"
+        return "running" if time.monotonic() >= machine["ready_at"] and not self.slow_seconds else "starting"
 
     def delete(self, attempt):
         self.closed.add(attempt["id"])
         return "deleting" if self.machines.pop(attempt["id"], None) else "absent"
+
+    def follow(self, attempt):
+        if not (machine := self.machines.get(attempt["id"])):
+            return None
+        if attempt["may_start"] and "ends_at" not in machine:
+            machine["ends_at"] = time.monotonic() + JOB_SECONDS
+            self.counts["commands run"] += 1
+        if "ends_at" not in machine:
+            return "unstarted"
+        return "exited" if time.monotonic() >= machine["ends_at"] else "running"
 
     def listing(self, attempt):
         return list(self.machines.values())
@@ -71,8 +85,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         books, call = self.server.books, self.path.strip("/")
         attempt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        time.sleep(books.dice.random() * SLOWEST_CALL_SECONDS)
+        time.sleep((attempt and books.slow_seconds) or books.dice.random() * SLOWEST_CALL_SECONDS)
         with books.lock:
+            books.counts["calls for machines"] += bool(attempt)
             answer = json.dumps(getattr(books, call)(attempt)).encode()
             is_lost = call in ("create", "delete") and books.dice.random() < LOST_REPLIES
             books.counts["lost replies"] += is_lost
@@ -84,5 +99,5 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler)
-    server.books = Books(int(sys.argv[2]))
+    server.books = Books(*map(int, sys.argv[2:]))
     server.serve_forever()

@@ -27,7 +27,7 @@ def restore(cluster, users, provider_port, launches):
         time.sleep(10 * SLOWEST_CALL_SECONDS)  # for the calls that were on their way
         before = at_provider()
         cluster.go_back_to(backup)
-        until(lambda: all(map(_is_settled, users.machines())), "every machine has been looked at")
+        until(lambda: all(map(_is_settled, users.machines(alive=True))), "every machine has been looked at")
         records = {machine["id"]: machine for machine in users.machines()}
         unknown = before - {machine["attempt_id"] for machine in records.values() if machine["state"] == "running"}
         with suppress(AssertionError):
@@ -50,8 +50,9 @@ def _clear_up(users, records):
     users.forgotten |= set(users.launched) - records.keys()
     for key, machine in records.items():
         if machine["reason"] == "lost":
-            users.deleted_unrecorded |= {key} & users.deleted
+            users.deleted_unrecorded |= {key} & (users.deleted | users.exit_codes.keys())
         elif machine["state"] != "deleted" and (machine["undecided"] or key in users.deleted):
+            users.cancelled.add(key)
             users.delete(key)
     users.deleted |= users.forgotten
     for orphan_id in _orphans(users):

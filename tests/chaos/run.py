@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 
 from tests.chaos.faults import FAULTS, Cluster
 from tests.chaos.kind import ask
@@ -23,14 +24,14 @@ from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
 from tests.rigs.waiting import until
 
-LAUNCHES_PER_FAULT = 50
+LAUNCHES_PER_FAULT, MOST_OF_A_FAULT = 50, 3
 SETTLE_SECONDS = 180  # an orphan scan, which removes a late create, comes once a minute
 
 
 class Provider(Daemon):
-    def __init__(self, seed):
+    def __init__(self, seed, slow_seconds=0):
         super().__init__()
-        self.command = [sys.executable, "-m", "tests.chaos.provider", str(self.port), str(seed)]
+        self.command = [sys.executable, "-m", "tests.chaos.provider", *map(str, (self.port, seed, slow_seconds))]
         self.options = {"cwd": ROOT}
 
 
@@ -52,12 +53,13 @@ def chaos(folder, launches, seed, workers=3, limit_seconds=2 * 3600):
         faults, wronged = _work_under_faults(cluster, users, provider.port, launches)
         broken, counts = _judge(users, provider.port, launches)
         broken["harmed by a restore"] = wronged
-        figures = {"launches": launches, **faults, "requests repeated": users.repeats, **counts}
+        figures = {"launches": launches, "jobs": len(users.exit_codes), "bookings": len(users.bookings)}
+        figures |= {**faults, "requests repeated": users.repeats, **counts}
         return broken, figures | {"seconds": round(time.monotonic() - began)}
 
 
 def _work_under_faults(cluster, users, provider_port, launches):
-    rounds = max(1, launches // LAUNCHES_PER_FAULT // len(FAULTS))
+    rounds = min(max(1, launches // LAUNCHES_PER_FAULT // len(FAULTS)), MOST_OF_A_FAULT)
     plan = [fault for _ in range(rounds) for fault in cluster.dice.sample(FAULTS, len(FAULTS))]
     over, counts, wronged = threading.Event(), Counter(fault.replace("_", " ") for fault in plan), []
 
@@ -118,8 +120,7 @@ def _judge(users, port, launches):
     records, there = _settle(users, port, [])
     books = ask(port, "report")
     for key in set(users.launched) - users.forgotten:
-        reason = "lost" if key in users.deleted_unrecorded else "user"
-        lost += [] if (records[key]["state"], records[key]["reason"]) == ("deleted", reason) else [key]
+        lost += [] if _has_ended_as_asked(users, records[key]) else [records[key]]
     lost += {users.names[key] for key in users.seen_running} - books["made"].keys()
     broken = {
         "lost": lost,
@@ -129,6 +130,16 @@ def _judge(users, port, launches):
     }
     assert len(set(users.launched)) == launches
     return broken, {"machines that the provider made": len(books["made"]), **books["counts"]}
+
+
+def _has_ended_as_asked(users, machine):
+    key, ending = machine["id"], (machine["state"], machine["reason"])
+    if key in users.deleted_unrecorded:
+        return ending == ("deleted", "lost")
+    if key in users.exit_codes and not (key in users.cancelled and ending == ("deleted", "user")):
+        return (*ending, machine["exit_code"]) == ("deleted", "finished", users.exit_codes[key])
+    began = machine["instance_launch_time"] and datetime.fromisoformat(machine["instance_launch_time"])
+    return ending == ("deleted", "user") and not (began and began < users.bookings.get(key, began))
 
 
 def _nodes_still_held(users):

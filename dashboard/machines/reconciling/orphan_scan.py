@@ -7,6 +7,7 @@ that is lost or unknown is an orphan, and is deleted only when an admin asks.
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from uuid import UUID
 
@@ -14,9 +15,10 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from dashboard.background.dispatching import dispatch
 from dashboard.background.memory import Memory
 from dashboard.background.registry import Work
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording, writing
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
@@ -46,10 +48,10 @@ def due_scans() -> list[Work]:
 
 
 def scan_for_orphans(source_id: int) -> None:
-    with writing():
-        source = due_sources().filter(pk=source_id).first()
-        if not source or not due_sources().filter(pk=source_id).update(orphan_scan_due_at=timezone.now() + INTERVAL):
+    with recording():
+        if not due_sources().filter(pk=source_id).update(orphan_scan_due_at=timezone.now() + INTERVAL):
             return
+        source = Source.objects.get(pk=source_id)
     try:
         with calling(source):
             listed = launcher_for(source).list_machines()
@@ -79,8 +81,9 @@ def _note_failure(source: Source, cause: str) -> None:
 
 
 def _come_back(source: Source, after: timedelta) -> None:
-    with writing():
+    with recording():
         Source.objects.filter(pk=source.pk).update(orphan_scan_due_at=timezone.now() + after)
+        dispatch("scan_for_orphans", replace(source.work(), delay_seconds=after.total_seconds()))
 
 
 def _clear_up(source: Source, listed: Mapping[str, Listed]) -> bool:
