@@ -59,6 +59,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.samples
 	$(BIN)/python -m tests.benchmarks.timeline
 	$(BIN)/python -m tests.benchmarks.weight
+	$(BIN)/python -m tests.benchmarks.engine
 	$(BIN)/python -m tests.benchmarks.watching
 	$(BIN)/python -m tests.benchmarks.gateway
 
