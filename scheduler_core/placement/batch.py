@@ -1,7 +1,6 @@
 """Several machines placed one after another, each seeing those before it, without touching the fleet."""
 
 import heapq
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -108,7 +107,7 @@ class _Batch:
             following.clearing = evictor.clearing()
             following.suppose(following.clearing.free, remaining.members + 1)
         elif last.entry.node.kind == "offer":
-            following.remaining = replace(remaining, members=remaining.members + 1)
+            following.remaining = remaining._replace(members=remaining.members + 1)
         else:
             following.remaining = remaining.after(last.held, last.cards, last.footprint.cards.share)
         return following

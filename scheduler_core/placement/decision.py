@@ -92,10 +92,11 @@ class Decision:
         entries = [self.fleet.entries[row] for row in rows.tolist()]
         priced = any(entry.node.usd_per_hour is not None or entry.node.offer for entry in entries)
         prices = self.footprint.prices(FleetView(self.fleet, rows)).tolist() if priced else [np.nan] * len(rows)
-        sources = [self.fleet.source(entry.source) for entry in entries]
+        sources = {name: self.fleet.source(name) for name in {entry.source for entry in entries}}
+        follows_real = bool(entries) and not sources[entries[0].source].simulated
         return [
-            Match(entry, source, None if isnan(price) else price, self.scorer, rank, not sources[0].simulated)
-            for rank, (entry, source, price) in enumerate(zip(entries, sources, prices, strict=True))
+            Match(entry, sources[entry.source], None if isnan(price) else price, self.scorer, rank, follows_real)
+            for rank, (entry, price) in enumerate(zip(entries, prices, strict=True))
         ]
 
     @property

@@ -4,18 +4,19 @@ Everything here is worked out on first use, from nothing that the fleet can chan
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import inf
+from math import inf, nan
 from sys import float_info
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from scheduler_core.model.gpu_names import gpu_label
+from scheduler_core.model.node import ServerGroup
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.eviction.eviction import Clearing
-from scheduler_core.placement.fleet.card_sets import usable_parts
 from scheduler_core.placement.fleet.free_until import view_ahead
 from scheduler_core.placement.fleet.ledger import Free, end_of
+from scheduler_core.placement.fleet.recent_nodes import recent_node
 from scheduler_core.placement.fleet.units import (
     CARD,
     CPU,
@@ -29,14 +30,31 @@ from scheduler_core.placement.fleet.units import (
     listed,
     price_text,
 )
-from scheduler_core.placement.fleet.usage import Amounts, Entry, NodeView, Usage, usage_of
+from scheduler_core.placement.fleet.usage import Amounts, Entry, NodeView
 from scheduler_core.placement.ranking.scoring import Scorer, Tier, left_of
 from scheduler_core.placement.rules.fair_share import share_of
-from scheduler_core.placement.rules.footprint import Footprint, shape_text
+from scheduler_core.placement.rules.footprint import shape_text
+
+_TIER_WORDS = {
+    Tier.SEARCH_ONLY: "Ranks after the nodes that take this launch.",
+    Tier.PAID: "Paid, so own hardware ranks first.",
+}
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Remaining:
+class _kept(Generic[T]):
+    """`cached_property` without the lock that it takes before Python 3.12, which costs more than most of these."""
+
+    def __init__(self, work_out: Callable[[Any], T]) -> None:
+        self._work_out, self._name = work_out, work_out.__name__
+
+    def __get__(self, match: Any, _: type) -> T:
+        value = match.__dict__[self._name] = self._work_out(match)
+        return value
+
+
+class Remaining(NamedTuple):
     """What a node has left, in placement's units. Unknown memory is NaN."""
 
     cpus: float
@@ -62,6 +80,12 @@ class Match:
     follows_real: bool = False  # the first match is on real hardware
     clearing: Clearing | None = field(default=None, repr=False)  # None when it fits in what is free now
 
+    def __post_init__(self) -> None:
+        # In the shape that this host gives, if it has shapes.
+        asked = self.scorer.footprint
+        self.footprint = asked.on_node(self.entry.source, self.entry.node) if asked.shaped else asked
+        self._terms = self.scorer.terms(self.source)
+
     @property
     def node_id(self) -> int:
         return self.entry.id
@@ -80,33 +104,23 @@ class Match:
         """Place the machine in this capacity, not in what the node has now."""
         self.remaining = Remaining(*left_of(free, self.entry.node.gpus), members)
 
-    @cached_property
+    @_kept
     def view(self) -> NodeView:
-        return view_ahead(self.entry, self.source, self.scorer.starts_at, self._usage)
+        return view_ahead(self.entry, self.source, self.scorer.starts_at)
 
-    @cached_property
-    def _usage(self) -> Usage:
-        return usage_of(self.entry)
-
-    @cached_property
+    @_kept
     def remaining(self) -> Remaining:
         """Before this machine. A batch sets it, to what its earlier machines left."""
-        usage = self._usage
-        memory = float("nan") if usage.left_memory is None else usage.left_memory
-        cards = usable_parts(self.entry.node.gpus, usage.free_parts)
-        return Remaining(usage.left_cpus, memory, cards, self.scorer.members.get(self.entry.id, 0))
-
-    @cached_property
-    def footprint(self) -> Footprint:
-        """In the shape that this host gives, if it has shapes."""
-        return self.scorer.footprint.on_node(self.entry.source, self.entry.node)
+        node = recent_node(self.entry)
+        memory = nan if node.usage.left_memory is None else node.usage.left_memory
+        return Remaining(node.usage.left_cpus, memory, node.usable, self.scorer.members.get(self.entry.id, 0))
 
     @property
     def instance_type(self) -> str:
         """The shape's name, or else the node's own type; "" if there is neither."""
         return self.footprint.shape.name if self.footprint.shape else self.entry.node.instance_type or ""
 
-    @cached_property
+    @_kept
     def cards(self) -> tuple[int, ...]:
         if self.entry.node.kind == "offer":
             return tuple(range(len(self.entry.node.gpus)))
@@ -127,35 +141,46 @@ class Match:
     @property
     def least_held(self) -> Amounts:
         """Without the fair share of its GPUs."""
-        return self.footprint.held(self.entry.node, self.source)
+        if self.footprint.shape or self.entry.node.kind == "offer":
+            return self.footprint.held(self.entry.node, self.source)
+        return self._terms.held
 
-    @cached_property
+    @_kept
     def held(self) -> Amounts:
         return _with_share(self, [self.remaining]) if self.takes_share else self.least_held
 
     @property
     def takes_share(self) -> bool:
-        return self.entry.node.kind == "host" and self.footprint.shares_on([self.source])
+        return self.entry.node.kind == "host" and self._terms.takes_share
 
     @property
     def obstacle(self) -> str:
         """Why this launch may not use the node, or ""."""
         node = self.entry.node
-        return self.scorer.obstacle(self.source) or (f"{node.name} {node.obstacle}." if node.obstacle else "")
+        return self._terms.obstacle or (f"{node.name} {node.obstacle}." if node.obstacle else "")
 
     @property
     def launchable(self) -> bool:
         return not self.obstacle
 
-    @cached_property
+    @property
     def why(self) -> str:
-        shape = f"Runs as {shape_text(self.footprint.shape)}." if self.footprint.shape else ""
-        fit = [self._offer()] if self.entry.node.kind == "offer" else [self._rent(), self._policy(), shape, self._fit()]
-        return " ".join(filter(None, [self._eviction(), self._group(), *fit, self._tier()]))
-
-    def _rent(self) -> str:
-        grid = self.entry.node.grid
-        return "Your team rents it already, so it ranks first on the Grid." if grid and grid.rented else ""
+        node, scorer, sentences = self.entry.node, self.scorer, []
+        if self.clearing:
+            sentences.append(self._eviction(self.clearing))
+        if scorer.group and scorer.member_weight:
+            sentences.append(self._group(scorer.group))
+        if node.kind == "offer":
+            sentences.append(self._offer())
+        else:
+            if node.grid and node.grid.rented:
+                sentences.append("Your team rents it already, so it ranks first on the Grid.")
+            if scorer.policy != "headroom":
+                sentences.append(self._policy())
+            if self.footprint.shape:
+                sentences.append(f"Runs as {shape_text(self.footprint.shape)}.")
+            sentences.append(self._fit())
+        return " ".join(filter(None, (*sentences, self._tier())))
 
     def _offer(self) -> str:
         market = "spot" if self.footprint.spot else "on demand"
@@ -166,18 +191,13 @@ class Match:
         idle = " Its GPUs are not needed." if self.entry.node.gpus and not self.footprint.cards.count else ""
         return f"A listed offer, with unknown stock. {price}{idle}"
 
-    def _eviction(self) -> str:
-        if not self.clearing:
-            return ""
-        if victims := self.clearing.victims:
+    def _eviction(self, clearing: Clearing) -> str:
+        if victims := clearing.victims:
             names = listed([victim.name or victim.id for victim in victims], "and")
             return f"Evicts the spot machine{'s' if len(victims) > 1 else ''} {names}."
         return f"Waits for {counted(len(self.awaits), 'machine')} already given notice." if self.awaits else ""
 
-    def _group(self) -> str:
-        group = self.scorer.group
-        if not group or not self.scorer.member_weight:
-            return ""
+    def _group(self, group: ServerGroup) -> str:
         wish = "together" if group.policy == "soft-affinity" else "apart"
         return f"Runs {counted(self.remaining.members, 'member')} of {group.name}, which prefers to be {wish}."
 
@@ -186,53 +206,49 @@ class Match:
             return f"Number {self.entry.position + 1} in the list of {self.source.name}."
         if self.scorer.policy == "spread":
             return "Ranked by the part of it that stays free." if self.rank else "The largest part of it stays free."
-        if self.scorer.policy != "cheapest":
-            return ""
         if self.usd_per_hour is None:
             return "Has no price, so it follows those that have."
         return f"{'Costs' if self.rank else 'Cheapest, at'} {price_text(self.usd_per_hour)}."
 
     def _fit(self) -> str:
-        footprint, before = self.footprint.cards, self.remaining
-        after = before.after(self.held, self.cards, footprint.share)
-        left = [gpus_text(sum(after.cards) / CARD)] if any(before.cards) else []
-        left.append(cpus_text(after.cpus / CPU))
+        """In plain numbers and not by `Remaining.after`, since a search words fifty of these."""
+        wanted, before, held, cards = self.footprint.cards, self.remaining, self.held, self.cards
+        had_gpus = sum(before.cards)
+        gpus = had_gpus - len(cards) * wanted.share
+        cpus, memory = before.cpus - in_units(held.cpus, CPU), before.memory - in_units(held.memory_gib, GIB)
+        is_exact = wanted.count and wanted.share == CARD and not gpus
+        left = [gpus_text(gpus / CARD)] if had_gpus and not is_exact else []
+        left.append(cpus_text(cpus / CPU))
         if self.entry.node.memory_gib is not None:
-            left.append(f"{gib_text(after.memory / GIB)} of memory")
-        leaves = f"{listed(left, 'and')} free"
-        if footprint.share < CARD:
-            index = self.cards[0]
-            card = "Starts on an empty card" if before.cards[index] == CARD else f"Shares card {index}"
-            fit = f"{card}, which keeps {figure(after.cards[index] / CARD)} free, and leaves {leaves} in all."
-        elif footprint.count and not any(after.cards):
-            last = counted(footprint.count, "free GPU")
-            fit = f"Exact fit: takes the last {last} and leaves {listed(left[1:], 'and')}."
+            left.append(f"{gib_text(memory / GIB)} of memory")
+        leaves = listed(left, "and")
+        if wanted.share < CARD:
+            part = before.cards[cards[0]]
+            card = "Starts on an empty card" if part == CARD else f"Shares card {cards[0]}"
+            fit = f"{card}, which keeps {figure((part - wanted.share) / CARD)} free, and leaves {leaves} free in all."
+        elif is_exact:
+            fit = f"Exact fit: takes the last {counted(wanted.count, 'free GPU')} and leaves {leaves}."
         else:
-            fit = f"Leaves {leaves}."
-        return f"{fit}{self._headroom(before, after)}" if self.scorer.keeps_headroom else fit
+            fit = f"Leaves {leaves} free."
+        if not self.scorer.keeps_headroom:
+            return fit
+        stranded = self.scorer.headroom.stranded_on_one
+        return fit + self._headroom(stranded(cpus, memory, gpus) - stranded(before.cpus, before.memory, had_gpus), gpus)
 
-    def _headroom(self, before: Remaining, after: Remaining) -> str:
-        headroom = self.scorer.headroom
-        was, now = (
-            float(headroom.stranded(remaining.cpus, remaining.memory, sum(remaining.cards)))
-            for remaining in (before, after)
-        )
-        if stranded := max(round((now - was) / CARD, 1), 0):
+    def _headroom(self, newly_stranded: float, gpus_left: int) -> str:
+        if newly_stranded > 0 and (stranded := round(newly_stranded / CARD, 1)):
             return f" It strands about {gpus_text(stranded)}, for lack of CPU or memory."
-        if self.cards and headroom.scarcity(gpu := self.entry.node.gpus[self.cards[0]]) > 1:
+        if self.cards and self.scorer.headroom.scarcity(gpu := self.entry.node.gpus[self.cards[0]]) > 1:
             return f" The {gpu_label(gpu)} is in demand, which counts against it."
-        if any(after.cards):
+        if gpus_left:
             return " It strands no GPU."
         return "" if self.cards or not self.scorer.fleet_has_gpus else " No idle GPU here needs that capacity."
 
     def _tier(self) -> str:
-        tier = self.scorer.tier(self.source)
         if obstacle := self.entry.node.obstacle:
             return f"It {obstacle}, so it ranks after the nodes that take this launch."
-        if tier == Tier.SEARCH_ONLY:
-            return "Ranks after the nodes that take this launch."
-        if tier == Tier.PAID:
-            return "Paid, so own hardware ranks first."
+        if words := _TIER_WORDS.get(self._terms.tier):
+            return words
         return "Simulated, so real nodes rank first." if self.source.simulated and self.follows_real else ""
 
 
@@ -249,7 +265,7 @@ def share_out(placements: list[Match]) -> list[Match]:
         for earlier, placement in enumerate(together):
             left = placement.remaining
             placement.held = held
-            placement.remaining = replace(left, cpus=left.cpus - earlier * cpus, memory=left.memory - earlier * memory)
+            placement.remaining = left._replace(cpus=left.cpus - earlier * cpus, memory=left.memory - earlier * memory)
     return placements
 
 

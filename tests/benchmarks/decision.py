@@ -19,6 +19,7 @@ from scheduler_core.model.node import Gpu, Node, OfferFacts, Workload
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.source import SourceInfo, Traits
 from scheduler_core.placement import explain
+from scheduler_core.placement.fleet import recent_nodes
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.usage import Entry
 from scheduler_core.placement.schedule import Scope, count_matches, demand_after, plan, schedule
@@ -31,6 +32,8 @@ from scheduler_core.reports.node_filter import NodeFilter
 QUERY = ["and", [">=", "$free_ram_mb", 65536], [">=", "$free_disk_mb", 204800], ["<", "$num_instances", 30]]
 NOVA_HOSTS = 10_000
 OWN_HOSTS = 1_000
+ROUNDS = 7
+DESCRIBED, DESCRIBED_AFRESH = "decision, then describing its 50 matches", "the same, with none described before"
 
 
 def median_ms(call, times=21):
@@ -79,6 +82,10 @@ def calls(fleet):
     def search():
         return decide({"gpus": 2, "gpu_models": ["H100", "A100"]}, hints={"queries": QUERY})
 
+    def described():
+        """All that the API reads of a match."""
+        return [(it.view, it.why, it.launchable, it.evicts, it.instance_type) for it in search().matches]
+
     def page():
         wanted = NodeFilter(q=f"n{next(turns) % 99 + 1}")
         return browse(fleet, wanted), facets(fleet, wanted), totals.totals(fleet, wanted)
@@ -88,7 +95,8 @@ def calls(fleet):
     nothing = Request(resources={"cpus": 200, "gpus": 8, "gpu_models": ["H100"]}, filters={"country": "Belgium"})
     return {
         "decision": search,
-        "decision, then reading its 50 matches": lambda: [(it.view, it.why) for it in search().matches],
+        DESCRIBED: described,
+        DESCRIBED_AFRESH: lambda: (recent_nodes.forget(), described()),
         "decision that nearly every node passes": lambda: decide({}),
         "decision for a share of a card": lambda: decide({"gpus": 0.25}),
         "plan for 1 machine": lambda: plan(fleet, small, 1),
@@ -161,7 +169,6 @@ def print_figures(heading, counts, load, calls_on):
         print(f"{name:42}", *(f"{ms:9.2f}" for ms in row))
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"Peak memory: {peak_mib:.0f} MiB")
-    return figures
 
 
 def nova_hosts(count):
@@ -181,7 +188,7 @@ def nova_hosts(count):
         yield host
 
 
-def nova_ms(count):
+def nova_pass(count):
     """Nova's default filters and JsonFilter with the same query, then its RAM, CPU and disk weighers, in memory."""
     import nova.conf
     from nova import objects
@@ -203,9 +210,20 @@ def nova_ms(count):
         image=objects.ImageMeta(properties=objects.ImageMetaProps()),
     )
     hosts, filtering, weighing = list(nova_hosts(count)), filters.HostFilterHandler(), weights.HostWeightHandler()
-    return median_ms(
-        lambda: weighing.get_weighed_objects(weighers, filtering.get_filtered_objects(chosen, hosts, spec), spec), 5
-    )
+    return lambda: weighing.get_weighed_objects(weighers, filtering.get_filtered_objects(chosen, hosts, spec), spec)
+
+
+def print_against_nova():
+    """In turns, since the host's speed changes from one second to the next."""
+    theirs, names, rounds = nova_pass(NOVA_HOSTS), ("decision", DESCRIBED, DESCRIBED_AFRESH), []
+    for _ in range(ROUNDS):
+        ours = calls(loaded(NOVA_HOSTS))
+        rounds.append((median_ms(theirs, 1), *(median_ms(ours[name]) for name in names)))
+    passes, *columns = zip(*rounds, strict=True)
+    print(f"Nova's pass over {NOVA_HOSTS:,} hosts: {statistics.median(passes):.0f} ms. Times ours, in {ROUNDS} rounds:")
+    for name, column in zip(names, columns, strict=True):
+        ratios = [nova / own for nova, own in zip(passes, column, strict=True)]
+        print(f"{name:42} median {statistics.median(ratios):4.0f}, from {min(ratios):.0f} to {max(ratios):.0f}")
 
 
 def main():
@@ -216,13 +234,11 @@ def main():
     if given.offers:
         print_figures("Median CPU ms, by number of offers", [given.offers], with_offers, offer_calls)
         return
-    counts = given.counts
-    figures = print_figures("Median CPU ms, by number of nodes", counts, loaded, calls)
-    if NOVA_HOSTS in counts and importlib.util.find_spec("nova"):
-        theirs, ours = nova_ms(NOVA_HOSTS), figures["decision"][counts.index(NOVA_HOSTS)]
-        print(f"Nova's pass over {NOVA_HOSTS:,} hosts: {theirs:.0f} ms, {theirs / ours:.0f} times one decision")
+    print_figures("Median CPU ms, by number of nodes", given.counts, loaded, calls)
+    if importlib.util.find_spec("nova"):
+        print_against_nova()
     else:
-        print(f"Nova was not timed: that needs the nova package, and {NOVA_HOSTS} among the counts.")
+        print("Nova was not timed: that needs the nova package.")
 
 
 if __name__ == "__main__":

@@ -83,9 +83,9 @@ def _check_size(raw: list[Any]) -> None:
         terms += sum(map(len, level))
         if terms > MAX_TERMS:
             raise _fault("hints.queries", f"a query may have at most {MAX_TERMS} terms.")
-        level = [term for query in level for term in query if isinstance(term, list)]
-    if level:
-        raise _fault("hints.queries", f"a query may be nested at most {MAX_DEPTH} deep.")
+        if not (level := [term for query in level for term in query if isinstance(term, list)]):
+            return
+    raise _fault("hints.queries", f"a query may be nested at most {MAX_DEPTH} deep.")
 
 
 def _fault(spot: str, problem: str) -> InvalidInput:

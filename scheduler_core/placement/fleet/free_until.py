@@ -6,9 +6,10 @@ from math import inf
 from scheduler_core.model.node import Node
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.ledger import Free, Ledger, end_of
+from scheduler_core.placement.fleet.recent_nodes import recent_node
 from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S, Timeline, load_of_hold
 from scheduler_core.placement.fleet.units import CARD
-from scheduler_core.placement.fleet.usage import NOTHING_KEPT, Card, Entry, NodeView, Usage, view_of
+from scheduler_core.placement.fleet.usage import NOTHING_KEPT, Card, Entry, NodeView
 
 
 def obtainable_parts(free: Free, node: Node) -> list[int]:
@@ -18,9 +19,9 @@ def obtainable_parts(free: Free, node: Node) -> list[int]:
     return [max(part, 0) if in_reach and gpu.condition == "ok" else 0 for gpu, part in parts]
 
 
-def view_ahead(entry: Entry, source: SourceInfo, now: float, usage: Usage | None = None) -> NodeView:
+def view_ahead(entry: Entry, source: SourceInfo, now: float) -> NodeView:
     """The node now, with what its holds mean for the cards that are free."""
-    view = view_of(entry, source, usage)
+    view = recent_node(entry).view(source)
     if not (entry.holds and view.free.gpus):
         return view
     ledger, holds = Ledger(replace(entry, kept=NOTHING_KEPT)), [it for it in entry.holds if end_of(it) > now]

@@ -1,5 +1,6 @@
 """The whole-number units that placement counts in, so that sums are exact, and the words for amounts."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -21,23 +22,25 @@ def in_units(amount: float | None, unit: int) -> int:
 
 
 def figure(number: float) -> str:
-    return f"{number:,.3f}".rstrip("0").rstrip(".")
+    return f"{number:z,.3f}".rstrip("0").rstrip(".")
 
 
 def counted(number: float, noun: str) -> str:
     return f"{figure(number)} {noun}{'' if number == 1 else 's'}"
 
 
+@lru_cache(1024)
 def cpus_text(cpus: float) -> str:
     return counted(cpus, "CPU")
 
 
+@lru_cache(1024)
 def gpus_text(gpus: float) -> str:
     return f"{figure(gpus)} of a GPU" if 0 < gpus < 1 else counted(gpus, "GPU")
 
 
 def gib_text(gib: float) -> str:
-    return f"{figure(round(gib, 2))} GiB"
+    return f"{gib:,.2f}".rstrip("0").rstrip(".") + " GiB"
 
 
 def price_text(usd_per_hour: float) -> str:
@@ -48,4 +51,5 @@ def listed(words: list[str], joiner: str = "or") -> str:
     """Such as "a, b or c". A long list is cut short."""
     if len(words) > 4:
         words = [*words[:3], f"{len(words) - 3} more"]
-    return f" {joiner} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    first, last = ", ".join(words[:-1]), words[-1] if words else ""
+    return f"{first} {joiner} {last}" if first and last else first or last

@@ -62,11 +62,12 @@ def _crowding(table: FleetView, usable: Mask, demand: Demand) -> float:
     A margin spreads machines out, which breaks up large nodes. So it starts only as demand for CPU nears that for GPU,
     each against what is installed, and it ends as requests for several cards reach a quarter of GPU demand.
     """
+    in_several = CARD * sum(count * weight for count, weight in demand.counts.items() if count > 1)
+    if (large := (in_several + CARD) / (demand.gpus + CARD)) >= 1 / 4:
+        return 0
     cpus, gpus = (float((table.number(name) * usable).sum()) for name in ("total_cpus", "total_gpus"))
     contention = (demand.cpus + demand.other_cpus) / (demand.gpus + CARD) * gpus / (cpus or 1)
-    in_several = CARD * sum(count * weight for count, weight in demand.counts.items() if count > 1)
-    large = (in_several + CARD) / (demand.gpus + CARD)
-    return _CROWDING * min(max((contention - 0.9) * 10, 0), 1) * max(1 - 4 * large, 0)
+    return _CROWDING * min(max((contention - 0.9) * 10, 0), 1) * (1 - 4 * large)
 
 
 def _pressures(table: FleetView, usable: Mask, demand: Demand) -> list[tuple[CardFilter, float]]:
@@ -105,10 +106,10 @@ class Headroom:
         self._scarcities: dict[Gpu, float] = {}
 
     def scarcity(self, gpu: Gpu) -> float:
-        if gpu not in self._scarcities:
+        if (scarcity := self._scarcities.get(gpu)) is None:
             pressure = sum(pressure for accepted, pressure in self._pressures if accepted.accepts(gpu))
-            self._scarcities[gpu] = min(pressure, _HIGHEST_PRESSURE) ** 2
-        return self._scarcities[gpu]
+            scarcity = self._scarcities[gpu] = min(pressure, _HIGHEST_PRESSURE) ** 2
+        return scarcity
 
     def card_cost(self, free_part: Any, scarcity: Any, idle: Any, empty: Any) -> Any:
         """Of taking cards with this part free, on a node with `idle` GPU in all and `empty` empty cards."""
@@ -144,6 +145,10 @@ class Headroom:
     def stranded(self, cpus: Any, memory: Any, gpus: Any) -> Any:
         """The GPU that lacks the CPU or memory that requests usually want with it. Unknown memory is no limit."""
         return np.maximum(gpus - np.fmin(cpus * self._gpu_per_cpu, memory * self._gpu_per_memory), 0)
+
+    def stranded_on_one(self, cpus: float, memory: float, gpus: float) -> float:
+        """The same, ten times as fast on plain numbers. `min` passes over a NaN that comes second."""
+        return max(gpus - min(cpus * self._gpu_per_cpu, memory * self._gpu_per_memory), 0)
 
     def node_cost(self, before: tuple[Any, Any, Any], after: tuple[Any, Any, Any]) -> Any:
         """Of going from one amount of free CPU, memory and GPU to another."""

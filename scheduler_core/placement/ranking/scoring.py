@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import IntEnum
 from math import inf, nan
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.ledger import Free
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD
+from scheduler_core.placement.fleet.usage import Amounts
 from scheduler_core.placement.ranking.headroom import Headroom
 from scheduler_core.placement.rules.cards import CardFootprint
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.hints import group_of
 from scheduler_core.placement.rules.scope import PAID_RULE, LaunchRule, Scope
+
+_Choices: TypeAlias = dict[tuple[int, ...], tuple[tuple[int, ...], float]]  # by the usable part of each card
 
 
 class Tier(IntEnum):
@@ -27,6 +30,15 @@ class Tier(IntEnum):
     EVICTING = 20
     PAID = 30
     SEARCH_ONLY = 40
+
+
+class SourceTerms(NamedTuple):
+    """What is the same for a request on every host of one source."""
+
+    tier: Tier
+    obstacle: str  # why this launch may not use the source, or ""
+    held: Amounts  # where the host gives no shape, and without the fair share of its GPUs
+    takes_share: bool
 
 
 class Figures(NamedTuple):
@@ -60,6 +72,7 @@ class Scorer:
     ) -> None:
         self.footprint, self.starts_at = footprint, scope.starts_at or fleet.now
         self.policy = request.policy or "headroom"
+        self.keeps_headroom = self.policy in ("headroom", "cheapest")  # among equal prices, it ranks as Headroom does
         self.headroom = Headroom(FleetView(fleet), footprint.cards)
         self.group = group_of(fleet, request)
         self.members = fleet.members_by_node(self.group, scope.movers) if self.group else {}
@@ -69,15 +82,16 @@ class Scorer:
             {"soft-affinity": -1, "soft-anti-affinity": 1}.get(self.group.policy, 0) if self.group else 0
         )
         self._rules = rules
-        self._choices: dict[tuple[tuple[Gpu, ...], tuple[int, ...]], tuple[tuple[int, ...], float]] = {}
+        self._terms: dict[str, SourceTerms] = {}
+        self._choices: dict[tuple[Gpu, ...], _Choices] = {}
+        self._choices_by_id: dict[int, tuple[tuple[Gpu, ...], _Choices]] = {}  # with the tuple, so its id stays its own
 
-    @property
-    def keeps_headroom(self) -> bool:
-        """Among equal prices, `cheapest` ranks as Headroom does."""
-        return self.policy in ("headroom", "cheapest")
-
-    def obstacle(self, source: SourceInfo) -> str:
-        return next((f"{source.name} {rule.obstacle}." for rule in self._rules if not rule.allows(source)), "")
+    def terms(self, source: SourceInfo) -> SourceTerms:
+        if not (terms := self._terms.get(source.name)):
+            obstacle = next((f"{source.name} {rule.obstacle}." for rule in self._rules if not rule.allows(source)), "")
+            held, takes_share = self.footprint.held_on_host(source), self.footprint.shares_on([source])
+            terms = self._terms[source.name] = SourceTerms(self.tier(source), obstacle, held, takes_share)
+        return terms
 
     def tier(self, source: SourceInfo) -> Tier:
         if not all(rule.allows(source) for rule in self._rules if rule.path != PAID_RULE):
@@ -104,8 +118,11 @@ class Scorer:
         """The cards to take on a node that fits, and Headroom's cost for the best of them."""
         if not self.footprint.cards.count:
             return (), 0
-        if not (choice := self._choices.get((gpus, usable))):
-            choice = self._choices[gpus, usable] = self.choose(self.footprint.cards, gpus, usable, {})
+        # Like nodes mostly share one tuple of cards, which is far quicker to know by its identity than to hash.
+        if not (known := self._choices_by_id.get(id(gpus))):
+            known = self._choices_by_id[id(gpus)] = gpus, self._choices.setdefault(gpus, {})
+        if not (choice := known[1].get(usable)):
+            choice = known[1][usable] = self.choose(self.footprint.cards, gpus, usable, {})
         return choice
 
     def choose(

@@ -143,9 +143,13 @@ class Footprint:
         return self.each(table, lambda footprint: np.full(len(table), footprint.cards.total))
 
     def held(self, node: Node, source: SourceInfo) -> Amounts:
-        cpus, memory_gib, disk_gib = (self.on_source(part, source) for part in PARTS)
+        asked = self.held_on_host(source)
         if node.kind == "offer":
-            return Amounts(node.cpus, node.memory_gib or memory_gib, disk_gib, len(node.gpus))
+            return Amounts(node.cpus, node.memory_gib or asked.memory_gib, asked.disk_gib, len(node.gpus))
+        return asked
+
+    def held_on_host(self, source: SourceInfo) -> Amounts:
+        cpus, memory_gib, disk_gib = (self.on_source(part, source) for part in PARTS)
         return Amounts(cpus, memory_gib, disk_gib, self.cards.total / CARD)
 
     def offer_prices(self, table: FleetView) -> Floats:
