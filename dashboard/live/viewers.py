@@ -53,7 +53,7 @@ def signed_in(session_keys: Collection[str]) -> dict[str, Viewer]:
     rows = Session.objects.filter(pk__in=session_keys, expire_date__gt=timezone.now()).values_list("pk", "session_data")
     sessions = {key: _user_id_and_hash(data, secret_key) for key, data in rows}
     active = auth.get_user_model().objects.filter(pk__in={pk for pk, _ in sessions.values()}, is_active=True)
-    users, projects = {}, defaultdict(set)
+    users, projects = {}, defaultdict[int, set[int]](set)
     for pk, *fields, project_id in active.values_list("pk", "username", "role", "password", "projects"):
         users[pk] = fields
         projects[pk] |= {project_id} - {None}
