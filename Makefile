@@ -58,6 +58,8 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.sockets
 	$(BIN)/python -m tests.benchmarks.samples
 	$(BIN)/python -m tests.benchmarks.timeline
+	$(BIN)/python -m tests.benchmarks.growth
+	TEST_DATABASE=postgres $(BIN)/python -m tests.benchmarks.growth
 	$(BIN)/python -m tests.benchmarks.weight
 	$(BIN)/python -m tests.benchmarks.engine
 	$(BIN)/python -m tests.benchmarks.watching

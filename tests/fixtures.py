@@ -18,7 +18,7 @@ from dashboard.machines.reconciling.measuring import LAST_MEASUREMENTS
 from dashboard.machines.reconciling.orphan_scan import FAILURES, due_sources, scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
 from dashboard.machines.reconciling.watching import LAST_WATCHES, due_watches, watch
-from dashboard.machines.scheduling.queue import _LastPass, admit_waiting
+from dashboard.machines.scheduling.queue import admit_waiting
 from dashboard.operations.management.commands.serve import server_config
 from scheduler_core.model.node import Gpu, Node
 from scheduler_core.model.source import Inventory
@@ -55,12 +55,11 @@ def work_a_round():
 
 
 @pytest.fixture(autouse=True)
-def _fresh_fleet(monkeypatch):
+def _fresh_fleet():
     """Each test's database starts its revisions again, which the process's copy cannot know."""
     cache.forget()
     for memory in (LAST_WATCHES, LAST_MEASUREMENTS, FAILURES):
         memory.clear()
-    monkeypatch.setattr("dashboard.machines.scheduling.queue._last_pass", _LastPass())
 
 
 @pytest.fixture

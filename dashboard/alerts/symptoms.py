@@ -15,6 +15,7 @@ from dashboard.inventory.readings import current_nodes, troubled_node_ids
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.budgets import WARN_AT_SHARE
 from dashboard.machines.runs import month_of, spent_usd
+from dashboard.machines.scheduling.outlooks import put_in_words
 from scheduler_core.model.kinds import facts_of
 from scheduler_core.model.node import Node
 from scheduler_core.model.requests.request import named_sources
@@ -107,7 +108,10 @@ def _of_waits(real_source_names: set[str], now: datetime) -> Iterator[Symptom]:
     first_ids: dict[int, UUID] = {}
     for launch_id, machine_id in overdue.values_list("launch", "pk"):
         first_ids.setdefault(launch_id, machine_id)
-    for machine in Machine.objects.for_lists().in_bulk(first_ids.values()).values():
+    firsts = Machine.objects.for_lists().in_bulk(first_ids.values()).values()
+    told = set(Incident.objects.filter(topic=Topic.WAIT, is_told=True).values_list("key", flat=True)) if firsts else ()
+    put_in_words(one for one in firsts if str(one.launch_id) not in told)
+    for machine in firsts:
         if real_source_names & (named_sources(machine.launch.request) or real_source_names):
             yield Symptom(
                 Topic.WAIT, str(machine.launch_id), machine.title, machine.get_absolute_url(), machine.outlook

@@ -18,7 +18,7 @@ from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.live.topics import publish
-from dashboard.machines import jobs, logs, notifications, runs, sweeps
+from dashboard.machines import jobs, limit_uses, logs, notifications, runs, sweeps
 from dashboard.machines.held_claims import claim_for, end_before_bookings
 from dashboard.machines.models import ACTIVE, Attempt, Event, Holding, Launch, Machine
 from dashboard.machines.places import place_of
@@ -31,6 +31,7 @@ from scheduler_core.model.durations import duration_text
 _FIELDS = [field.attname for field in Machine._meta.concrete_fields]
 # Those that limits add up, and those by which a machine is joined to other rows as a `writing` locks it.
 _FLEET_FIELDS = {"launch_id", "source_id", "attempt_id", "node_id", "holding", "resources", "expires_at"}
+_PLANNED_BY = {"state", "launch_id", "expires_at", "restored", "undecided"}
 
 
 class MachineChange:
@@ -45,6 +46,7 @@ class MachineChange:
         self._before = {} if self.is_new else {name: getattr(machine, name) for name in _FIELDS}
         self._facts_before = {} if self.is_new else notifications.facts_of(machine)
         self._claim_before = None if self.is_new else _comparable(claim_for(machine))
+        self.taken_before = None if self.is_new else limit_uses.taken_by(machine)
 
     def note(self, title: str, message: str = "", kind: Event.Kind = Event.Kind.STEP) -> None:
         machine = self.machine
@@ -167,7 +169,7 @@ class MachineChange:
         lists += [f"sweep:{self.machine.launch_id}"] if self.machine.launch.is_sweep else []
         if self.is_new:
             return lists
-        visible = self.changed_fields.keys() - {"due_at", "failures"}
+        visible = self.changed_fields.keys() - {"due_at", "failures", "concerns"}
         return [f"machine:{self.machine.id}", *lists] if visible else []
 
     @property
@@ -207,6 +209,12 @@ class MachineChange:
         elif was_spared and machine.state != State.STOPPED:
             runs.end_sparing(machine.id, self.now)
 
+    def outdate_plan(self) -> None:
+        """The queue plans a machine without concerns again."""
+        changed = self.changed_fields.keys() if self.machine.concerns else set()
+        if "concerns" not in changed and changed & _PLANNED_BY:
+            self.machine.concerns = ""
+
     def claim_differs(self, claim: Claim | None) -> bool:
         return self.is_new or _comparable(claim) != self._claim_before
 
@@ -223,6 +231,7 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
     insert_many([change.machine for change in changes if change.is_new])
     topics = {topic for change in changes for topic in change.topics}
     for change in changes:
+        change.outdate_plan()
         if fields := change.changed_fields:
             Machine.objects.filter(pk=change.machine.id).update(**fields)
         if "state_since" in fields or "state" in fields:
@@ -238,6 +247,7 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
     sweeps.tell_when_over(change.machine for change in changes if "state" in change.changed_fields)
     insert_many([event for change in changes for event in change.events])
     _save_claims(changes, state)
+    limit_uses.save([(change.machine, change.taken_before) for change in changes])
     if moved := [(change.machine, *nodes) for change in changes if len(set(nodes := change.held_nodes)) > 1]:
         ended, begun = [one.id for one, was, _ in moved if was], [one for one, _, now in moved if now]
         runs.record(ended, begun, changes[0].now)

@@ -119,6 +119,10 @@ class MachineQuerySet(models.QuerySet["Machine"]):
         """Bookings that have yet to start."""
         return self.filter(state=State.WAITING, has_run=False, starts_at__isnull=False)
 
+    def under_notice(self) -> "MachineQuerySet":
+        """Spot machines that have been told to leave."""
+        return self.filter(reclaim_at__isnull=False, notice_reason=Reason.PREEMPTED, state__in=ACTIVE)
+
     def with_guests(self) -> "MachineQuerySet":
         return self.prefetch_related("guests")
 
@@ -164,7 +168,8 @@ class Machine(Leased):
     expected_at = models.DateTimeField(null=True)
     promised_at = models.DateTimeField(null=True)  # the earliest that was since its owner last heard of a slip
     place_in_line = models.IntegerField(null=True)
-    outlook = models.TextField(blank=True)  # what it waits for
+    outlook = models.TextField(blank=True)  # what it waits for. `scheduling/outlooks.py` says more
+    concerns = models.TextField(blank=True, default="")  # the changes after which it is planned again
     refused_by = models.JSONField(default=list)  # the nodes that would not start it
 
     # Where it is, committed before the first call. The names outlast the source and the node.
@@ -218,7 +223,10 @@ class Machine(Leased):
 
     class Meta:
         ordering = ["-launch_id", "number"]
-        indexes = [models.Index(fields=["source", "state"], name="machines_of_a_source")]
+        indexes = [
+            models.Index(fields=["source", "state"], name="machines_of_a_source"),
+            models.Index(fields=["state"], condition=~Q(outlook=""), name="machines_with_an_outlook"),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -436,9 +444,88 @@ class Run(models.Model):
     began_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True, db_index=True)
     spared_until = models.DateTimeField(null=True, db_index=True)  # its likely end, had it not been stopped as idle
+    summed = models.BooleanField(default=False)  # it has ended, and its cost is part of a Spend
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["project", "simulated", "usd_per_hour", "began_at", "ended_at", "summed"],
+                condition=Q(summed=False),
+                name="runs_not_summed",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Run of {self.machine_id}"
+
+
+class Spend(models.Model):
+    """What summed runs cost in one month, so that a budget need not read them again."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    month = models.DateTimeField()  # its first moment
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    simulated = models.BooleanField()
+    usd = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "month", "owner", "simulated"], name="one_spend")]
+
+    def __str__(self) -> str:
+        return f"${self.usd:,.2f} in {self.month:%B %Y}"
+
+
+class LimitUse(models.Model):
+    """What one machine takes of its project's limits, in a row that is quick to sum. Times are in Unix seconds."""
+
+    HELD, BOOKED, QUEUED = "held", "booked", "queued"
+
+    machine = models.OneToOneField(Machine, models.CASCADE, primary_key=True, related_name="+")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    simulated = models.BooleanField()
+    kind = models.CharField(max_length=6)
+    gpus = models.FloatField()
+    usd_per_hour = models.FloatField()
+    starts_at = models.FloatField(null=True)  # booked, or promised in the queue
+    ends_at = models.FloatField(null=True)
+    run_s = models.FloatField(null=True)  # its time limit, while its clock has yet to start
+    first_ran_at = models.FloatField(null=True)  # of one in the queue, for its project's lifetime
+
+    class Meta:
+        # All that the sums read, in the order in which they group.
+        indexes = [
+            models.Index(
+                fields=[
+                    "project",
+                    "simulated",
+                    "kind",
+                    "owner",
+                    "starts_at",
+                    "gpus",
+                    "usd_per_hour",
+                    "ends_at",
+                    "run_s",
+                ],
+                name="limit_uses_to_sum",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Use of {self.machine_id}"
+
+
+class QueueState(models.Model):
+    """The one row that says what the queue's last pass had seen. See `scheduling/concerns.py`."""
+
+    revision = models.BigIntegerField(default=-1)  # of the fleet
+    chances = models.BigIntegerField(default=-1)  # how many of its revisions did more than take capacity
+    planned_at = models.FloatField(default=0)  # in Unix seconds
+    marks = models.JSONField(default=dict)  # by concern, how it stood
+    due = models.JSONField(default=dict)  # by concern, when time alone changes it
+
+    def __str__(self) -> str:
+        return f"Pass at revision {self.revision}"
 
 
 class GpuDay(models.Model):

@@ -1,17 +1,22 @@
 """The record of who held what and for how long, from which budgets and the Usage page are worked out."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, FloatField, Func, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce, Greatest
 
 from dashboard.accounts.models import Project
 from dashboard.base.bulk import insert_many
-from dashboard.base.transactions import recording
-from dashboard.machines.models import GpuDay, Machine, Run
+from dashboard.base.transactions import recording, writing
+from dashboard.machines.models import GpuDay, Machine, Run, Spend
 
 HOUR = timedelta(hours=1)
+HOUR_S = HOUR.total_seconds()
+FEWEST_SUMMED, MOST_SUMMED = 100, 1000  # runs, in one transaction
 LONGEST_SPARING = timedelta(days=1)  # by then someone would have noticed the machine
 
 
@@ -21,14 +26,76 @@ def month_of(moment: datetime) -> tuple[datetime, datetime]:
     return first, (first + timedelta(days=32)).replace(day=1)
 
 
-def priced_runs(project: Project, since: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), project=project, usd_per_hour__gt=0)
+class _Seconds(Func):
+    """A time as seconds since some fixed moment. Django subtracts times on SQLite by calling Python for each row."""
+
+    template = "date_part('epoch', CAST(%(expressions)s AS timestamptz))"
+    output_field = FloatField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="(julianday(%(expressions)s) * 86400)", **context)
+
+
+def _unsummed(project: Project) -> QuerySet[Run]:
+    return Run.objects.filter(project=project, summed=False, usd_per_hour__gt=0)
+
+
+def spent_by_sort(project: Project, since: datetime, now: datetime) -> dict[bool, float]:
+    """In dollars, by whether it was simulated. `since` is the first moment of a month."""
+    seconds = _Seconds(Coalesce("ended_at", Value(now))) - _Seconds(Greatest("began_at", Value(since)))
+    runs = (
+        _unsummed(project)
+        .values_list("simulated")
+        .annotate(usd=Sum(F("usd_per_hour") * Greatest(seconds, 0.0)) / HOUR_S)
+    )
+    sums = Spend.objects.filter(project=project, month__gte=since).values_list("simulated", "usd")
+    spent = {False: 0.0, True: 0.0}
+    for simulated, usd in runs.union(sums, all=True):  # in one statement, or a run could be summed in between
+        spent[simulated] += usd
+    return {simulated: round(usd, 6) for simulated, usd in spent.items()}
 
 
 def spent_usd(project: Project, since: datetime, now: datetime, *, real_only: bool = False) -> float:
-    runs = priced_runs(project, since).filter(simulated=False) if real_only else priced_runs(project, since)
-    spans = runs.values_list("began_at", "ended_at", "usd_per_hour")
-    return sum((price or 0) * max(((ended or now) - max(began, since)) / HOUR, 0) for began, ended, price in spans)
+    spent = spent_by_sort(project, since, now)
+    return spent[False] if real_only else sum(spent.values())
+
+
+def spender_ids(project: Project, since: datetime) -> set[int]:
+    runs = _unsummed(project).exclude(ended_at__lte=since).values_list("owner", flat=True)
+    return set(runs.union(Spend.objects.filter(project=project, month__gte=since).values_list("owner")))
+
+
+def sum_ended_runs() -> None:
+    """Once there are enough to be worth a transaction. No figure changes by it."""
+    ended = Run.objects.filter(summed=False).exclude(ended_at=None)
+    while ended[FEWEST_SUMMED - 1 :].exists():
+        with writing():
+            batch = list(ended[:MOST_SUMMED])
+            for (project_id, month, owner_id, simulated), usd in _costs_by_month(batch).items():
+                spend, _ = Spend.objects.get_or_create(
+                    project_id=project_id, month=month, owner_id=owner_id, simulated=simulated
+                )
+                spend.usd += usd
+                spend.save()
+            Run.objects.filter(pk__in=[run.pk for run in batch]).update(summed=True)
+
+
+def _costs_by_month(ended: Sequence[Run]) -> dict[tuple[int, datetime, int, bool], float]:
+    costs = defaultdict[tuple[int, datetime, int, bool], float](float)
+    for run in ended:
+        at = run.began_at
+        while run.usd_per_hour and run.ended_at and at < run.ended_at:
+            first, following = month_of(at)
+            hours = (min(run.ended_at, following) - at) / HOUR
+            costs[run.project_id, first, run.owner_id, run.simulated] += run.usd_per_hour * hours
+            at = following
+    return costs
+
+
+def forget_simulated_sums() -> None:
+    """When simulated runs have been deleted. Those that are left are summed again."""
+    Spend.objects.filter(simulated=True).delete()
+    Run.objects.filter(simulated=True, summed=True).update(summed=False)
 
 
 def record(ended: Sequence[UUID], begun: Sequence[Machine], now: datetime) -> None:

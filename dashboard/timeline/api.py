@@ -10,6 +10,7 @@ from dashboard.accounts.access import UserRequest
 from dashboard.base.paging import Window
 from dashboard.base.refusals import Invalid
 from dashboard.machines.models import Machine
+from dashboard.machines.scheduling.outlooks import put_in_words
 from dashboard.search.forms import FACETS, RANGES
 from dashboard.timeline import listing
 from dashboard.timeline.forms import PlanForm
@@ -110,7 +111,7 @@ def read_plan(request: UserRequest, query: Query[PlanQuery]) -> dict[str, Any]:
         "count": found.count,
         "items": list(map(_node, found.nodes)),
         "in_doubt": list(map(_waiting, listing.in_doubt()[:MOST_LISTED])),
-        "unplaced": list(map(_waiting, listing.unplaced()[:MOST_LISTED])),
+        "unplaced": list(map(_waiting, put_in_words(listing.unplaced()[:MOST_LISTED]))),
         "free_gpus": [
             it._asdict() | {"model": it.label, "steps": [{"at": at, "free": free} for at, free in it.steps]}
             for it in listing.coming_week(form)[0]

@@ -8,6 +8,8 @@ from django.http import QueryDict
 
 from dashboard.accounts.models import User
 from dashboard.live.registry import fragment
+from dashboard.machines.scheduling.outlooks import put_in_words
+from dashboard.machines.scheduling.queue import QUEUE
 from dashboard.timeline import listing
 from dashboard.timeline.forms import PlanForm
 from dashboard.timeline.lanes import NodeLanes
@@ -36,11 +38,11 @@ def nodes(user: User, params: QueryDict) -> dict[str, Any]:
     }
 
 
-@fragment("plan-waiting", "timeline/waiting.html", ["nodes", "machines"])
+@fragment("plan-waiting", "timeline/waiting.html", ["nodes", "machines", QUEUE])
 def waiting(user: User, params: QueryDict) -> dict[str, Any]:
     lists = [("Bookings in doubt", listing.in_doubt()), ("Waiting with no start yet", listing.unplaced())]
-    counted = [(title, machines[:MOST_LISTED], machines.count()) for title, machines in lists]
-    return {"lists": [(title, list(first), max(count - MOST_LISTED, 0)) for title, first, count in counted if count]}
+    counted = [(title, put_in_words(machines[:MOST_LISTED]), machines.count()) for title, machines in lists]
+    return {"lists": [(title, first, max(count - MOST_LISTED, 0)) for title, first, count in counted if count]}
 
 
 @fragment("plan-chart", "timeline/chart.html", TOPICS)

@@ -29,16 +29,17 @@ class Candidates:
         # What is beside it matters, and not only what is left, so placement has to be asked about each start.
         self.heeds_company = bool(hints.group or hints.same_hosts or hints.different_hosts or hints.queries)
         emptied, possible = decision.table.if_empty(), np.ones(len(fleet), bool)
-        online = possible.copy()
+        online, by_query = possible.copy(), possible.copy()
         for requirement, mask in zip(decision.requirements, decision.masks, strict=True):
             if requirement.path == "status":
                 online = mask.copy()
             elif requirement.about == "capacity":
                 possible &= requirement.condition.mask(emptied)
             elif requirement.path == QUERY_PATH:
-                possible &= mask | requirement.condition.mask(emptied)
+                by_query = mask | requirement.condition.mask(emptied)
             elif requirement.path not in _ON_COMPANY:
                 possible &= mask
+        self.apart_from_query, possible = possible, possible & by_query
         online[fleet.rows(at for at in fleet.holding if comes_back(fleet.known_entry(at), fleet.now))] = True
         offers = fleet.number("offer") > 0
         self.has_offers = bool((possible & online & offers).any())

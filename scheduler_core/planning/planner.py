@@ -75,6 +75,10 @@ class Planner:
         )
         return 1 + len({(it.owner, it.since, it.starts_at) for it in rivals if _line_key(it) < _line_key(mine)})
 
+    def known_candidates(self, waiting: Waiting) -> Candidates | None:
+        """Those that the plan went by, if it could work them out."""
+        return self._known.get(waiting.likeness or waiting)
+
     def _take_up_holds(self, everyone: Sequence[Waiting]) -> None:
         standing = {held.hold.id: held for held in self._board}
         for waiting in everyone:
@@ -162,6 +166,7 @@ class Planner:
             answer.behind_own = bool(candidates and any(map(candidates.suits, turns[waiting.owner])))
             if answer.behind_own or room <= 0:
                 behind.append(waiting)
+                answer.line_is_full = not answer.behind_own
             elif self._consider(waiting):
                 turns[waiting.owner].update(node_id for node_id, _ in answer.held)
                 room -= 1

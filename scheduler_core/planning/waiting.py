@@ -38,6 +38,7 @@ class Answer:
     setback: str = ""  # why what it had been promised no longer holds
     never_fits: bool = False  # not even with all our running machines gone
     behind_own: bool = False  # it is not in line yet, since an earlier request of its owner is
+    line_is_full: bool = False  # or since too many others are
 
     @property
     def at(self) -> float | None:

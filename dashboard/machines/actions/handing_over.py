@@ -39,7 +39,7 @@ def hand_over(admin: User, machine_id: UUID, heir: User) -> Machine:
         if machine.is_booked:  # whose limits are not checked again at its start
             check_limits_until(machine, machine.expires_at, change.now)
         if machine.holding == Holding.ALL:
-            limits.check_uses([machine], [limits.Use(machine.resources["gpus"])], change.now, {}, with_queue=False)
+            limits.check_use(machine, limits.Use(machine.resources["gpus"]), change.now)
             runs.record([machine.id], [machine], change.now)  # the hours so far stay the old owner's
         change.note(f"Handed to {heir}", f"From {earlier.owner}, by {admin}")
         change.notifications += of_hand_over(machine, admin, earlier.owner)

@@ -26,12 +26,12 @@ from dashboard.machines.held_claims import PARTS
 from dashboard.machines.logging_in import choose_key
 from dashboard.machines.models import Event, Launch, Machine, Shortage
 from dashboard.machines.notifications import next_reminder
-from dashboard.machines.scheduling import booking, limits
+from dashboard.machines.scheduling import booking, concerns, limits
 from dashboard.machines.scheduling.explaining import NothingHeld, account_of, check_size_lock, no_capacity
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import Placer, claiming, deciding
 from dashboard.machines.scheduling.privileges import check_named_sources, project_for, sources_that_grant
-from dashboard.machines.scheduling.queue import admit_waiting, admit_when_changed, skip_pass_for
+from dashboard.machines.scheduling.queue import admit_when_changed, skip_pass_for
 from dashboard.machines.scheduling.searches import for_its_time
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.model.durations import moment_text
@@ -115,7 +115,7 @@ def launch(user: User, launch_request: LaunchRequest) -> list[Machine]:
         raise no_capacity(search, launch_request.count, resolved) from None
     if draft.together or all(machine.node_id for machine in machines):
         return machines
-    admit_waiting()
+    admit_when_changed()
     return list(machines[0].launch.machines.select_related("launch__owner", "launch__project"))
 
 
@@ -152,7 +152,10 @@ def _claim(state: FleetState, draft: Launch, launch_request: LaunchRequest, sear
     placer.write(state)
     _record_launch(draft, machines)
     # Only a pass adds up what waits, and minds a booking's start.
-    if not (launch_request.starts_at or (placer.holds and draft.project.monthly_budget_usd is not None)):
+    is_left_to_a_pass = any(machine.concerns == concerns.NEW for machine in machines)
+    if not (
+        is_left_to_a_pass or launch_request.starts_at or (placer.holds and draft.project.monthly_budget_usd is not None)
+    ):
         skip_pass_for(state)
     return machines
 
@@ -176,7 +179,7 @@ def _start_or_queue(placer: Placer, machines: list[Machine], launch_request: Lau
     if not found:
         _note_shortage(draft, launch_request)
     for machine in waiting:
-        machine.due_at = machine.expires_at
+        machine.due_at, machine.concerns = machine.expires_at, concerns.NEW
         placer.change_to(machine).note("Waiting", "It starts when there is capacity.", Event.Kind.STATE)
     if draft.together:  # a sweep is left to the next pass, which has to count those that have just started
         Line(placer, waiting, search).plan()
@@ -184,7 +187,7 @@ def _start_or_queue(placer: Placer, machines: list[Machine], launch_request: Lau
 
 def _book(placer: Placer, machines: list[Machine], search: Search) -> None:
     draft, line = machines[0].launch, Line(placer, machines, search)
-    limits.check_waiting(draft.owner, len(machines))
+    limits.check_waiting(draft, len(machines))
     due_before = notices_due(placer.fleet)
     (waiting, answer), *_ = line.plan().items()
     if answer.at != waiting.booked_for and not answer.placements:

@@ -183,7 +183,7 @@ def check_limits_until(machine: Machine, until: datetime | None, now: datetime) 
     limits.check_lifetime(machine, until, start)
     paid = bool(machine.source and machine.source.traits.paid)
     use = limits.Use(machine.resources["gpus"], machine.usd_per_hour, until, paid, start)
-    limits.check_uses([machine], [use], now, {}, with_queue=False)
+    limits.check_use(machine, use, now)
 
 
 def keep_machine(user: User, machine_id: UUID) -> Machine:

@@ -6,6 +6,7 @@ from dashboard.inventory.revisions import changing_fleet
 from dashboard.inventory.sources import delete_source
 from dashboard.live.topics import EVERYTHING, publish
 from dashboard.machines.models import Launch
+from dashboard.machines.runs import forget_simulated_sums
 from dashboard.notifications.mentions import take_out
 from dashboard.notifications.models import Mention
 
@@ -20,5 +21,6 @@ def delete_simulated_source(source: Source) -> None:
             take_out(Mention.objects.filter(thing_id__in=source.machines.values("pk")))
             source.machines.all().delete()
             Launch.objects.filter(machines=None).delete()
+            forget_simulated_sums()
         delete_source(source)
         publish(EVERYTHING)

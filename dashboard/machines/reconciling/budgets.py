@@ -13,10 +13,11 @@ from dashboard.base.transactions import writing
 from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.models import ACTIVE, Machine, MachineQuerySet
-from dashboard.machines.runs import HOUR, month_of, priced_runs, spent_usd
+from dashboard.machines.runs import HOUR, month_of, spender_ids, spent_by_sort, sum_ended_runs
 from dashboard.notifications.models import Notification
 from dashboard.notifications.sending import admin_ids, notify
 from scheduler_core.lifecycle.states import Reason
+from scheduler_core.providers.registry import KINDS
 
 WARN_AT_SHARE = 0.8
 CANNOT_STOP = "Its project has spent this month's budget, but it cannot be stopped. It is billed until it is deleted."
@@ -31,12 +32,12 @@ def stop_times(project: Project, budget_usd: float | None, now: datetime) -> dic
     if budget_usd is None:
         return {}
     first, horizon = month_of(now)
-    costing = [one for one in _active().filter(launch__project=project) if one.usd_per_hour or one.is_paid]
+    costing, spent = _costing(project), spent_by_sort(project, first, now)
     ends = {one: min(one.expires_at or one.rules.limit_from(now) or horizon, horizon) for one in costing}
     times: dict[Machine, datetime] = {}
     for simulated in (False, True):
         spending = {machine: end for machine, end in ends.items() if simulated or not machine.simulated}
-        left_usd = budget_usd - spent_usd(project, first, now, real_only=not simulated)
+        left_usd = budget_usd - (sum(spent.values()) if simulated else spent[False])
         if at := _runs_out_at(left_usd, spending, now):
             times |= {
                 one: at for one, end in spending.items() if one.simulated == simulated and (at == now or at < end)
@@ -57,33 +58,44 @@ def _runs_out_at(left_usd: float, ends: Mapping[Machine, datetime], now: datetim
     return None
 
 
-def _over_budget(project: Project, now: datetime) -> list[Machine]:
-    budget_usd = project.monthly_budget_usd
-    if budget_usd is None or spent_usd(project, month_of(now)[0], now) < budget_usd:  # so no machine is read
-        return []
-    return [machine for machine, at in stop_times(project, budget_usd, now).items() if at == now]
-
-
 def enforce_budgets() -> None:
-    now = timezone.now()
-    for project in Project.objects.exclude(monthly_budget_usd=None):
-        _warn(project, project.monthly_budget_usd or 0, now)
-    if any(change.changed_fields for change in _changes(now)):  # so that a quiet round takes no lock
+    sum_ended_runs()
+    spent = _spent(now := timezone.now())
+    for project, spent_as in spent.items():
+        _warn(project, project.monthly_budget_usd or 0, spent_as, now)
+    if any(change.changed_fields for change in _changes(spent, now)):  # so that a quiet round takes no lock
         with writing():
-            save_changes(list(_changes(timezone.now())))
+            save_changes(list(_changes(_spent(now := timezone.now()), now)))
+
+
+def _spent(now: datetime) -> dict[Project, dict[bool, float]]:
+    budgeted = Project.objects.exclude(monthly_budget_usd=None)
+    return {project: spent_by_sort(project, month_of(now)[0], now) for project in budgeted}
 
 
 def _active() -> MachineQuerySet:
     return Machine.objects.filter(state__in=ACTIVE).select_related("launch__owner", "source")
 
 
-def _changes(now: datetime) -> Iterator[MachineChange]:
-    budgeted = Project.objects.exclude(monthly_budget_usd=None)
-    over = [machine for project in budgeted for machine in _over_budget(project, now)]
-    for machine in over:
-        yield _ending(MachineChange(machine, now))
-    told = Q(reclaim_at__isnull=False, notice_reason=Reason.BUDGET) | Q(outlook=CANNOT_STOP)
-    for machine in set(_active().filter(told)).difference(over):
+def _costing(project: Project) -> MachineQuerySet:
+    paid_kinds = [name for name, kind in KINDS.items() if kind.paid]
+    return _active().filter(Q(usd_per_hour__gt=0) | Q(source__kind__in=paid_kinds), launch__project=project)
+
+
+def _changes(spent: Mapping[Project, Mapping[bool, float]], now: datetime) -> Iterator[MachineChange]:
+    """A machine is read only if it has to be told something."""
+    real_too = [it for it, usd in spent.items() if usd[False] >= (it.monthly_budget_usd or 0)]
+    simulated = [it for it, usd in spent.items() if sum(usd.values()) >= (it.monthly_budget_usd or 0)]
+    for project in simulated:
+        untold = _costing(project).filter(reclaim_at=None).exclude(outlook=CANNOT_STOP)
+        for machine in untold if project in real_too else untold.filter(simulated=True):
+            yield _ending(MachineChange(machine, now))
+    is_over = Q(launch__project__in=real_too) | Q(launch__project__in=simulated, simulated=True)
+    told = [
+        *_active().filter(reclaim_at__isnull=False, notice_reason=Reason.BUDGET).exclude(is_over).order_by(),
+        *_active().exclude(outlook="").filter(outlook=CANNOT_STOP).exclude(is_over).order_by(),
+    ]
+    for machine in set(told):
         change, machine.outlook = MachineChange(machine, now), ""
         if machine.reclaim_at and machine.notice_reason == Reason.BUDGET:
             change.withdraw_notice("Its project has budget again.")
@@ -92,7 +104,7 @@ def _changes(now: datetime) -> Iterator[MachineChange]:
 
 def _ending(change: MachineChange) -> MachineChange:
     machine = change.machine
-    if machine.reclaim_at or machine.undecided or machine.is_unchecked or machine.outlook == CANNOT_STOP:
+    if machine.undecided or machine.is_unchecked:
         return change
     if not machine.can_be_stopped:
         machine.outlook = CANNOT_STOP
@@ -104,13 +116,13 @@ def _ending(change: MachineChange) -> MachineChange:
     return change
 
 
-def _warn(project: Project, budget_usd: float, now: datetime) -> None:
+def _warn(project: Project, budget_usd: float, spent_as: Mapping[bool, float], now: datetime) -> None:
     """Once for each month and amount."""
     first = month_of(now)[0]
-    key, spent = f"budget:{project.pk}:{first:%Y%m}:{budget_usd}", spent_usd(project, first, now)
+    key, spent = f"budget:{project.pk}:{first:%Y%m}:{budget_usd}", sum(spent_as.values())
     if not spent or spent < WARN_AT_SHARE * budget_usd:
         return
-    owners = priced_runs(project, first).values_list("owner", flat=True).distinct()
+    owners = spender_ids(project, first)
     untold = {*admin_ids(), *owners}.difference(Notification.objects.filter(key=key).values_list("user", flat=True))
     for user_id in untold:
         with writing():
@@ -123,5 +135,5 @@ def _warn(project: Project, budget_usd: float, now: datetime) -> None:
                 path=reverse("teams:projects"),
                 urgent=True,
                 topic=MailTopic.BUDGET,
-                simulated=spent_usd(project, first, now, real_only=True) < WARN_AT_SHARE * budget_usd,
+                simulated=spent_as[False] < WARN_AT_SHARE * budget_usd,
             )

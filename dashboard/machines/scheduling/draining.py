@@ -11,7 +11,7 @@ from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.notifications import fate
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import Placer
-from dashboard.machines.scheduling.queue import RELATED, plan_everything
+from dashboard.machines.scheduling.queue import RELATED, plan_queue
 from scheduler_core.lifecycle.progress import NodeCondition
 from scheduler_core.lifecycle.states import State
 from scheduler_core.lifecycle.steps import drain_stops, next_step, on_maintenance
@@ -65,7 +65,7 @@ def plan_drain(placer: Placer, node_id: int, window: Hold | None = None) -> Drai
     before = {one.id: (copy(one), replace(condition_of(one), draining=True)) for one in machines}
     for machine in machines if is_now else ():
         _stop_if_simulated(placer, machine, before[machine.id][1])
-    line = plan_everything(placer)
+    line = plan_queue(placer)
     if is_now:
         effects = [_effect(placer, one, *before[one.id]) for one in machines]
     else:

@@ -129,10 +129,8 @@ def nothing_fits(fleet: Fleet, search: Search) -> str:
     return f"Nothing fits {'then' if search.scope.starts_at else 'now'}: {verdict(fleet, *search).rstrip('.')}."
 
 
-def what_it_waits_for(fleet: Fleet, search: Search, count: int) -> str:
+def what_it_waits_for(fleet: Fleet, search: Search) -> str:
     """Asked without the holds, among which is its own."""
-    if count > 1:
-        return f"There is no capacity for all {count:,} machines of its launch now."
     if cause := verdict(fleet, search.request, replace(search.scope, ends_at=fleet.now)):
         return f"Nothing fits now: {cause.rstrip('.')}."
     return "What is free now is kept for machines that start before this one would end, or for maintenance."

@@ -11,6 +11,7 @@ from dashboard.accounts.models import Project, User
 from dashboard.machines.models import Launch, Machine
 from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.booking import check_booking_caps
+from dashboard.machines.scheduling.project_uses import Counting, ProjectUses
 from scheduler_core.model.requests.request import Request
 from scheduler_core.placement.schedule import Match
 
@@ -28,7 +29,7 @@ class LimitsAhead:
     @cached_property
     def _capacity(self) -> limits.RemainingQuota:
         with_queue = self.together and not self.starts_at
-        return limits.RemainingQuota(self.project, self.user, self.now, with_queue=with_queue)
+        return limits.RemainingQuota(ProjectUses(self.project, self.now), self.user, Counting(queue=with_queue))
 
     def refusal(self, request: Request, placements: Sequence[Match], ends_at: datetime | None) -> str:
         machine = Machine(launch=Launch(project=self.project), starts_at=self.starts_at, expires_at=ends_at)

@@ -2,9 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from django.template.defaultfilters import pluralize
@@ -13,21 +15,28 @@ from dashboard.base.refusals import Forbidden
 from dashboard.inventory.models import Source
 from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange
-from dashboard.machines.models import Event, Holding, Machine
-from dashboard.machines.scheduling import limits
+from dashboard.machines.limit_uses import Taken, taken_by
+from dashboard.machines.models import Event, Holding, LimitUse, Machine
+from dashboard.machines.runs import month_of
+from dashboard.machines.scheduling import concerns, limits
 from dashboard.machines.scheduling.booking import LATE
 from dashboard.machines.scheduling.explaining import account_of, what_it_waits_for
+from dashboard.machines.scheduling.outlooks import WAITS_FOR_CAPACITY
 from dashboard.machines.scheduling.placing import FleetBehind, Placer
-from dashboard.machines.scheduling.searches import searches_for, searches_off_its_node
+from dashboard.machines.scheduling.project_uses import Amendment
+from dashboard.machines.scheduling.searches import Scopes, likeness_of, searches_for, searches_off_its_node
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.placement.fleet.fleet import Fleet
+from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S
 from scheduler_core.placement.schedule import Match, Plan, Search
+from scheduler_core.planning.candidates import Candidates
 from scheduler_core.planning.planner import Planner
+from scheduler_core.planning.reach import Reach, reach_of
 from scheduler_core.planning.waiting import Answer, Held, Waiting
 
 SLIP = timedelta(hours=1)  # of an estimate, from which its owner is told
-NAMING_FIELDS = ("name", "machine_id", "metadata")
+LONGEST_SLIDE_S = 60
 FAULT = "Nodeyard hit a fault in placing it. The server's log has the cause."
 NEVER = "No machine's end would change that, so it holds up nobody."
 BEHIND_OWN = "People take turns, so it joins the line when its owner's earlier request has started."
@@ -38,9 +47,11 @@ logger = logging.getLogger(__name__)
 class Line:
     """One plan for some machines. The holds of all others stand."""
 
-    def __init__(self, placer: Placer, machines: Sequence[Machine], search: Search | None = None) -> None:
+    def __init__(
+        self, placer: Placer, machines: Sequence[Machine], search: Search | None = None, *, is_a_pass: bool = False
+    ) -> None:
         """`machines` are oldest first. One that runs is to move off its node. `search` is that of a new launch."""
-        self._placer, self._search = placer, search
+        self._placer, self._search, self._is_a_pass, self._scopes = placer, search, is_a_pass, Scopes()
         self._displaced = [one for one in machines if one.node_id and one.holding != Holding.NOTHING]
         self._widest: dict[Waiting, Search] = {}
         units = defaultdict[Hashable, list[Machine]](list)
@@ -49,9 +60,10 @@ class Line:
         self.units = {self._waiting(unit): unit for unit in units.values()}
         self.accounts: dict[int, dict[str, Any]] = {}  # of each launch's first decision
         self.refusals: dict[Waiting, Forbidden] = {}
-        self._ahead = defaultdict[int, dict[Machine, limits.Use]](dict)  # by project, what has been promised
+        self._ahead = defaultdict[int, list[Amendment]](list)  # by project, what has been promised
         self._prices: dict[Waiting, list[float | None]] = {}
-        self._outlooks: dict[Hashable, str] = {}
+        self._reaches: dict[Candidates, Reach] = {}
+        self.due: list[tuple[str, float]] = []  # the concerns that time alone changes, and when
 
     def plan(self) -> dict[Waiting, Answer]:
         placer = self._placer
@@ -63,12 +75,17 @@ class Line:
         answers = planner.plan(list(self.units))
         for waiting, answer in answers.items():
             after = {held.hold.id: held for held in answer.held}
-            placer.holds |= {it: after.get(it) for it in waiting.names if after.get(it) != before.get(it)}
+            pairs = {key: (before.get(key), after.get(key)) for key in waiting.names}
+            placer.holds |= {
+                key: new for key, (old, new) in pairs.items() if new != old and not _has_only_slid(fleet, old, new)
+            }
             if answer.placements or (unit := self.units[waiting])[0].state != State.WAITING:
                 continue
             if self._is_hopeless(unit[0], answer):
                 self._fail(unit, answer.obstacle)
-            elif waiting.booked_for:
+                continue
+            self._note_concerns(waiting, answer, planner.known_candidates(waiting))
+            if waiting.booked_for:
                 self._keep_booked(waiting, answer)
             else:
                 self._keep_waiting(waiting, answer, planner.place_in_line(waiting) if answer.held else None)
@@ -99,7 +116,7 @@ class Line:
             self.refusals[waiting] = refusal
             return f"{refusal} Meanwhile no capacity is kept for it."
         if not (waiting.booked_for or waiting.spot):
-            ahead.update(zip(unit, uses, strict=True))
+            ahead += map(_as_promised, unit, uses)
         self._prices[waiting] = [use.usd_per_hour for use in uses]
         return ""
 
@@ -116,7 +133,7 @@ class Line:
             booked_for=first.starts_at.timestamp() if first.is_booked and first.starts_at else None,
             takes_turns=not (runs or is_displaced or first.refused_by),
             may_wait=not runs and (first.has_run or first.launch.may_wait),
-            likeness=_likeness(unit),
+            likeness=likeness_of(first, len(unit)),
         )
         return waiting
 
@@ -125,9 +142,9 @@ class Line:
         first = self.units[waiting][0]
         try:
             if first.node_id and first.holding != Holding.NOTHING:
-                searches = searches_off_its_node(fleet, first, self._displaced)
+                searches = searches_off_its_node(fleet, first, self._displaced, self._scopes)
             else:
-                searches = [self._search] if self._search else searches_for(fleet, first)
+                searches = [self._search] if self._search else searches_for(fleet, first, self._scopes)
         except InvalidInput:
             raise
         except Exception as error:
@@ -137,6 +154,38 @@ class Line:
         if searches:
             self._widest[waiting] = searches[-1]
         return searches
+
+    def _note_concerns(self, waiting: Waiting, answer: Answer, candidates: Candidates | None) -> None:
+        unit, fleet = self.units[waiting], self._placer.fleet
+        first, everywhere = unit[0], frozenset(fleet.sources)
+        if candidates is None:  # what it names is gone, and could come back anywhere
+            reach = Reach(everywhere, frozenset(), heeds_all_claims=True)
+        else:
+            reach = self._reaches.get(candidates) or self._reaches.setdefault(candidates, reach_of(candidates))
+        if not waiting.likeness:  # it is tried wherever it may go, and its own node first
+            sources = reach.by_readings | ({first.source_name} & everywhere)
+            reach = reach._replace(by_readings=sources, by_claims=sources)
+        names = concerns.concerns_of(first.launch, reach)
+        names |= {concerns.FULL_LINE} if answer.line_is_full else set()
+        stored = concerns.as_stored(names if self._is_a_pass else {*names, concerns.NEW})
+        for machine in unit:
+            if machine.concerns != stored:
+                self._placer.change_to(machine).machine.concerns = stored
+        self.due += [
+            (f"{concerns.OWNER}{first.launch.owner_id}", at) for at in self._turning_points(waiting, candidates)
+        ]
+
+    def _turning_points(self, waiting: Waiting, candidates: Candidates | None) -> Iterator[float]:
+        """The moments, other than the starts of holds, from which it could start though nothing else has changed."""
+        ends_at = candidates.window().ends_at if candidates else None
+        if waiting.booked_for:
+            yield waiting.booked_for
+        if ends_at:  # from then it is short enough to borrow what is kept with no start
+            yield ends_at - LONGEST_LOAN_S
+        refusal = self.refusals.get(waiting)
+        if isinstance(refusal, limits.OverLimit) and refusal.extra["limit"] == "monthly_budget_usd":
+            yield (month_ends_at := month_of(self._placer.now)[1].timestamp())
+            yield min(ends_at or inf, month_ends_at) - refusal.affordable.total_seconds()
 
     def _is_hopeless(self, machine: Machine, answer: Answer) -> bool:
         if machine.has_run or machine.is_booked:
@@ -178,11 +227,13 @@ class Line:
     def _outlook(self, waiting: Waiting, answer: Answer) -> str:
         if answer.obstacle:
             return answer.obstacle
-        if (key := waiting.likeness or waiting) not in self._outlooks:
-            search = self._widest.get(waiting) or self._searches(self._placer.fleet, waiting)[-1]
-            self._outlooks[key] = what_it_waits_for(self._placer.fleet, search, len(waiting.names))
+        words = WAITS_FOR_CAPACITY
+        if len(waiting.names) > 1:
+            words = f"There is no capacity for all {len(waiting.names):,} machines of its launch now."
+        elif self.units[waiting][0] in self._displaced and (search := self._widest.get(waiting)):
+            words = what_it_waits_for(self._placer.fleet, search)  # where it may go depends on the others in this plan
         more = BEHIND_OWN if answer.behind_own else NEVER if answer.never_fits else ""
-        return f"{self._outlooks[key]} {more}".strip()
+        return f"{words} {more}".strip()
 
     def _keep_booked(self, booking: Waiting, answer: Answer) -> None:
         unit, placer = self.units[booking], self._placer
@@ -220,16 +271,20 @@ def _request_of(machine: Machine) -> Hashable:
     return (machine.launch_id, machine.is_booked and machine.expires_at) if is_whole else machine.id
 
 
-def _likeness(unit: list[Machine]) -> str | None:
-    """None for a machine with a past, which is like no other."""
-    first, launch = unit[0], unit[0].launch
-    if first.node_id is not None or first.refused_by or not launch.may_wait:
-        return None
-    asked = {part: value for part, value in launch.document.items() if part != "machine"}
-    unnamed = {key: value for key, value in launch.document.get("machine", {}).items() if key not in NAMING_FIELDS}
-    who = launch.owner_id, launch.owner_was_admin, launch.project_id
-    where_and_when = launch.pinned_node_id, launch.only_sources, first.starts_at, first.expires_at
-    return repr((asked, unnamed, len(unit), who, where_and_when))
+def _has_only_slid(fleet: Fleet, before: Held | None, after: Held | None) -> bool:
+    """A start that is due keeps moving along with the time. While its source cannot be read, that is no news."""
+    if not (before and after and fleet.source(fleet.known_entry(after.node_id).source).stale):
+        return False
+    was, hold = before.hold, after.hold
+    is_same_place = before == Held(after.node_id, replace(hold, starts_at=was.starts_at, ends_at=was.ends_at))
+    return is_same_place and 0 < (hold.starts_at or 0) - (was.starts_at or inf) < LONGEST_SLIDE_S
+
+
+def _as_promised(machine: Machine, use: limits.Use) -> Amendment:
+    starts_at, ends_at = (moment.timestamp() if moment else None for moment in (use.starts_at, use.ends_at))
+    whose = machine.launch.project_id, machine.launch.owner_id, machine.simulated
+    promised = Taken(*whose, LimitUse.BOOKED, use.gpus, use.usd_per_hour or 0, starts_at, ends_at)
+    return Amendment(machine.name, None if machine._state.adding else taken_by(machine), promised)
 
 
 def _moment(seconds: float | None) -> datetime | None:

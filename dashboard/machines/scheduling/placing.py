@@ -4,7 +4,8 @@ Everything is decided against the Fleet first and written afterwards, since the 
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -15,6 +16,7 @@ from uuid import UUID
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from dashboard.accounts.models import Project
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.fleet.cache import current_fleet, fleet_to_claim
 from dashboard.inventory import claims, holds
@@ -22,12 +24,14 @@ from dashboard.inventory.models import Claim, FleetState, Hold, Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.held_claims import held_amounts
-from dashboard.machines.models import ACTIVE, Holding, Machine
+from dashboard.machines.limit_uses import taken_by
+from dashboard.machines.models import ACTIVE, Holding, Launch, Machine
 from dashboard.machines.notifications import next_reminder
-from dashboard.machines.scheduling import limits
+from dashboard.machines.scheduling import concerns, limits
 from dashboard.machines.scheduling.booking import check_booking_caps
 from dashboard.machines.scheduling.explaining import check_ever_open
 from dashboard.machines.scheduling.privileges import require_standing
+from dashboard.machines.scheduling.project_uses import Amendment, Counting, ProjectUses
 from scheduler_core.lifecycle.idling import granted_idle_timeout
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
@@ -55,10 +59,14 @@ class Placer:
         self.changes: dict[UUID, MachineChange] = {}
         self.holds: dict[str, Held | None] = {}  # by machine id, those that have changed
         self._sources: dict[str, dict[str, Any]] = {}
+        self._uses: dict[int, ProjectUses] = {}  # by project
+        self._touched = defaultdict[int, set[UUID]](set)  # by project, the changes since its limits were last asked
+        self._in_good_standing: set[tuple[int, int]] = set()  # owners and their projects
 
     def change_to(self, machine: Machine) -> MachineChange:
         if machine.id not in self.changes:
             self.changes[machine.id] = MachineChange(machine, self.now)
+        self._touched[machine.launch.project_id].add(machine.id)
         return self.changes[machine.id]
 
     def suppose(self, removed: Sequence[Claim | None] = (), added: Sequence[Claim | None] = ()) -> None:
@@ -105,6 +113,7 @@ class Placer:
                 change.move_to(machine.progress.to(State.WAITING, self.now), "Waiting")
                 machine.holding, machine.awaits, machine.waited = Holding.RESERVED, list(placement.awaits), True
                 machine.expected_at = self._gone_at(placement.awaits)
+                machine.concerns = concerns.CLAIMS + machine.source_name
                 machine.outlook = "Its capacity is reserved. Spot machines there have notice to leave."
                 change.note("Reserved", f"{where}, once spot machines have left")
             else:
@@ -118,7 +127,7 @@ class Placer:
         machines: Sequence[Machine],
         uses: Sequence[limits.Use],
         start: datetime | None = None,
-        ahead: Mapping[Machine, limits.Use] | None = None,
+        ahead: Sequence[Amendment] = (),
         cut_end: datetime | None = None,
         *,
         only_waits: bool = False,
@@ -132,32 +141,46 @@ class Placer:
         first, planned_for, start = machines[0], start, start or self.now
         is_queued = first.state == State.WAITING and not first._state.adding
         if is_queued and not (first.has_run and first.launch.owner.is_active):
-            require_standing(first.launch)
+            self._require_standing(first.launch)
         if is_queued and first.is_booked:  # it has counted against them since it was accepted
-            return uses
-        if first.is_booked:
-            check_booking_caps(machines, sum(use.gpus for use in uses), self.now)
-        limits.check_lifetime(first, _fixed_end(first, start), start)
+            if not _takes_more(machines, uses):
+                return uses
+        else:
+            if first.is_booked:
+                check_booking_caps(machines, sum(use.gpus for use in uses), self.now)
+            limits.check_lifetime(first, _fixed_end(first, start), start)
         ends_at = cut_end or limits.planned_end(first, start)
-        unsaved = {key: change.machine for key, change in self.changes.items()}
         uses = [replace(use, starts_at=planned_for, ends_at=ends_at) for use in uses]
-        with_queue = first.launch.together and not (is_queued or first.is_booked)
-        with_promises = not (only_waits or (is_queued and first.launch.together))
-        limits.check_uses(
-            machines, uses, self.now, unsaved, with_queue=with_queue, with_promises=with_promises, ahead=ahead
-        )
+        if limits.has_sums_to_keep(project := first.launch.project):
+            with_queue = first.launch.together and not (is_queued or first.is_booked)
+            with_promises = not (only_waits or (is_queued and first.launch.together and not first.is_booked))
+            without = [Amendment(one.name, taken_by(one), None) for one in machines if not one._state.adding]
+            others, counting = self._uses_of(project, machines), Counting(with_queue, with_promises)
+            limits.RemainingQuota(others, first.launch.owner, counting, [*without, *ahead]).check(uses)
+        return uses
+
+    def _require_standing(self, launch: Launch) -> None:
+        if (key := (launch.owner_id, launch.project_id)) not in self._in_good_standing:
+            require_standing(launch)
+            self._in_good_standing.add(key)
+
+    def _uses_of(self, project: Project, asking: Sequence[Machine]) -> ProjectUses:
+        """With the changes so far. Those that are asking may have been changed since they were fetched."""
+        uses = self._uses.get(project.pk) or self._uses.setdefault(project.pk, ProjectUses(project, self.now))
+        for key in self._touched.pop(project.pk, set()).union(one.id for one in asking):
+            if (change := self.changes.get(key)) and not change.is_new:
+                uses.amend(key, Amendment(change.machine.name, change.taken_before, taken_by(change.machine)))
         return uses
 
     def check_may_wait(self, machines: Sequence[Machine], search: Search) -> None:
         """Refuses what the project could never start: a limit is asked about the nodes where it takes the least."""
         launch = machines[0].launch
-        limits.check_waiting(launch.owner, len(machines))
+        limits.check_waiting(launch, len(machines))
         check_ever_open(self.fleet, search, launch.project.name)
         machines = machines if launch.together else machines[:1]
         uses = [limits.Use(machine.resources["gpus"]) for machine in machines]
         self.check_limits(machines, uses, only_waits=True)
-        project = launch.project
-        if (project.monthly_budget_usd, project.max_gpus, project.max_gpus_per_member) == (None, None, None):
+        if not limits.has_sums_to_keep(launch.project):
             return
         if placements := cheapest_ever(self.fleet, search.request, len(machines), search.scope):
             self.check_limits(machines, [limits.Use.of(placement) for placement in placements], only_waits=True)
@@ -217,6 +240,12 @@ class Placer:
     def has_changed_anything(self) -> bool:
         return bool(self.holds) or any(change.changed_fields for change in self.changes.values())
 
+    @property
+    def has_started_or_released(self) -> bool:
+        """After which others may fare better than this plan told them."""
+        moves = ({"state", "holding", "node_id"} & change.changed_fields.keys() for change in self.changes.values())
+        return None in self.holds.values() or any(moves)
+
     def write(self, state: FleetState) -> None:
         save_changes(list(self.changes.values()), state)
         if self.holds:
@@ -261,6 +290,15 @@ def _fixed_end(machine: Machine, now: datetime) -> datetime | None:
     if machine.expires_at or has_fixed_limit(asked):
         return machine.expires_at or now + PREEMPTIBLE_LIMIT
     return now + timedelta(seconds=asked.max_run_duration) if asked.max_run_duration and not machine.has_run else None
+
+
+def _takes_more(booked: Sequence[Machine], uses: Sequence[limits.Use]) -> bool:
+    """As on the node to which a booking has been moved."""
+    return any(
+        round(use.gpus - machine.resources["gpus"], 6) > 0
+        or round((use.usd_per_hour or 0) - (machine.usd_per_hour or 0), 6) > 0
+        for machine, use in zip(booked, uses, strict=True)
+    )
 
 
 def _names_other_work(search: Search) -> bool:

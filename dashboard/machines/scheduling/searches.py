@@ -15,13 +15,26 @@ from scheduler_core.model.requests.request import Filters, Hints, MachineOptions
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.schedule import Scope, Search, count_matches, schedule
 
+_NAMING_FIELDS = ("name", "machine_id", "metadata")
 _CARD_FILTERS = ("gpu_vendor_name", "gpu_vendor_id", "gpu_device_name", "gpu_device_id", "gpu_available")
 
 
-def searches_for(fleet: Fleet, machine: Machine) -> list[Search]:
+class Scopes:
+    """Where owners may launch, read once for all the machines of a plan or a list."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, bool], Scope] = {}
+
+    def of(self, launch: Launch) -> Scope:
+        if (key := (launch.project_id, launch.owner.is_admin)) not in self._known:
+            self._known[key] = scope_for(launch.owner, launch_only=True, project=launch.project)
+        return replace(self._known[key], admin=launch.owner.is_admin and launch.owner_was_admin)
+
+
+def searches_for(fleet: Fleet, machine: Machine, scopes: Scopes | None = None) -> list[Search]:
     """In order of preference. The last is the widest."""
     launch = machine.launch
-    scope = for_its_time(_owners_scope(launch), machine, fleet.now)
+    scope = for_its_time((scopes or Scopes()).of(launch), machine, fleet.now)
     if machine.holding == Holding.NOTHING or machine.node_id is None:
         return [_first_place(fleet, machine, scope)]
     scope = replace(scope, movers=frozenset({str(machine.id)}))
@@ -55,9 +68,9 @@ def for_its_time(scope: Scope, machine: Machine, now: float) -> Scope:
     return scope
 
 
-def searches_off_its_node(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Search]:
+def searches_off_its_node(fleet: Fleet, machine: Machine, others: Iterable[Machine], scopes: Scopes) -> list[Search]:
     """For one that a drain or a failure has put out of its place, with the `others` to whom that has happened."""
-    *home, (request, scope) = searches_for(fleet, machine)
+    *home, (request, scope) = searches_for(fleet, machine, scopes)
     if not home:
         return [Search(request, scope)]
     left_there = (one for one in others if fleet.hosts_of(str(one.id)) == {machine.node_id})
@@ -80,12 +93,19 @@ def _on_old_cards_if_free(fleet: Fleet, machine: Machine, search: Search) -> Sea
 
 def first_search(fleet: Fleet, machine: Machine) -> Search:
     """As it was launched, before any node refused it."""
-    return _first_place(fleet, Machine(launch=machine.launch), _owners_scope(machine.launch))
+    return _first_place(fleet, Machine(launch=machine.launch), Scopes().of(machine.launch))
 
 
-def _owners_scope(launch: Launch) -> Scope:
-    scope = scope_for(launch.owner, launch_only=True, project=launch.project)
-    return replace(scope, admin=scope.admin and launch.owner_was_admin)
+def likeness_of(machine: Machine, count: int) -> str | None:
+    """Equal for requests that get the same answer. None for a machine with a past, which is like no other."""
+    launch = machine.launch
+    if machine.node_id is not None or machine.refused_by or not launch.may_wait:
+        return None
+    asked = {part: value for part, value in launch.document.items() if part != "machine"}
+    unnamed = {key: value for key, value in launch.document.get("machine", {}).items() if key not in _NAMING_FIELDS}
+    who = launch.owner_id, launch.owner_was_admin, launch.project_id
+    where_and_when = launch.pinned_node_id, launch.only_sources, machine.starts_at, machine.expires_at
+    return repr((asked, unnamed, count, who, where_and_when))
 
 
 def _stays_with(fleet: Fleet, machine: Machine, others: Iterable[Machine]) -> list[Machine]:

@@ -32,6 +32,7 @@ from dashboard.machines.web.schemas import (
     PreviewOut,
     StartIn,
     WindowIn,
+    listed_fields,
     machine_fields,
 )
 from dashboard.search.schemas import NodeOut, node_fields, result_out
@@ -71,7 +72,7 @@ def launch_machines(request: UserRequest, body: LaunchIn) -> Status[dict[str, An
     with _result_on_no_capacity():
         machines = launch(request.user, body.as_launch_request())
     prefetch_related_objects(machines, "guests")
-    return Status(202, {"count": len(machines), "items": [machine_fields(machine) for machine in machines]})
+    return Status(202, {"count": len(machines), "items": listed_fields(machines)})
 
 
 @router.get("/machines", response=Listing[MachineOut])
@@ -91,7 +92,8 @@ def list_machines(request: UserRequest, query: Query[MachineQuery]) -> dict[str,
         if username is not None:
             user = request.user if username == "me" else User.named(username)
             machines = machines.filter(**{relation: user}) if user else machines.none()
-    return query.of(machines, machine_fields)
+    page = query.of(machines, lambda machine: machine)
+    return page | {"items": listed_fields(page["items"])}
 
 
 @router.get("/machines/{uuid:id}", response=MachineOut)

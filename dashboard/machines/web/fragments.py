@@ -12,6 +12,8 @@ from dashboard.live.registry import fragment
 from dashboard.machines.access import find_machine, managed_machine
 from dashboard.machines.actions.maintenance import preview_drain
 from dashboard.machines.models import Log, Machine, MachineQuerySet
+from dashboard.machines.scheduling.outlooks import put_in_words
+from dashboard.machines.scheduling.queue import QUEUE
 from dashboard.machines.web.forms import USUAL_EXTENSIONS, DrainForm
 from dashboard.machines.web.idle_list import idle_context
 from dashboard.machines.web.shown_machine import ShownMachine
@@ -60,8 +62,14 @@ def _listed(user: User, machines: MachineQuerySet, rows: int, page_number: str |
     return {"page": page, "rows": [(machine, ShownMachine(machine, user)) for machine in page]}
 
 
-# A drain or a maintenance window is no change to the machine.
-@fragment("machine-head", "machines/head.html", topics=[*ONE_MACHINE, "machines"])
+# A drain, a maintenance window or what it waits for is no change to the machine.
+@fragment("machine-head", "machines/head.html", topics=[*ONE_MACHINE, "machines", QUEUE])
+def head(user: User, params: QueryDict) -> dict[str, Any]:
+    context = one_machine(user, params)
+    put_in_words([context["machine"]])
+    return context
+
+
 @fragment("machine-time", "machines/time.html", topics=ONE_MACHINE)
 @fragment("machine-why", "machines/detail.html#why", topics=ONE_MACHINE)
 @fragment("machine-facts", "machines/detail.html#facts", topics=ONE_MACHINE)

@@ -1,5 +1,6 @@
 """Machines as the API takes and shows them."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -11,6 +12,7 @@ from dashboard.machines.actions.launch import MAX_COUNT, LaunchRequest
 from dashboard.machines.actions.maintenance import MAX_NOTE_LENGTH, window_of
 from dashboard.machines.logging_in import connection_to
 from dashboard.machines.models import Machine
+from dashboard.machines.scheduling.outlooks import put_in_words
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import parse_duration
@@ -189,6 +191,14 @@ _AS_STORED = (
 
 
 def machine_fields(machine: Machine) -> dict[str, Any]:
+    return listed_fields([machine])[0]
+
+
+def listed_fields(machines: Sequence[Machine]) -> list[dict[str, Any]]:
+    return list(map(_fields, put_in_words(machines)))
+
+
+def _fields(machine: Machine) -> dict[str, Any]:
     launch, ssh, connection = machine.launch, machine.ssh, connection_to(machine)
     return {name: getattr(machine, name) for name in _AS_STORED} | {
         "machine_id": launch.machine_id or None,

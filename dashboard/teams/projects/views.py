@@ -15,7 +15,6 @@ from dashboard.base.refusals import Conflict, Invalid
 from dashboard.base.transactions import writing
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.budgets import stop_times
-from dashboard.machines.runs import month_of, spent_usd
 from dashboard.machines.scheduling.limits import standing_of
 from dashboard.teams.projects import changes
 from dashboard.teams.projects.forms import ProjectForm
@@ -44,14 +43,14 @@ def _ways_around(project: Project, projects: Iterable[Project]) -> dict[str, lis
 def _card(project: Project, user: User) -> dict[str, Any]:
     now = timezone.now()
     standing, budget = standing_of(project, now), project.monthly_budget_usd
-    real_usd = spent_usd(project, month_of(now)[0], now, real_only=True)
     left_usd = None if budget is None else budget - standing.spent_usd - standing.promised_usd
     return {
         "project": project,
         "standing": standing,
-        "real_usd": real_usd,
-        "simulated_usd": standing.spent_usd - real_usd,
-        "promised_real_usd": max(standing.promised_usd - standing.promised_simulated_usd, 0),
+        "real_usd": standing.spent[False],
+        "simulated_usd": standing.spent[True],
+        "promised_real_usd": standing.promised[False],
+        "promised_simulated_usd": standing.promised[True],
         "own_gpus": standing.gpus_by_owner.get(user.pk, 0),
         "left_usd": None if left_usd is None else max(left_usd, 0),
         "over_usd": max(-(left_usd or 0), 0),

@@ -77,6 +77,11 @@ def parse_query(raw: list[Any]) -> Query | None:
     return _parse(raw, "hints.queries") if raw else None
 
 
+def count_terms(raw: list[Any]) -> int:
+    """Of a query that has been parsed."""
+    return len(raw) + sum(count_terms(term) for term in raw if isinstance(term, list))
+
+
 def _check_size(raw: list[Any]) -> None:
     level, terms = [raw], 0
     for _ in range(MAX_DEPTH):

@@ -5,7 +5,8 @@ from django.utils import timezone
 
 from dashboard.inventory.models import Hold
 from dashboard.machines.models import Machine
-from dashboard.machines.scheduling import queue
+from dashboard.machines.scheduling.concerns import DRIFT
+from dashboard.machines.scheduling.queue import queue_state
 
 
 @pytest.fixture
@@ -23,7 +24,8 @@ def live(wait):
         while (now := timezone.now().timestamp()) < end:
             machines = map(datetime.timestamp, Machine.objects.exclude(due_at=None).values_list("due_at", flat=True))
             windows = Hold.objects.exclude(due_at=None).values_list("due_at", flat=True)
-            due = min(at for at in (*machines, *windows, queue._last_pass.next_due, end) if at > now)
+            plans = (at for concern, at in queue_state().due.items() if concern != DRIFT)
+            due = min(at for at in (*machines, *windows, *plans, end) if at > now)
             wait(seconds=max(due - now, 1e-6))
             wait()
 
