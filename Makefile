@@ -10,11 +10,12 @@ export NOVA_PYTHON ?= $(abspath $(wildcard $(RIGS)/nova/bin/python))
 export APPS_PREFIX ?= $(abspath $(wildcard $(RIGS)/apps))
 export AXE_SCRIPT ?= $(abspath $(wildcard $(RIGS)/axe/node_modules/axe-core/axe.min.js))
 
-.PHONY: help run test lint bench rigs chaos
+.PHONY: help run test test-computers lint bench rigs chaos
 
 help:
 	@echo "make run [PORT=8000] [ARGS=--demo]   Start Nodeyard and print a sign-in link"
 	@echo "make test [ARGS='-k nodes']          Run the tests on up to 8 cores; add -n0 to ARGS for one process"
+	@echo "make test-computers                  Run the slow tests on a real Slurm cluster (needs root on Debian 12, ip and ssh-keygen)"
 	@echo "make rigs                            Install Kubernetes, Nova, JupyterLab, code-server and axe (2 GB; needs micromamba and npm)"
 	@echo "make lint                            Check style, types, imports, migrations and JavaScript (needs npm)"
 	@echo "make chaos [ARGS='--seed 2']         Launch and delete 1,000 machines while workers, Redis and PostgreSQL fail"
@@ -26,6 +27,12 @@ run: $(READY)
 # Without cached byte code, each worker and each of the tests' child processes would compile everything again.
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(ARGS)
+
+test-computers: $(READY) $(RIGS)/slurm
+	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) $(BIN)/pytest -ra tests/computers $(ARGS)
+
+$(RIGS)/slurm:
+	tests/computers/unpack.sh $@ slurmctld slurmd slurm-client munge openssh-server
 
 rigs:
 	test -x $(RIGS)/kubernetes/bin/etcd || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/kubernetes \

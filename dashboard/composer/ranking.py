@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.paying import choice_of
+from dashboard.fleet.answers import command_line
 from dashboard.machines.actions.launch import MAX_COUNT
 from dashboard.search.shown_node import ShownNode
 from dashboard.search.template_fit import is_read_only
@@ -28,6 +29,7 @@ class RankedRow(NamedTuple):
     match: Match
     terms: Terms | None  # None where this launch may not go
     zones: int  # of its region, that sell this offer at this price
+    command_line: str
 
     @property
     def choice(self) -> str:
@@ -74,8 +76,15 @@ def ranking_of(form: ComposerForm, matches: list[Match]) -> dict[str, Any]:
     alike: dict[Hashable, list[Match]] = {}
     for match in matches:
         alike.setdefault(_row_key(match), []).append(match)
+    # A live part of the page is not given the command, so its lines open a shell. They start now, unlike a booking.
+    in_a_shell = request.model_copy(update={"machine": request.machine.model_copy(update={"command": None})})
     rows = [
-        RankedRow(first, form.terms([first]) if first.launchable else None, len(others) + 1)
+        RankedRow(
+            first,
+            form.terms([first]) if first.launchable else None,
+            len(others) + 1,
+            "" if form.booked_from else command_line(first, in_a_shell),
+        )
         for first, *others in list(alike.values())[:RANKED_ROWS]
     ]
     by_ending = {(it.endings, bool(it.purchases), it.refusal): it for row in rows if (it := row.terms)}

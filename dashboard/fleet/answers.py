@@ -1,7 +1,7 @@
 """Answers a request from the Fleet, for one user."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import inf
 from typing import Any
@@ -19,7 +19,7 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import counted
-from scheduler_core.placement.schedule import Result, Scope, capacity_for, count_matches, schedule
+from scheduler_core.placement.schedule import Match, Result, Scope, capacity_for, count_matches, schedule
 from scheduler_core.placement.suggest import suggest
 from scheduler_core.planning.forecast import latest_end
 from scheduler_core.providers.registry import KINDS
@@ -40,6 +40,7 @@ class Alternative:
 class Answer:
     result: Result
     alternatives: list[Alternative]
+    command_lines: Mapping[int, str] = field(default_factory=dict)  # by node id
 
 
 def scope_for(
@@ -60,7 +61,14 @@ def answer(resolved: Resolved, scope: Scope, limit: int = 50) -> Answer:
     with current_fleet() as fleet:
         with DECISION_SECONDS.labels("search").time():
             result = schedule(fleet, resolved.request, scope, limit)
-        return Answer(result, [] if result.count else alternatives(fleet, resolved, scope))
+        others = [] if result.count else alternatives(fleet, resolved, scope)
+    return Answer(result, others, {match.node_id: command_line(match, resolved.request) for match in result.matches})
+
+
+def command_line(match: Match, request: Request) -> str:
+    """With which people start the request there themselves, on a kind of source that has such a line. Otherwise ""."""
+    kind, node = KINDS.get(match.source.kind), match.entry.node
+    return kind.command_line(request, node, match.cards) if kind and kind.command_line and not node.obstacle else ""
 
 
 def alternatives(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int = 1) -> list[Alternative]:

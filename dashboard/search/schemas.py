@@ -80,6 +80,7 @@ class MatchOut(NodeOut):
     evicts: list[str]
     machine_usd_per_hour: float | None
     machine_instance_type: str | None
+    command_line: str | None
 
 
 class FunnelStepOut(FromAttributes):
@@ -165,6 +166,7 @@ def result_out(answer: Answer) -> ResultOut:
             "evicts": match.evicts,
             "machine_usd_per_hour": match.usd_per_hour,
             "machine_instance_type": match.instance_type or None,
+            "command_line": answer.command_lines.get(match.node_id) or None,
         }
         for match, fields in zip(matches, nodes_fields([match.view for match in matches]), strict=True)
     ]

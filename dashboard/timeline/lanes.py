@@ -173,12 +173,15 @@ def _lanes_of(bar: Bar) -> Sequence[Lane]:
 
 
 def _others_as_one(bars: list[Bar]) -> list[Bar]:
-    """The dated ones. A node may run a hundred of other people's workloads without cards, which share one bar."""
+    """The dated ones. A node may run a hundred of other people's workloads without cards, which share one bar.
+
+    A few that have ends keep their own.
+    """
     small = [bar for bar in bars if bar.kind == "other" and not bar.work.cards]
     rest = [bar for bar in bars if bar.start is not None and (bar.kind != "other" or bar.work.cards)]
-    if len(small) > 1:
+    if len(small) > (MOST_ROWS if any(bar.end < inf for bar in small) else 1):
         all_of_them = Workload("", name=f"{len(small)} workloads", cpus=sum(bar.work.cpus for bar in small))
-        small = [replace(small[0], work=all_of_them)]
+        small = [replace(small[0], work=all_of_them, end=max(bar.end for bar in small))]
     return [*small, *rest]
 
 

@@ -10,7 +10,7 @@ from scheduler_core.formats.node_export import READING_COLUMNS
 from scheduler_core.formats.node_fields import NODE_CHECKS, NODE_FIELDS
 from scheduler_core.formats.node_json import read_node_json
 from scheduler_core.formats.node_records import MAX_NODES, read_nodes
-from scheduler_core.formats.slurm import STARTS_AS_SLURM, read_slurm, refuse_slurm_json
+from scheduler_core.formats.slurm.nodes import STARTS_AS_SLURM, read_slurm, refuse_slurm_json
 from scheduler_core.formats.tabular.headings import Schema
 from scheduler_core.formats.tabular.json_records import parse_json
 from scheduler_core.formats.tabular.raw_files import decode, read_bytes

@@ -22,6 +22,7 @@ KIND_FACTS = {
     "ssh": KindFacts(),
     "file": KindFacts(),
     "kubernetes": KindFacts(short_name="k8s"),
+    "slurm": KindFacts(),
     "openstack": KindFacts(takes_extra_hints=True),
     "aws": KindFacts(has_subnets=True, searches_images=True, retired_k80=True),
     "gcp": KindFacts(retired_k80=True, spot_on_sole_tenant=False),

@@ -46,7 +46,7 @@ class Workload:
     gpus: float = 0  # whole cards, or under 1 for a share of one card
     cards: tuple[int, ...] = ()  # which cards; empty when the source gives only a count
     group: str = ""  # the server group that a claim joined
-    # The rest is known only of our claims. Times are Unix seconds.
+    # The rest is known only of our claims, but for the end of a batch job. Times are Unix seconds.
     reserved: bool = False  # it starts once the machines that it evicts are gone
     spot: bool = False  # gives way to a standard machine
     keeps_disk: bool = False  # when it gives way or expires, because it is stopped rather than deleted

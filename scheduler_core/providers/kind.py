@@ -1,10 +1,12 @@
 """What the rest of Nodeyard knows of a source kind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
+from scheduler_core.model.node import Node
+from scheduler_core.model.requests.request import Request
 from scheduler_core.providers.config import SourceConfig
 from scheduler_core.providers.protocol import Launcher, Reader, Site
 from scheduler_core.providers.tenancy import NodeMaker
@@ -28,6 +30,8 @@ class Kind:
     reader: Callable[[Any, Site], Reader] | None = None  # None when readings are handed to us
     launcher: Callable[[Any, Site], Launcher] | None = None
     node_maker: Callable[[Any, Site], NodeMaker] | None = None  # where node groups are the provider's own
+    # Where Nodeyard launches nothing: the shell line with which people start a request on these cards of a node.
+    command_line: Callable[[Request, Node, Sequence[int]], str] | None = None
     summary: str = ""  # one sentence, for an admin who chooses a kind
     sync_seconds: float = 60
     watch_seconds: float = 5  # between two calls of `watch`, while the end of a script is awaited

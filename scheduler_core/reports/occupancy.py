@@ -102,11 +102,11 @@ def occupancy_of(fleet: Fleet, row: int, since: float, until: float, stopped: Co
 def _bars(fleet: Fleet, view: NodeView) -> Iterator[Bar]:
     now, is_measured = fleet.now, not view.source.stale and view.node.status in ("up", "draining")
     for work in view.workloads:
+        end = max(end_of(work), now + 1) if will_leave(work, now) else inf
         if work.id not in view.claim_ids:
             if is_measured and is_machine(work):
-                yield Bar("other", work, now, inf)
+                yield Bar("other", work, now, end)  # no free stretch follows: its source has a queue of its own
             continue
-        end = max(end_of(work), now + 1) if will_leave(work, now) else inf
         takers = (it for it in view.holds if not it.spot and set(it.cards) & set(work.cards)) if gives_way(work) else ()
         # Shares of one card may leave room for each other.
         taken = min((it.starts_at or inf for it in takers if it.gpus + work.gpus > 1), default=inf)

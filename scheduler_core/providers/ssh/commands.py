@@ -44,8 +44,9 @@ Process = asyncssh.SSHClientProcess[bytes]
 class RemoteRun:
     """Runs commands in the login's home folder. They share one allowance of time."""
 
-    def __init__(self, route: Route, seconds: float) -> None:
+    def __init__(self, route: Route, seconds: float, limit_bytes: int = OUTPUT_LIMIT_BYTES) -> None:
         self._route = route
+        self._limit_bytes = limit_bytes  # of a command's output
         self._deadline = time.monotonic() + seconds
 
     def __call__(
@@ -96,7 +97,7 @@ class RemoteRun:
             raise TimeoutError
         async with asyncio.timeout(seconds), self._started(argv, seconds) as process:
             output, errors, _ = await asyncio.gather(
-                _text(process.stdout), _text(process.stderr), _feed(process, stdin)
+                _text(process.stdout, self._limit_bytes), _text(process.stderr), _feed(process, stdin)
             )
             await process.wait_closed()
             if process.returncode is None:
@@ -152,10 +153,10 @@ async def _feed(process: Process, data: bytes | memoryview) -> None:
         process.stdin.write_eof()
 
 
-async def _text(stream: asyncssh.SSHReader[bytes]) -> str:
+async def _text(stream: asyncssh.SSHReader[bytes], limit_bytes: int = OUTPUT_LIMIT_BYTES) -> str:
     read = bytearray()
     while chunk := await stream.read(CHUNK_BYTES):
         read += chunk
-        if len(read) > OUTPUT_LIMIT_BYTES:
+        if len(read) > limit_bytes:
             raise TimeoutError
     return read.decode(errors="replace")

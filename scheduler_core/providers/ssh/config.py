@@ -1,43 +1,29 @@
 """The settings of a source of kind `ssh`."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Literal, Self
 
-from pydantic import Field, SecretStr, TypeAdapter, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from scheduler_core.providers.config import PASTED, RARE, HostName, SourceConfig, Words
+from scheduler_core.providers.config import RARE, HostName, SourceConfig, Words
 from scheduler_core.providers.host.containers.images import GPU_IMAGE
 from scheduler_core.providers.host.settings import GpuImage, HostConfig, ListenAddress
-from scheduler_core.providers.ssh.hosts import LOGIN, SshHost, read_host
-from scheduler_core.providers.ssh.keys import open_key
+from scheduler_core.providers.ssh.access import KeyLogin
+from scheduler_core.providers.ssh.hosts import SshHost, read_host
 
 HOST = "{host}"
 _HOST_NAME = TypeAdapter(HostName)
 
 
-class _Access(SourceConfig):
-    """A class of its own, so that these fields come first in the form."""
+class _Hosts(SourceConfig):
+    """A class of its own, so that this field comes first in the form."""
 
     hosts: Words = Field(
         title="Hosts", description="One a line, such as gpu-1, lab@gpu-2, gpu-3:2222 or [2001:db8::7]:2222."
     )
-    login: str = Field(default="", title="Login", description="The user on every host that names none of its own.")
-    private_key: SecretStr = Field(
-        title="Private key",
-        description="Logs in to every host. Make one for Nodeyard alone, and add its public half to authorized_keys.",
-        json_schema_extra=PASTED,
-    )
-    passphrase: SecretStr = Field(default=SecretStr(""), title="Passphrase", description="Of the key, if it has one.")
-    connect_through: str = Field(
-        default="",
-        title="Connect through",
-        description="A jump host for Nodeyard's own connections, which takes the same key. Empty for none.",
-    )
 
 
-class SshConfig(HostConfig, _Access):
+class SshConfig(HostConfig, KeyLogin, _Hosts):
     default_gpu_image: GpuImage = Field(default=GPU_IMAGE, title="Default GPU image")
     ssh_host: str = Field(
         default="",
@@ -66,10 +52,6 @@ class SshConfig(HostConfig, _Access):
     def listed_hosts(self) -> list[SshHost]:
         return list(dict.fromkeys(read_host(text, self.login) for text in self.hosts))
 
-    @property
-    def gateway(self) -> SshHost | None:
-        return read_host(self.connect_through, self.login) if self.connect_through else None
-
     def host_named(self, node_name: str) -> SshHost | None:
         return next((host for host in self.listed_hosts if host.name == node_name), None)
 
@@ -81,30 +63,12 @@ class SshConfig(HostConfig, _Access):
         host = self.host_named(node_name)
         return f"{host.login}@{host.endpoint}" if host else None
 
-    def secret_texts(self) -> Iterator[str]:
-        yield from super().secret_texts()
-        yield from re.findall(r"[A-Za-z0-9+/=]{16,}", self.private_key.get_secret_value())
-
     @field_validator("hosts")
     @classmethod
     def _are_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
         if not [read_host(text) for text in hosts]:
             raise ValueError("Enter at least one host.")
         return hosts
-
-    @field_validator("connect_through")
-    @classmethod
-    def _is_host(cls, text: str) -> str:
-        if text:
-            read_host(text)
-        return text
-
-    @field_validator("login")
-    @classmethod
-    def _is_login(cls, login: str) -> str:
-        if login and not re.fullmatch(LOGIN, login, re.ASCII):
-            raise ValueError("Enter a user name, such as nodeyard.")
-        return login
 
     @field_validator("ssh_host")
     @classmethod
@@ -116,12 +80,7 @@ class SshConfig(HostConfig, _Access):
         return name
 
     @model_validator(mode="after")
-    def _can_log_in(self) -> Self:
-        hosts = self.listed_hosts
-        for host in filter(None, [*hosts, self.gateway]):
-            if not host.login:
-                raise ValueError(f"{host.name} has no login. Fill in login, or write it as user@{host.name}.")
-        if twice := [name for name, count in Counter(host.name for host in hosts).items() if count > 1]:
+    def _lists_each_once(self) -> Self:
+        if twice := [name for name, count in Counter(host.name for host in self.listed_hosts).items() if count > 1]:
             raise ValueError(f"hosts lists {twice[0]} with two logins, so its hardware would count twice.")
-        open_key(self.private_key.get_secret_value(), self.passphrase.get_secret_value())
         return self

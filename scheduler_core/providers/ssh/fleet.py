@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from scheduler_core.providers.host.commands import Unreachable
 from scheduler_core.providers.protocol import Pins, ProviderError, Site
+from scheduler_core.providers.ssh.access import KeyLogin
 from scheduler_core.providers.ssh.computer import RemoteComputer
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.connections import Route, first_contact, wait_for
@@ -23,7 +24,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-def _routes_to(hosts: Sequence[SshHost], config: SshConfig, pins: Pins) -> list[Route | Unreachable]:
+def _routes_to(hosts: Sequence[SshHost], config: KeyLogin, pins: Pins) -> list[Route | Unreachable]:
     """Pins may live in a database, so only the caller's thread touches them."""
     key = open_key(config.private_key.get_secret_value(), config.passphrase.get_secret_value())
     ways = [(config.gateway, host) if config.gateway else (host,) for host in hosts]
@@ -52,13 +53,17 @@ async def _meet(route: Route) -> Route | Unreachable:
         return error
 
 
+def route_to(host: SshHost, config: KeyLogin, pins: Pins) -> Route:
+    (route,) = _routes_to([host], config, pins)
+    if isinstance(route, Unreachable):
+        raise route
+    return route
+
+
 def one_host(config: SshConfig, site: Site, node_name: str, seconds: float) -> RemoteComputer:
     if not (host := config.host_named(node_name)):
         raise ProviderError(f"{node_name} is not among this source's hosts.")
-    (route,) = _routes_to([host], config, site.pins)
-    if isinstance(route, Unreachable):
-        raise route
-    return RemoteComputer(route, config, site.installation_id, seconds)
+    return RemoteComputer(route_to(host, config, site.pins), config, site.installation_id, seconds)
 
 
 def on_every_host(config: SshConfig, site: Site, work: Callable[[RemoteComputer], T]) -> dict[str, T | Unreachable]:

@@ -41,6 +41,7 @@ SETTINGS = {
         "private_key": KEY_TEXT,
         "runtime": "podman",
     },
+    "slurm": {"host": "lab@127.0.0.1:9", "private_key": KEY_TEXT, "scontrol": "/opt/slurm/bin/scontrol"},
     "kubernetes": {
         "kubeconfig": f"current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n"
         f"clusters: [{{name: c, cluster: {{server: '{NOWHERE}'}}}}]\n"

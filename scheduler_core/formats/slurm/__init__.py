@@ -1,0 +1,1 @@
+"""What Slurm's `scontrol show` prints."""
