@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dashboard.inventory import stored_nodes
 from dashboard.inventory.models import Reading, Source
 from scheduler_core.model.node import Node
-from scheduler_core.model.offers import Product, product_of
+from scheduler_core.model.offers import LISTS_LOWEST_SPOT, Product, product_of
 from scheduler_core.model.regions import region_around
 from scheduler_core.model.source import Inventory
 from scheduler_core.providers.registry import PRICE_LIST
@@ -45,7 +45,10 @@ def _priced(node: Node, own: list[PriceList], catalogues: list[PriceList]) -> No
     def found_in(lists: list[PriceList]) -> list[Prices]:
         return [prices for one in lists for place in places if (prices := one.get((product, place)))]
 
-    known = zip(*found_in(own), _prices_of(node), *found_in(catalogues), strict=True)
+    listed = found_in(catalogues)
+    if node.offer.provider in LISTS_LOWEST_SPOT:  # which would understate every other zone
+        listed = [Prices(prices.on_demand) for prices in listed]
+    known = zip(*found_in(own), _prices_of(node), *listed, strict=True)
     on_demand, spot = (next((price for price in market if price is not None), None) for market in known)
     return replace(node, usd_per_hour=on_demand, offer=replace(node.offer, spot_usd_per_hour=spot))
 

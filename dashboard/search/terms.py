@@ -71,9 +71,10 @@ class Purchase:
     @classmethod
     def of(cls, request: Request, placement: Match) -> "Purchase":
         traits, cards = placement.source.traits, placement.cards
-        label = gpu_label(placement.entry.node.gpus[cards[0]]) if cards else ""
-        image = request.machine.image or (cards and traits.default_gpu_image) or traits.default_image
-        return cls(placement.instance_type, placement.held, label, image)
+        card = placement.entry.node.gpus[cards[0]] if cards else None
+        gpu_image = card and dict(traits.gpu_images).get(card.model, traits.default_gpu_image)
+        image = request.machine.image or gpu_image or traits.default_image
+        return cls(placement.instance_type, placement.held, gpu_label(card) if card else "", image)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scheduler_core.formats.node_records import MAX_NODES, size_as_sold
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import gpu_label, gpu_name
 from scheduler_core.model.node import Gpu, Node, OfferFacts
-from scheduler_core.model.offers import ATTACHES_GPUS
+from scheduler_core.model.offers import ATTACHES_GPUS, card_as_sold
 
 MAX_PRICE_ROWS = 2 * MAX_NODES  # on demand and spot
 # gpuhunt's flags on rows that nobody can start as one machine now: a booking ahead, a second listing, a cluster.
@@ -109,7 +109,10 @@ def _offer(name: str, listing: PricedItem, prices: dict[bool, float | None]) -> 
 
 
 def _cards(listing: PricedItem) -> tuple[Gpu, ...]:
-    return _shared_cards(listing.gpu_count, listing.gpu_model, listing.gpu_vendor, listing.gpu_memory_gib)
+    cards = _shared_cards(listing.gpu_count, listing.gpu_model, listing.gpu_vendor, listing.gpu_memory_gib)
+    if len(cards) == 1 and (sold := card_as_sold(listing.provider, listing.instance_type, cards[0])) is not cards[0]:
+        return (sold,)
+    return cards
 
 
 @lru_cache(maxsize=1024)

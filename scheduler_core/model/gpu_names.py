@@ -194,6 +194,11 @@ def gpu_vendor(gpu: Gpu) -> str:
     return gpu.vendor or gpu_name(gpu.model).vendor
 
 
+def is_slice(gpu: Gpu) -> bool:
+    """Whether its name says that it is a part of a card."""
+    return bool(_PART.search(gpu_name(gpu.model).family.upper()))
+
+
 def model_matches(wanted: str, gpu: Gpu) -> bool:
     """Whether the card is of the wanted family, and has the memory that `wanted` states, if it states any."""
     return _matches(wanted, gpu.model, gpu.memory_gib)

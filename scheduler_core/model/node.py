@@ -146,6 +146,7 @@ class Node:
     # Why nothing can be launched here although it is up, or why it is not up, as in "has no container runtime".
     obstacle: str = ""
     gpu_work_only: bool = False  # takes only machines that ask for a GPU
+    image_obstacle: str = ""  # why it takes only machines that name their image, worded like `obstacle`
     gpu_faults: Mapping[str, str] = field(default_factory=dict)  # by vendor, why its cards could not be read
     cards_missing_since: float | None = None  # ours to set: since when `gpus` has cards that the source left out
     grid: GridFacts | None = None

@@ -27,6 +27,15 @@ class Shape:
 
 
 @dataclass(frozen=True, slots=True)
+class MissingImage:
+    """One of a source's two default images, which its last reading did not find."""
+
+    name: str
+    for_gpus: bool
+    region: str = ""  # empty for the whole source
+
+
+@dataclass(frozen=True, slots=True)
 class Traits:
     """What a provider declares about launching on its source. The defaults describe one that is only searched."""
 
@@ -51,6 +60,8 @@ class Traits:
     # What a request without an image gets, to show before launch.
     default_image: str = ""
     default_gpu_image: str = ""
+    gpu_images: tuple[tuple[str, str], ...] = ()  # in place of that, by the card's model as it is reported
+    missing_images: tuple[MissingImage, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -19,6 +19,8 @@ ANYWHERE = "0.0.0.0/0"
 
 
 class CloudConfig(SourceConfig):
+    other_drivers: ClassVar[tuple[str, ...]] = ()  # for `default_for`
+
     credentials: Annotated[Literal["given", "environment"], LOWER_CASE] = Field(
         default="given",
         title="Credentials",

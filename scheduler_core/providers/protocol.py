@@ -111,8 +111,13 @@ class AttemptSpec:
         return bool(self.command or self.env)
 
     @property
+    def script_text(self) -> str:
+        """What an editor or a paste adds in front would hide the #! line."""
+        return self.startup_script.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
+
+    @property
     def boot_script(self) -> str:
-        return "" if self.starts_by_login else self.startup_script
+        return "" if self.starts_by_login else self.script_text
 
     def token(self, purpose: str = "create") -> UUID:
         """An idempotency key: the same for every repeat of this attempt, and another for the next."""

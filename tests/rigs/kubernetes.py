@@ -74,8 +74,9 @@ class Cluster:
         (self.folder / "config").write_text(self.kubeconfig("admin"))
         common = ("--kubeconfig=config", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500")
         self._start("kube-scheduler", *common)
-        controllers = "job,garbagecollector,serviceaccount,resourcequota,pvc-protection"
-        self._start("kube-controller-manager", *common, f"--controllers={controllers}")
+        controllers = "job,garbagecollector,serviceaccount,resourcequota,pvc-protection,serviceaccount-token"
+        signing = "--service-account-private-key-file=sa.key"
+        self._start("kube-controller-manager", *common, f"--controllers={controllers}", signing)
         self.logs = ThreadingHTTPServer(("127.0.0.1", 0), _Logs)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self.folder / "apiserver.crt", self.folder / "apiserver.key")
@@ -225,7 +226,8 @@ class Cluster:
     def empty(self):
         self.logs.text = None
         self.patch(f"/api/v1/namespaces/{NAMESPACE}", {"metadata": {"labels": None}})
-        others = (f"/api/v1/namespaces/{NAMESPACE}/resourcequotas", "/api/v1/namespaces/default/pods", "/api/v1/nodes")
+        rules = (f"/api/v1/namespaces/{NAMESPACE}/{kind}" for kind in ("resourcequotas", "limitranges"))
+        others = (*rules, "/api/v1/namespaces/default/pods", "/api/v1/nodes")
         for path in (JOBS, PODS, *OTHER_PATHS, *others):
             self.http.delete(path, params={"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
         until(lambda: self.play_kubelet() or not self.objects())

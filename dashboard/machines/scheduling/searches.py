@@ -41,8 +41,9 @@ def searches_for(fleet: Fleet, machine: Machine, scopes: Scopes | None = None) -
     source, entry = fleet.source(machine.source_name), fleet.entry(machine.node_id)
     tenancy = entry.node.tenancy if entry else None
     shape = machine.instance_type if source.traits.shapes else None
+    is_offer = entry is not None and entry.node.kind == "offer"
     at_home = replace(scope, node_id=machine.node_id, holds_disk=True)
-    home = _on_old_cards_if_free(fleet, machine, Search(_at_home(machine, tenancy, shape), at_home))
+    home = _on_old_cards_if_free(fleet, machine, Search(_at_home(machine, tenancy, shape, is_offer), at_home))
     if not source.traits.moves or (tenancy and tenancy.minimal_servers):
         return [home]
     movers = frozenset(name for name, info in fleet.sources.items() if info.traits.moves)
@@ -138,12 +139,14 @@ def _first_place(fleet: Fleet, machine: Machine, scope: Scope) -> Search:
     return Search(_without_departed(fleet, machine.launch.request, keep_same_hosts=True), scope)
 
 
-def _at_home(machine: Machine, tenancy: Tenancy | None, shape: str | None) -> Request:
+def _at_home(machine: Machine, tenancy: Tenancy | None, shape: str | None, is_offer: bool) -> Request:
     """The node was chosen, and the disk is still held. Only the rest of its capacity and its server group matter."""
     asked, resources = machine.launch.request, machine.asked_resources
     amounts = {part: getattr(resources, part) or machine.resources[part] or None for part in PARTS}
     resources = resources.model_copy(update=amounts | {"disk_gib": None})
     of_cards = {name: getattr(asked.filters, name) for name in _CARD_FILTERS if resources.gpus}
+    if is_offer:  # it gets the cards that it had, whatever they are called now
+        resources, of_cards = resources.model_copy(update={"gpu_models": None, "gpu_memory_gib": None}), {}
     kept = asked.scheduling.model_dump(include={"preemptible", "provisioning_model", "min_node_cpus", "notice"})
     # Its files are there, whatever node group has taken the node since.
     own_group = [NodeAffinity(key=NODE_GROUP_KEY, operator="IN", values=[tenancy.group])] if tenancy else None

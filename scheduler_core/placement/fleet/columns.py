@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from math import inf, nan
 
+from scheduler_core.model.gpu_names import is_slice
 from scheduler_core.model.node import Node
 from scheduler_core.model.offers import product_of
 from scheduler_core.model.regions import region_around
@@ -54,6 +55,10 @@ MARKS: dict[str, Callable[[Node], bool]] = {
     "on_grid": lambda node: node.grid is not None,
     "obstacle": lambda node: bool(node.obstacle),
     "gpu_work_only": lambda node: node.gpu_work_only,
+    "image_obstacle": lambda node: bool(node.image_obstacle),
+    "by_name_only": lambda node: (
+        node.kind == "offer" and (bool(node.image_obstacle) or any(map(is_slice, node.gpus[:1])))
+    ),
 }
 
 

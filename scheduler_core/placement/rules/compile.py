@@ -16,6 +16,7 @@ from scheduler_core.placement.rules.conditions import IsNode, Not, OnSource, Tes
 from scheduler_core.placement.rules.footprint import Footprint
 from scheduler_core.placement.rules.grid import grid_requirements
 from scheduler_core.placement.rules.hints import hint_requirements
+from scheduler_core.placement.rules.images import image_requirements
 from scheduler_core.placement.rules.offers import (
     cloud_requirement,
     market_requirements,
@@ -55,6 +56,7 @@ def requirements_of(
         *resource_requirements(fleet, request, footprint),
         *shape_requirements(request, footprint),
         *market_requirements(fleet, request, footprint),
+        *image_requirements(fleet, request, scope, footprint),
         *hint_requirements(fleet, request, scope),
     ]
 

@@ -77,7 +77,7 @@ def of_type(instance_type: str, gpus: int, gpu_model: str) -> Condition:
     return AllOf([Between("offer", 1), named, *cards])
 
 
-def _in_region(place: str, region: str) -> bool:
+def in_region(place: str, region: str) -> bool:
     return region_matches(region, place, {})
 
 
@@ -85,7 +85,7 @@ def shown_offer_requirement(shown: ShownOffer) -> Requirement:
     parts = [OneOf("source", [shown.source]), of_type(shown.instance_type, shown.gpus, shown.gpu_model)]
     label = f"{shown.instance_type} on {shown.source}"
     if shown.region:
-        parts.append(Where("region", _in_region, shown.region))
+        parts.append(Where("region", in_region, shown.region))
         label += f" in {shown.region}"
     return Requirement("launch.offer", label, AllOf(parts), lambda _: f"is not {label}", fixed=True)
 

@@ -11,6 +11,7 @@ from scheduler_core.providers.aws.regions import native_place, region_of
 from scheduler_core.providers.cloud_config import CloudConfig, invalid
 from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.config import RARE, Lines, WebAddress, Words
+from scheduler_core.providers.default_images import GpuImages
 from scheduler_core.providers.guest import LOGIN_NAME
 
 MAX_USER_DATA_BYTES = 16_384
@@ -58,6 +59,7 @@ class AwsConfig(CloudConfig):
         description="The same, for types with an NVIDIA GPU.",
         json_schema_extra=RARE,
     )
+    gpu_images: GpuImages = ()
     image_owners: Words = Field(
         default=("self", CANONICAL, DEEP_LEARNING),
         title="Image owners",
@@ -167,7 +169,7 @@ class AwsConfig(CloudConfig):
                 "machine.spot_price", f"must be more than ${LEAST_SPOT_USD} on AWS. Leave it out for no ceiling"
             )
         _check_tags(machine.metadata or {})
-        user_data(public_keys, machine.startup_script or "", max_bytes=MAX_USER_DATA_BYTES)
+        user_data(public_keys, machine.startup_script or "", login=self.default_login, max_bytes=MAX_USER_DATA_BYTES)
 
 
 def _check_tags(tags: Mapping[str, str]) -> None:

@@ -29,7 +29,7 @@ def gpus_of(instance_type: Json) -> tuple[Gpu, ...]:
     return tuple(cards)
 
 
-def offer_of(instance_type: Json, zone: str) -> Node:
+def offer_of(instance_type: Json, zone: str, spot_usd_per_hour: float | None) -> Node:
     name, sold_as = instance_type["InstanceType"], instance_type["SupportedUsageClasses"]
     return Node(
         name=f"{name} {zone}",
@@ -40,5 +40,5 @@ def offer_of(instance_type: Json, zone: str) -> Node:
         region=zone,
         instance_type=name,
         labels=arch_labels(arm=architecture_of(instance_type) == ARM),
-        offer=OfferFacts("aws", on_demand="on-demand" in sold_as, spot="spot" in sold_as),
+        offer=OfferFacts("aws", "on-demand" in sold_as, "spot" in sold_as, spot_usd_per_hour),
     )

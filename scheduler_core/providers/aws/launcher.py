@@ -73,7 +73,7 @@ class AwsLauncher(VmLauncher):
             return self._await_listing(submission)
         if submission.plan and not submission.made_by:
             return self._run(look, attempt, submission.plan)
-        user_data_of(attempt)
+        user_data_of(attempt, self._config.default_login)
         with refusing():
             plan = submission.plan or make_plan(look.ec2, self._config, attempt, self._site.installation_id)
         return Observation("starting", plan.summary, handle=submission.but(plan=plan, made_by=None).handle)

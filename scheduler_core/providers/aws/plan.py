@@ -16,6 +16,7 @@ from scheduler_core.providers.aws.instances import client_token
 from scheduler_core.providers.aws.network import choose_network
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
 from scheduler_core.providers.cloud_init import user_data
+from scheduler_core.providers.default_images import default_for, image_of
 from scheduler_core.providers.protocol import AttemptSpec, Denied, Json, Refused
 from scheduler_core.providers.tags import LOGIN_TAG, tags_of
 
@@ -48,9 +49,9 @@ class InstanceSettings(BaseModel, frozen=True):
         return f"Launching {self.image_name} ({self.image_id}) with {sum(self.disks_gib.values()):,} GiB of disk"
 
 
-def user_data_of(attempt: AttemptSpec) -> str:
+def user_data_of(attempt: AttemptSpec, login: str) -> str:
     try:
-        return user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_USER_DATA_BYTES)
+        return user_data(attempt.public_keys, attempt.boot_script, login=login, max_bytes=MAX_USER_DATA_BYTES)
     except InvalidInput as error:  # its owner has saved more keys since the request was checked
         raise Denied(str(error)) from None
 
@@ -60,13 +61,9 @@ def make_plan(ec2: Ec2, config: AwsConfig, attempt: AttemptSpec, installation_id
     types = ec2.describe("instance_types", "InstanceTypes", {"instance-type": [attempt.instance_type]})
     if not types:
         raise Refused(f"AWS no longer offers {attempt.instance_type} in {ec2.region}.")
-    if attempt.image:
-        wanted, field = attempt.image, "machine.image"
-    elif any(card.vendor == "NVIDIA" for card in gpus_of(types[0])):
-        wanted, field = config.default_gpu_image, "The source's default_gpu_image"
-    else:
-        wanted, field = config.default_image, "The source's default_image"
-    image = find_image(ec2, config, wanted, architecture_of(types[0]), field)
+    wanted = image_of(attempt, default_for(config, gpus_of(types[0])))
+    field = wanted.field if attempt.image else wanted.field.capitalize()
+    image = find_image(ec2, config, wanted.name, architecture_of(types[0]), field)
     subnet_id, group_id = choose_network(ec2, config, attempt.request.machine, attempt.region, installation_id)
     return InstanceSettings.of(image, config, subnet_id, group_id, attempt.disk_gib)
 
@@ -82,7 +79,7 @@ def run_parameters(plan: InstanceSettings, attempt: AttemptSpec, installation_id
         "MaxCount": 1,
         "ImageId": plan.image_id,
         "InstanceType": attempt.instance_type,
-        "UserData": user_data_of(attempt),
+        "UserData": user_data_of(attempt, plan.login),
         "BlockDeviceMappings": [
             {"DeviceName": device, "Ebs": disk | {"VolumeSize": gib}} for device, gib in sorted(plan.disks_gib.items())
         ],

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 from scheduler_core.model.node import Node
@@ -13,9 +15,11 @@ from scheduler_core.providers.aws.hardware import ARM, X86, architecture_of, off
 from scheduler_core.providers.aws.images import find_image
 from scheduler_core.providers.aws.network import is_for_machines
 from scheduler_core.providers.aws.plan import InstanceSettings, run_parameters
+from scheduler_core.providers.aws.regions import region_of
 from scheduler_core.providers.cloud_config import cloud_traits
 from scheduler_core.providers.config import is_among
-from scheduler_core.providers.protocol import AttemptSpec, Finding, Json, Refused, Site
+from scheduler_core.providers.default_images import ImageChoice, default_for, pairs_in, with_images
+from scheduler_core.providers.protocol import AttemptSpec, Denied, Finding, Json, Refused, Site
 from scheduler_core.providers.web import PAGE_SECONDS, patiently
 
 CAVEATS = (
@@ -38,13 +42,14 @@ class AwsReader:
             ec2 = self._connect(region)
             here = self._subnets(ec2)
             subnets += here
-            offers += self._offers(ec2, self._zones(here))
+            offers += self._offers(ec2, self._zones(here), warnings)
             if not any(is_for_machines(subnet, config) for subnet in here):
                 warnings.append(f"{_NO_SUBNET.format(region)} {_LIST_SUBNETS}")
         traits = cloud_traits("EC2 instance", config.default_image, config.default_gpu_image, *CAVEATS)
         zones = tuple(sorted((subnet["SubnetId"], subnet["AvailabilityZone"]) for subnet in subnets))
         traits = replace(traits, subnet_zones=zones, stops_any_spot=False)
-        return Inventory(offers, traits=traits, warnings=[*warnings, *self._unmatched(offers, subnets)])
+        inventory = Inventory(offers, traits=traits, warnings=[*warnings, *self._unmatched(offers, subnets)])
+        return with_images(inventory, lambda offer: default_for(config, offer.gpus), self._has_image)
 
     def check(self) -> list[Finding]:
         """In the first region only, which keeps it quick. A reading covers the others."""
@@ -54,9 +59,10 @@ class AwsReader:
         if not subnets:
             findings.append(Finding("warn", _NO_SUBNET.format(ec2.region), _LIST_SUBNETS))
         images = []
-        for field in ("default_image", "default_gpu_image"):
+        defaults = [(getattr(self.config, field), field) for field in ("default_image", "default_gpu_image")]
+        for name, field in (*defaults, *((name, "gpu_images") for _, name in pairs_in(self.config.gpu_images))):
             try:
-                images.append(find_image(ec2, self.config, getattr(self.config, field), X86, f"The setting {field}"))
+                images.append(find_image(ec2, self.config, name, X86, f"The setting {field}"))
                 findings.append(Finding("good", f"In {ec2.region}, {field} is {images[-1].get('Name')}."))
             except Refused as refusal:
                 findings.append(Finding("bad", str(refusal)))
@@ -67,6 +73,14 @@ class AwsReader:
     def _connect(self, region: str) -> Ec2:
         return patiently(lambda: Ec2(self.config, self.site, region, PAGE_SECONDS))
 
+    def _has_image(self, image: ImageChoice, zone_group: str) -> bool:
+        ec2 = self._connect(region_of(zone_group))
+        try:
+            patiently(lambda: find_image(ec2, self.config, image.name, X86, image.field))
+        except (Refused, AwsError) as error:  # it may be for Arm alone, or we may not look
+            return not isinstance(error, Denied)
+        return True
+
     def _subnets(self, ec2: Ec2) -> list[Json]:
         subnets, places = _describe(ec2, "subnets", "Subnets", {}), self.config.regions
         return [subnet for subnet in subnets if ec2.region in places or subnet["AvailabilityZone"] in places]
@@ -76,9 +90,10 @@ class AwsReader:
         listed = {*self.config.subnets, *self.config.allowed_subnets} if self.config.subnets else None
         return {subnet["AvailabilityZone"] for subnet in subnets if listed is None or subnet["SubnetId"] in listed}
 
-    def _offers(self, ec2: Ec2, zones: set[str]) -> list[Node]:
+    def _offers(self, ec2: Ec2, zones: set[str], warnings: list[str]) -> list[Node]:
         patterns = [pattern.lower() for pattern in self.config.instance_types]
-        found = _describe(ec2, "instance_types", "InstanceTypes", {"instance-type": patterns} if patterns else {})
+        listed = {"instance-type": patterns} if patterns else {}
+        found = _describe(ec2, "instance_types", "InstanceTypes", listed)
         types = {one["InstanceType"]: one for one in found if self._is_offered(one)}
         names, places = sorted(types), set[tuple[str, str]]()
         for start in range(0, len(names), MAX_FILTER_VALUES):
@@ -87,7 +102,12 @@ class AwsReader:
                 ec2, "instance_type_offerings", "InstanceTypeOfferings", where, LocationType="availability-zone"
             )
             places |= {(row["InstanceType"], row["Location"]) for row in rows if row["Location"] in zones}
-        return [offer_of(types[name], zone) for name, zone in sorted(places)]
+        try:
+            spot_prices = _spot_prices(ec2, listed)
+        except AwsError as error:
+            spot_prices = {}
+            warnings.append(f"Spot prices are unknown. {error}")
+        return [offer_of(types[name], zone, spot_prices.get((name, zone))) for name, zone in sorted(places)]
 
     def _is_offered(self, instance_type: Json) -> bool:
         architectures = (X86, ARM) if self.config.arm_types else (X86,)
@@ -117,6 +137,14 @@ class AwsReader:
             if error.code != "DryRunOperation":
                 return Finding("warn", f"A dry run of a {attempt.instance_type} failed. {error}")
         return Finding("good", f"A dry run of a {attempt.instance_type} passed. It says nothing of quotas or capacity.")
+
+
+def _spot_prices(ec2: Ec2, where: Mapping[str, list[str]]) -> dict[tuple[str, str], float]:
+    """By type and zone. A history that starts now has the price in force, and perhaps the one before it."""
+    where = {**where, "product-description": ["Linux/UNIX"]}
+    rows = _describe(ec2, "spot_price_history", "SpotPriceHistory", where, StartTime=datetime.now(UTC))
+    oldest_first = sorted(rows, key=itemgetter("Timestamp"))
+    return {(row["InstanceType"], row["AvailabilityZone"]): float(row["SpotPrice"]) for row in oldest_first}
 
 
 def _describe(ec2: Ec2, what: str, key: str, where: Mapping[str, list[str]], **parameters: Any) -> list[Json]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from scheduler_core.model.requests.scheduling import is_spot
 from scheduler_core.model.ssh_keys import generate_key, public_key_of
-from scheduler_core.providers.azure.config import MAX_CUSTOM_DATA_BYTES, identities_in
+from scheduler_core.providers.azure.config import LOGIN, MAX_CUSTOM_DATA_BYTES, identities_in
 from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, Names
 from scheduler_core.providers.azure.offers import zone_of
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
@@ -15,7 +15,6 @@ from scheduler_core.providers.guest import host_name
 from scheduler_core.providers.protocol import AttemptSpec, Json
 from scheduler_core.providers.tags import tags_of
 
-LOGIN = "ubuntu"
 SUBNET_NAME = "machines"
 _ADDRESS_SPACE = "10.213.0.0/16"
 _GOES_WITH_VM = {"deleteOption": "Delete"}
@@ -106,7 +105,7 @@ def _guest(attempt: AttemptSpec) -> Json:
     # Azure insists on one key of a type that it knows, and cloud-init adds them all. That one gets no mark and so
     # stays for good: it is Nodeyard's own, or else a stand-by whose other half nobody holds.
     key = public_key_of(attempt.login_key) if attempt.login_key else generate_key()[1]
-    data = user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_CUSTOM_DATA_BYTES)
+    data = user_data(attempt.public_keys, attempt.boot_script, login=LOGIN, max_bytes=MAX_CUSTOM_DATA_BYTES)
     return {
         "computerName": host_name(attempt.name) or "machine",
         "adminUsername": LOGIN,

@@ -12,7 +12,9 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.providers.cloud_config import CloudConfig, invalid
 from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.config import RARE, Lines, WebAddress, Words, split_on
+from scheduler_core.providers.default_images import GpuImages, pairs_in
 
+LOGIN = "ubuntu"
 MAX_CUSTOM_DATA_BYTES = 65_535
 MAX_DISK_GIB = 4095
 MAX_USER_TAGS = 47  # Azure takes 50, and three are ours
@@ -37,6 +39,7 @@ def _require(pattern: str, text: str, advice: str) -> str:
 
 class AzureConfig(CloudConfig):
     meaningless: ClassVar[tuple[str, ...]] = ("aws_security_group", "aws_subnet_id")
+    other_drivers: ClassVar[tuple[str, ...]] = ("A10", "GB200")  # one is a virtual card even when whole, one is on Arm
 
     regions: Words = Field(title="Locations", description="Where machines may run, such as westus2, eu-west.")
     instance_types: Words = Field(
@@ -69,8 +72,12 @@ class AzureConfig(CloudConfig):
     default_gpu_image: str = Field(
         default="microsoft-dsvm:ubuntu-hpc:2404:latest",
         title="Default image with GPUs",
-        description="For sizes with a GPU. It should bring the driver.",
+        description="For sizes with an NVIDIA GPU. It must bring the driver.",
         json_schema_extra=RARE,
+    )
+    gpu_images: GpuImages = (
+        "V100 = microsoft-dsvm:ubuntu-hpc:2204-v100:latest",
+        "MI300X = microsoft-dsvm:ubuntu-hpc:2404-rocm:latest",
     )
     default_arm_image: str = Field(
         default="Canonical:ubuntu-24_04-lts:server-arm64:latest",
@@ -136,6 +143,13 @@ class AzureConfig(CloudConfig):
     def _is_an_image(cls, text: str) -> str:
         return _require(_IMAGE, text, f"Enter an image as {_IMAGE_FORM}.")
 
+    @field_validator("gpu_images")
+    @classmethod
+    def _name_images(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
+        for _, image in pairs_in(lines):
+            cls._is_an_image(image)
+        return lines
+
     @field_validator("endpoint_url", "authority_url")
     @classmethod
     def _is_encrypted(cls, address: str) -> str:
@@ -169,7 +183,7 @@ class AzureConfig(CloudConfig):
         machine = request.machine
         _check_tags(machine.metadata or {})
         identities_in(machine.instance_permission_set)
-        user_data(public_keys, machine.startup_script or "", max_bytes=MAX_CUSTOM_DATA_BYTES)
+        user_data(public_keys, machine.startup_script or "", login=LOGIN, max_bytes=MAX_CUSTOM_DATA_BYTES)
         if machine.image and not re.fullmatch(_IMAGE, machine.image):
             raise invalid("machine.image", f"on Azure must be {_IMAGE_FORM}")
         if machine.spot_price is not None and machine.spot_price < LEAST_SPOT_PRICE:

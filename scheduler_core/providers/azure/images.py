@@ -2,22 +2,24 @@
 
 from scheduler_core.providers.azure.arm import Arm
 from scheduler_core.providers.azure.config import AzureConfig
-from scheduler_core.providers.azure.offers import has_gpu, is_arm
+from scheduler_core.providers.azure.offers import cards_of, is_arm
+from scheduler_core.providers.default_images import ImageChoice, default_for, image_of
 from scheduler_core.providers.protocol import AttemptSpec, Denied, Json, Refused
 
 
-def image_for(attempt: AttemptSpec, config: AzureConfig) -> tuple[str, str]:
-    """The image, and the field or setting that names it."""
-    if attempt.image:
-        return attempt.image, "machine.image"
-    setting = "default_gpu_image" if has_gpu(attempt.instance_type) else "default_image"
-    if is_arm(attempt.node_name):
-        setting = "default_arm_image"
-    return getattr(config, setting), f"the source's {setting}"
+def default_on(config: AzureConfig, offer_name: str, size: str) -> ImageChoice | None:
+    if not (cards := cards_of(size)) and is_arm(offer_name):
+        return ImageChoice(config.default_arm_image, "default_arm_image")
+    return default_for(config, cards)
+
+
+def image_for(attempt: AttemptSpec, config: AzureConfig) -> ImageChoice:
+    return image_of(attempt, default_on(config, attempt.node_name, attempt.instance_type))
 
 
 def check_image(arm: Arm, config: AzureConfig, attempt: AttemptSpec) -> None:
-    image, field = image_for(attempt, config)
+    choice = image_for(attempt, config)
+    image, field = choice.name, choice.field
     if (facts := find_image(arm, config, image, attempt.region)) is None:
         raise Denied(f"Azure has no image {image} in {attempt.region}. Change {field}.")
     if facts.get("osDiskImage", {}).get("operatingSystem") == "Windows":

@@ -8,7 +8,7 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.observation import SSH_PORT, Observation, SshAddress
 from scheduler_core.providers.azure import bodies
 from scheduler_core.providers.azure.arm import Arm
-from scheduler_core.providers.azure.config import AzureConfig
+from scheduler_core.providers.azure.config import LOGIN, AzureConfig
 from scheduler_core.providers.azure.images import check_image, image_for
 from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, VMS, Names, state_of
 from scheduler_core.providers.azure.network import NotReady, prepare_network, require_usable
@@ -99,7 +99,7 @@ class AzureLauncher(VmLauncher):
     def _make(self, attempt: AttemptSpec) -> Observation:
         try:
             self._config.check_request(attempt.request, attempt.public_keys)
-            body = bodies.virtual_machine(attempt, self._names, image_for(attempt, self._config)[0])
+            body = bodies.virtual_machine(attempt, self._names, image_for(attempt, self._config).name)
         except InvalidInput as error:
             raise Denied(str(error)) from None
         check_image(self._arm, self._config, attempt)
@@ -153,7 +153,7 @@ class AzureLauncher(VmLauncher):
         settings = interface["ipConfigurations"][0]["properties"]
         public = settings.get("publicIPAddress")
         host = self._referenced(public)["ipAddress"] if public else settings["privateIPAddress"]
-        return SshAddress(host, SSH_PORT, bodies.LOGIN, jump=self._config.jump_host)
+        return SshAddress(host, SSH_PORT, LOGIN, jump=self._config.jump_host)
 
     def _referenced(self, reference: Json) -> Json:
         if (found := self._arm.get(reference["id"])) is None:

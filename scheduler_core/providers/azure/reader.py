@@ -7,11 +7,12 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory
 from scheduler_core.providers.azure.arm import Arm
 from scheduler_core.providers.azure.config import AzureConfig
-from scheduler_core.providers.azure.images import find_image
+from scheduler_core.providers.azure.images import default_on, find_image
 from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, NETWORKS, SECURITY_GROUPS, VMS
 from scheduler_core.providers.azure.network import subnets_by_location
 from scheduler_core.providers.azure.offers import boots_usual_images, offers_of
 from scheduler_core.providers.cloud_config import cloud_traits
+from scheduler_core.providers.default_images import ImageChoice, pairs_in, with_images
 from scheduler_core.providers.protocol import CHECK_SECONDS, Denied, Finding, ProviderError, Site
 from scheduler_core.providers.web import patiently
 
@@ -42,7 +43,15 @@ class AzureReader:
             nodes += offers
         caveat = "Sizes with Arm processors boot the source's Arm image, unless the request names one."
         traits = cloud_traits("Azure VM", config.default_image, config.default_gpu_image, caveat)
-        return Inventory(nodes, traits=traits, warnings=warnings)
+
+        def exists(image: ImageChoice, location: str) -> bool:
+            try:
+                return patiently(lambda: find_image(arm, config, image.name, location)) is not None
+            except Denied:  # to look, which says nothing of the image
+                return True
+
+        inventory = Inventory(nodes, traits=traits, warnings=warnings)
+        return with_images(inventory, lambda node: default_on(config, node.name, node.instance_type or ""), exists)
 
     def check(self) -> list[Finding]:
         arm = Arm(self._config, CHECK_SECONDS)
@@ -92,8 +101,10 @@ class AzureReader:
             if subnets and location not in subnets:
                 yield Finding("bad", f"None of the subnets is in {location}.", "Add one, or remove the location.")
         location = config.regions[0]
-        for setting in ("default_image", "default_gpu_image", "default_arm_image"):
-            image = getattr(config, setting)
+        defaults = [
+            (getattr(config, name), name) for name in ("default_image", "default_gpu_image", "default_arm_image")
+        ]
+        for image, setting in (*defaults, *((image, "gpu_images") for _, image in pairs_in(config.gpu_images))):
             if find_image(arm, config, image, location) is None:
                 title = AzureConfig.model_fields[setting].title
                 yield Finding("bad", f"Azure has no image {image} in {location}.", f"Change {title}.")

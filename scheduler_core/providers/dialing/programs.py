@@ -10,8 +10,7 @@ from typing import Literal
 
 from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output, Program
 from scheduler_core.providers.dialing.kept_logins import run_script
-from scheduler_core.providers.guest import read_output, with_interpreter
-from scheduler_core.providers.host.launch import script_text
+from scheduler_core.providers.guest import RUN_AT_HOME, read_output, with_interpreter
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError
 
 _SCRIPT = files(__package__).joinpath("programs.sh").read_text()
@@ -41,6 +40,7 @@ def follow_by_login(
         "kept_bytes": KEPT_BYTES,
         "may_start": "yes" if may_start else "",
         "text": _text_of(attempt, program) if may_start else "",
+        "run_at_home": RUN_AT_HOME,
         "env": "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items()),
         "profiles": "" if logins_read == "nothing" else ".bashrc .profile .zshenv .bash_profile",
         "sshd_env": _for_sshd(env) if logins_read == "sshd_environment" else "",
@@ -56,7 +56,7 @@ def follow_by_login(
 def _text_of(attempt: AttemptSpec, program: Program) -> str:
     if program == "command":
         return attempt.command.replace("\r\n", "\n")
-    return with_interpreter(script) if (script := script_text(attempt)) else ""
+    return with_interpreter(script) if (script := attempt.script_text) else ""
 
 
 def _for_sshd(env: Mapping[str, str]) -> str:

@@ -66,7 +66,8 @@ start() {
     set -- /bin/sh -c "$with_env" sh "$home" "$(command -v bash || echo /bin/sh)" -l "$folder/text"
   else
     # As a cloud would run it: as root, once the image has set itself up.
-    set -- /bin/sh -c "cloud-init status --wait >/dev/null 2>&1; $with_env" sh "$home" "$folder/text"
+    set -- /bin/sh -c "cloud-init status --wait >/dev/null 2>&1; $with_env" sh "$home" \
+      /bin/sh -c "$run_at_home" sh "$folder/text"
     [ "$(id -u)" = 0 ] || set -- sudo -n -H "$@"
   fi
   if setsid=$(command -v setsid); then

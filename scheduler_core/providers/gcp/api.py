@@ -32,8 +32,12 @@ class Compute:
         self._config = config
         self._allowance = Allowance(WHO, within_seconds)
 
+    @property
+    def project_path(self) -> str:
+        return f"projects/{self._config.project_id}"
+
     def link(self, path: str) -> str:
-        return path if path.startswith("projects/") else f"projects/{self._config.project_id}/{path}"
+        return path if path.startswith("projects/") else f"{self.project_path}/{path}"
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
         once = partial(self._call, method, path, body, query)

@@ -15,6 +15,7 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.scheduling import check_scheduling
 from scheduler_core.providers.cloud_config import CloudConfig
 from scheduler_core.providers.config import PASTED, RARE, WebAddress, Words
+from scheduler_core.providers.default_images import GpuImages, pairs_in
 from scheduler_core.providers.gcp import spelling
 from scheduler_core.providers.gcp.hardware import comes_with_gpus, custom_type
 
@@ -71,6 +72,7 @@ def _named(collection: str) -> AfterValidator:
 
 class GcpConfig(CloudConfig):
     meaningless: ClassVar[tuple[str, ...]] = ("aws_security_group", "aws_subnet_id", "spot_price")
+    other_drivers: ClassVar[tuple[str, ...]] = ("GB200", "GB300")  # on Arm
 
     service_account_key: Annotated[SecretStr, AfterValidator(_is_a_key)] = Field(
         default=SecretStr(""),
@@ -105,6 +107,7 @@ class GcpConfig(CloudConfig):
         description="One that has NVIDIA's driver.",
         json_schema_extra=RARE,
     )
+    gpu_images: GpuImages = ()
     network: Annotated[str, Field(min_length=1), _named("global/networks")] = Field(
         default="default", title="Network", description="The VPC network that machines join.", json_schema_extra=RARE
     )
@@ -149,6 +152,13 @@ class GcpConfig(CloudConfig):
         if not places or not all(known):
             raise ValueError("Enter Google's regions or zones, such as us-central1 or europe-west4-a.")
         return places
+
+    @field_validator("gpu_images")
+    @classmethod
+    def _name_images(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
+        for _, image in pairs_in(lines):
+            spelling.image_path(image)
+        return lines
 
     @field_validator("allowed_permission_sets")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler_core.model.gpu_names import gpu_name
 from scheduler_core.model.node import Gpu
+from scheduler_core.model.offers import card_as_sold
 
 # The API gives no GPU's memory. A model that is not here has what its name states, or an unknown amount.
 _GPU_MEMORY_GIB = {
@@ -28,6 +29,7 @@ _ATTACHABLE = {
 }
 _CUSTOM = re.compile(r"(?:[a-z]\d[a-z]?-)?custom-(?P<cpus>[1-9]\d{0,3})-(?P<mib>[1-9]\d{0,7})(?:-ext)?")
 _WITH_GPUS = re.compile(r"[ag][2-9]x?")
+_NOT_ON_DEMAND = re.compile(r"a3-highgpu-[124]g.*|(a3-ultragpu|a4x?)-.*")
 # The older series. Hyperdisk is the only kind that all later ones take.
 _PERSISTENT_DISK = re.compile(r"[efgn]1|[acegmn]2d?|t2[ad]|m1|c3d?|m3|h3|z3|a3")
 _HYPERDISK_ONLY = re.compile(r"a3-ultragpu-.*|.*-metal")
@@ -60,6 +62,15 @@ class MachineType:
     @property
     def full_name(self) -> str:
         return f"{self.name}+{self.gpu_model}*{self.gpus}" if self.attached else self.name
+
+    @property
+    def cards(self) -> tuple[Gpu, ...]:
+        return (card_as_sold("gcp", self.name, card(self.gpu_model)),) * self.gpus
+
+    @property
+    def is_sold_on_demand(self) -> bool:
+        """The API lists the others like any type, though they take spot machines and reservations only."""
+        return not _NOT_ON_DEMAND.fullmatch(self.name)
 
     def with_attached(self, most_cards: Mapping[str, int]) -> Iterator["MachineType"]:
         """Each valid choice among these accelerators."""

@@ -7,6 +7,7 @@ from scheduler_core.lifecycle.progress import has_fixed_limit
 from scheduler_core.model.node import NODE_NAME_KEY
 from scheduler_core.providers.cloud_config import DEFAULT_DISK_GIB
 from scheduler_core.providers.cloud_init import user_data
+from scheduler_core.providers.default_images import default_for, image_of
 from scheduler_core.providers.gcp import firewall, hardware, metadata_keys
 from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
@@ -59,9 +60,8 @@ def _machine_type(api: Compute, attempt: AttemptSpec) -> MachineType:
 
 
 def _boot_disk(api: Compute, config: GcpConfig, attempt: AttemptSpec, kind: MachineType) -> Json:
-    setting = "default_gpu_image" if kind.gpus else "default_image"
-    name = attempt.image or getattr(config, setting)
-    field = "machine.image" if attempt.image else f"the source's {setting}"
+    choice = image_of(attempt, default_for(config, kind.cards))
+    name, field = choice.name, choice.field
     if not (image := api.find(image_path(name))):
         raise Denied(f"Google Cloud has no image {name}. Change {field}.")
     if "architecture" in image and (image["architecture"] == "ARM64") != kind.arm:
@@ -88,7 +88,8 @@ def _metadata(attempt: AttemptSpec) -> dict[str, str]:
         "enable-oslogin": "FALSE",
         "block-project-ssh-keys": "TRUE",
         metadata_keys.ITEM: "\n".join(metadata_keys.key_lines(attempt.public_keys)),
-        "user-data": user_data((), "", max_bytes=MAX_METADATA_VALUE_BYTES),  # for the variables of logins
+        # For the variables of logins.
+        "user-data": user_data((), "", login=metadata_keys.LOGIN, max_bytes=MAX_METADATA_VALUE_BYTES),
         "startup-script": attempt.boot_script and run_once(attempt.boot_script, attempt.id),
     }
 

@@ -1,21 +1,25 @@
 """Reading a project: its machine types as offers, and its sole-tenant nodes as hosts."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from scheduler_core.model.node import Node, OfferFacts
 from scheduler_core.model.regions import region_matches
 from scheduler_core.model.source import Inventory, Shape
 from scheduler_core.providers.cloud_config import arch_labels, cloud_traits
+from scheduler_core.providers.default_images import default_for, pairs_in, with_images
 from scheduler_core.providers.gcp import firewall
 from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
-from scheduler_core.providers.gcp.hardware import MachineType, card, custom_type, offer_name, series_of
+from scheduler_core.providers.gcp.hardware import MachineType, custom_type, offer_name, series_of
 from scheduler_core.providers.gcp.hosts import ZoneHosts
 from scheduler_core.providers.gcp.spelling import image_path, last_part, region_of
 from scheduler_core.providers.protocol import CHECK_SECONDS, Denied, Finding, Json, ProviderError, Site
 
+_ALL_GPUS = "GPUS_ALL_REGIONS"
+_ASK_FOR_QUOTA = "Ask for it under IAM & Admin, Quotas."
 _CAVEATS = (
     "Google enforces the time limit, so it cannot be extended while the machine runs.",
     "It reads as running once it has booted, which can be a minute before ssh answers.",
@@ -46,13 +50,18 @@ class GcpReader:
         api, config = Compute(self._config), self._config
         zones = zones_of(api, config)
         groups, warnings = self._groups(api)
+        try:
+            most_gpus = _global_gpu_quota(api)["limit"]
+        except Denied as error:
+            most_gpus = math.inf
+            warnings.append(f"The project's quotas could not be read. {error}")
         hosts: list[Node] = []
         offers: list[Node] = []
         shapes: list[Shape] = []
         for done, zone in enumerate(zones):
             self._site.report_progress(f"{done} of {len(zones)} zones")
             types = self._types(api, zone["name"])
-            offers += [_offer(kind, zone) for kind in types if self._offers(kind)]
+            offers += [_offer(kind, zone, most_gpus) for kind in types if self._offers(kind)]
             if here := [group for group in groups if last_part(group["zone"]) == zone["name"]]:
                 sole = ZoneHosts(api, zone["name"], types, self._site.installation_id)
                 found = [host for group in here for host in sole.of_group(group)]
@@ -62,7 +71,9 @@ class GcpReader:
             warnings.append("No machine type in these zones matches the source's instance_types.")
         traits = cloud_traits("Compute Engine instance", config.default_image, config.default_gpu_image, *_CAVEATS)
         traits = replace(traits, can_extend=False, shapes=tuple(dict.fromkeys(shapes)))
-        return Inventory([*hosts, *offers], traits=traits, warnings=warnings)
+        has_image = cache(partial(_has_image, api))  # an image is in every region or in none
+        inventory = Inventory([*hosts, *offers], traits=traits, warnings=warnings)
+        return with_images(inventory, lambda node: default_for(config, node.gpus), lambda it, _: has_image(it.name))
 
     def _groups(self, api: Compute) -> tuple[list[Json], list[str]]:
         try:
@@ -72,7 +83,7 @@ class GcpReader:
 
     def _types(self, api: Compute, zone: str) -> list[MachineType]:
         listed = [MachineType.of(one) for one in api.items(f"zones/{zone}/machineTypes") if _is_sold(one)]
-        # The others are TPUs, and parts of a GPU that would count as none.
+        # The others are TPUs, or give their GPUs no count.
         types = [kind for kind in listed if not kind.gpu_model or (kind.gpus and kind.gpu_model.startswith("nvidia"))]
         series = {series_of(kind.name) for kind in types if not kind.gpus}
         types += [one for one in map(custom_type, self._config.instance_types) if one and series_of(one.name) in series]
@@ -93,7 +104,9 @@ class GcpReader:
         trials: list[Callable[[], Iterator[Finding]]] = [
             partial(self._check_instances, api, zones[0]),
             partial(self._check_network, api),
-            *(partial(self._check_image, api, setting) for setting in ("default_image", "default_gpu_image")),
+            *(partial(_check_image, api, getattr(config, it), it) for it in ("default_image", "default_gpu_image")),
+            *(partial(_check_image, api, name, "gpu_images") for _, name in pairs_in(config.gpu_images)),
+            partial(_check_global_quota, api),
             *(partial(_check_quota, api, region) for region in dict.fromkeys(map(region_of, zones))),
         ]
         for trial in trials:
@@ -120,12 +133,35 @@ class GcpReader:
         else:
             yield Finding("warn", "The network's own rules say who reaches machines, whose network tag is nodeyard.")
 
-    def _check_image(self, api: Compute, setting: str) -> Iterator[Finding]:
-        name = getattr(self._config, setting)
-        if api.find(image_path(name)):
-            yield Finding("good", f"The image {name} exists.")
-        else:
-            yield Finding("bad", f"Google Cloud has no image {name}.", f"Change the source's {setting}.")
+
+def _has_image(api: Compute, name: str) -> bool:
+    try:
+        return api.find(image_path(name)) is not None
+    except Denied:  # to look, which says nothing of the image
+        return True
+
+
+def _check_image(api: Compute, name: str, setting: str) -> Iterator[Finding]:
+    if api.find(image_path(name)):
+        yield Finding("good", f"The image {name} exists.")
+    else:
+        yield Finding("bad", f"Google Cloud has no image {name}.", f"Change the source's {setting}.")
+
+
+def _global_gpu_quota(api: Compute) -> Json:
+    """It holds beside each region's. New projects have it at 0, and some old ones not at all."""
+    quotas = api.call("GET", api.project_path).get("quotas", ())
+    quota: Json = next((one for one in quotas if one["metric"] == _ALL_GPUS), {"limit": -1})
+    return quota | {"limit": math.inf} if quota["limit"] < 0 else quota
+
+
+def _check_global_quota(api: Compute) -> Iterator[Finding]:
+    quota = _global_gpu_quota(api)
+    if (left := quota["limit"] - quota.get("usage", 0)) <= 0:
+        text = f"No machine with a GPU can start: the project has none of its quota {_ALL_GPUS} left."
+        yield Finding("warn", text, _ASK_FOR_QUOTA)
+    elif left < math.inf:
+        yield Finding("good", f"Quota left in all regions together: {left:g} {_ALL_GPUS}.")
 
 
 def _check_quota(api: Compute, region: str) -> Iterator[Finding]:
@@ -134,22 +170,25 @@ def _check_quota(api: Compute, region: str) -> Iterator[Finding]:
     if left := ", ".join(f"{one['limit'] - one.get('usage', 0):g} {one['metric']}" for one in gpus):
         yield Finding("good", f"Quota left in {region}, which says nothing of stock: {left}.")
     else:
-        yield Finding("warn", f"Google lists no GPU quota left in {region}.", "Ask for it under IAM & Admin, Quotas.")
+        yield Finding("warn", f"Google lists no GPU quota left in {region}.", _ASK_FOR_QUOTA)
 
 
-def _offer(kind: MachineType, zone: Json) -> Node:
+def _offer(kind: MachineType, zone: Json, most_gpus: float) -> Node:
     is_up = zone["status"] == "UP"
+    obstacle = "" if is_up else "is in a zone that is down"
+    if is_up and kind.gpus > most_gpus:
+        obstacle = f"needs {kind.gpus} of the quota {_ALL_GPUS}, and the project has {most_gpus:g}"
     return Node(
         offer_name(kind, zone["name"]),
         kind.cpus,
         kind.memory_gib,
-        gpus=(card(kind.gpu_model),) * kind.gpus,
+        gpus=kind.cards,
         kind="offer",
         status="up" if is_up else "down",
         region=zone["name"],
         instance_type=kind.name,
         labels=arch_labels(arm=kind.arm),
-        obstacle="" if is_up else "is in a zone that is down",
+        obstacle=obstacle,
         gpu_work_only=kind.attached,  # so that naming the plain type never buys GPUs
-        offer=OfferFacts("gcp"),
+        offer=OfferFacts("gcp", on_demand=kind.is_sold_on_demand),
     )

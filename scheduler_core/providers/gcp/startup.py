@@ -6,7 +6,8 @@ Google's guest agent runs `startup-script` at every boot. It is in all of Google
 import base64
 import re
 
-from scheduler_core.providers.guest import VM_NOTICE_FILE, with_interpreter
+from scheduler_core.providers.gcp.metadata_keys import LOGIN
+from scheduler_core.providers.guest import script_starter, with_interpreter
 
 STATE_FOLDER = "/var/lib/nodeyard"
 _BEGAN = "nodeyard: the start-up script began"
@@ -16,6 +17,7 @@ _SKIPPED = "nodeyard: the start-up script has run before"
 
 def run_once(script: str, attempt_id: str, folder: str = STATE_FOLDER) -> str:
     """The mark has the machine's id, so an image made from this machine's disk still runs the next one's script."""
+    starter = script_starter('"$script"', LOGIN)
     return f"""#!/bin/sh
 script={folder}/{attempt_id}
 if [ -e "$script" ]; then echo "{_SKIPPED}"; exit 0; fi
@@ -25,7 +27,9 @@ base64 -d > "$script" <<'END'
 chmod 700 "$script"
 sync "$script"
 echo "{_BEGAN}"
-NODEYARD_NOTICE={VM_NOTICE_FILE} "$script"
+# The guest agent may still be making the login.
+for _ in $(seq 30); do id {LOGIN} >/dev/null 2>&1 && break; sleep 1; done
+({starter})
 echo "{_ENDED} $?"
 """
 

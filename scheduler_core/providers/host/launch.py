@@ -43,8 +43,3 @@ def notice_line(text: str) -> str:
 def keys_text(attempt: AttemptSpec) -> str:
     """Each ends in its owner's name, so that to the agent a hand-over takes every line away, whatever keys stay."""
     return json.dumps([f"{key.strip()} {quote(attempt.owner)}" for key in attempt.public_keys])
-
-
-def script_text(attempt: AttemptSpec) -> str:
-    """What an editor or a paste adds in front would hide the #! line."""
-    return attempt.startup_script.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")

@@ -4,6 +4,10 @@ ours=/.nodeyard
 run=/var/run/nodeyard
 state=/root/.nodeyard/$NODEYARD_MACHINE
 export HOME=/root USER=root LOGNAME=root
+# GKE mounts NVIDIA's driver here and tells no program of it. CUDA's images stopped looking there with 12.8.1.
+driver=/usr/local/nvidia
+[ -d $driver/bin ] && export PATH="$PATH:$driver/bin"
+[ -d $driver/lib64 ] && export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$driver/lib64"
 
 fail() {
     echo "$1" | tee /dev/termination-log
@@ -51,6 +55,9 @@ prepare() {
     add_user root:x:0:0:root:/root:/bin/sh
     add_user sshd:x:22:22:sshd:/var/empty:/bin/false
     sed -i 's/^root:!/root:*/' /etc/shadow 2>/dev/null # a locked account refuses keys too
+    if [ -d $driver/lib64 ] && [ -d /etc/ld.so.conf.d ]; then # some programs read only the cache
+        echo $driver/lib64 >/etc/ld.so.conf.d/zz-nodeyard.conf && ldconfig 2>/dev/null
+    fi
     mkdir -p /run/sshd /var/empty/sshd
 }
 

@@ -1,16 +1,19 @@
 """A pasted kubeconfig, read as data: nothing in it makes this server run a program or open a file."""
 
 import base64
+import json
 import re
 import textwrap
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import yaml
 
+# EKS and GKE end the tokens of kubectl create token after a day or two, whatever duration is asked for.
 TOKEN_HINT = (
-    "Make a service account for Nodeyard, get a token with kubectl create token nodeyard --duration=8760h, "
-    "and put it under user as token."
+    "Make a service account for Nodeyard and a Secret of the type kubernetes.io/service-account-token for it, "
+    "and put that Secret's token under user as token."
 )
 FLATTEN_HINT = "Paste the output of kubectl config view --minify --flatten --raw."
 _SERVER = re.compile(r"https://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w./~%:@-]*)?", re.ASCII | re.IGNORECASE)
@@ -39,6 +42,15 @@ class ClusterAccess:
     certificate: str
     key: str = field(repr=False)
     token: str = field(repr=False)
+
+    @property
+    def token_expires_at(self) -> datetime | None:
+        """As a JSON Web Token states it. A Secret's token has no end, and other tokens do not tell."""
+        try:
+            claims = json.loads(base64.urlsafe_b64decode(self.token.split(".")[1] + "=="))
+            return datetime.fromtimestamp(claims["exp"], UTC)
+        except (LookupError, ValueError, TypeError, OverflowError, OSError, RecursionError):
+            return None
 
 
 def read_kubeconfig(text: str) -> ClusterAccess:

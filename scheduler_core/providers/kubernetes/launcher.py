@@ -19,6 +19,7 @@ from scheduler_core.providers.kubernetes.api import Api, ClusterRejected, unless
 from scheduler_core.providers.kubernetes.config import KubernetesConfig
 from scheduler_core.providers.kubernetes.manifests import (
     CONTAINER,
+    DISK,
     HOST_KEY_NOTE,
     Manifests,
     boot_data,
@@ -217,10 +218,10 @@ class KubernetesLauncher(Launcher):
             "running",
             ssh=ssh,
             launched_at=datetime.fromisoformat(started) if started else None,
-            alert=NO_SERVICE if not service else "" if condition(pod, "Ready") else NOT_READY,
+            alert=NO_SERVICE if not service else _disk_alert(pod) if condition(pod, "Ready") else NOT_READY,
             handle=handle,
         )
-        return _with_log(seen, parts.api, pod) if attempt.boot_script.strip() and "script" not in handle else seen
+        return _with_log(seen, parts.api, pod) if attempt.boot_script and "script" not in handle else seen
 
 
 def _after_run(parts: Parts, attempt: AttemptSpec, ending: PodEnding | None) -> Observation:
@@ -237,6 +238,13 @@ def _after_run(parts: Parts, attempt: AttemptSpec, ending: PodEnding | None) -> 
         handle |= {"ended_by": ending.by, **told}
     cause = Quoting(handle["cause"], handle["quote"]) if "quote" in handle else handle["cause"]
     return Observation(presence, ended_by=cast(EndedBy, handle["ended_by"]), cause=cause, handle=handle)
+
+
+def _disk_alert(pod: Json) -> str:
+    """Of a limit that the namespace's LimitRange has added, or an earlier version."""
+    [container] = (it for it in pod["spec"]["containers"] if it["name"] == CONTAINER)
+    limit = container["resources"].get("limits", {}).get(DISK)
+    return f"The cluster ends its pod once that has written over {limit} outside its volumes." if limit else ""
 
 
 def _with_log(seen: Observation, api: Api, pod: Json) -> Observation:

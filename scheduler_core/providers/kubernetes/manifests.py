@@ -19,13 +19,13 @@ from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.guest import with_interpreter
 from scheduler_core.providers.host.containers.binds import check_apart
 from scheduler_core.providers.host.containers.images import must_be_public
-from scheduler_core.providers.host.launch import script_text
 from scheduler_core.providers.kubernetes.config import HOME, LABEL_VALUE, OUR_FILES, KubernetesConfig
 from scheduler_core.providers.mounts import read_mount
 from scheduler_core.providers.protocol import AttemptSpec, Denied, Json
 from scheduler_core.providers.tags import TAG_PREFIX, native_name
 
 CONTAINER = "machine"
+DISK = "ephemeral-storage"
 CARDS_NOTE = f"{TAG_PREFIX}cards"
 HOST_KEY_NOTE = f"{TAG_PREFIX}host-key"
 # We end a machine on time ourselves. The cluster's deadline is for when we cannot, and allows for its clock.
@@ -70,13 +70,14 @@ class Manifests:
     def __init__(self, config: KubernetesConfig, attempt: AttemptSpec, tags: Mapping[str, str]) -> None:
         self._config, self._attempt, self._tags = config, attempt, dict(tags)
         self._name = native_name(attempt.id)
+        self._memory_gib = attempt.memory_gib or config.default_memory_gib
         self._gpus = Counter(map(resource_of, attempt.cards))
         self._gpu_families = sorted(set(map(family_of, self._gpus)))
 
     def secret(self) -> Json:
         private, public = generate_key()
         texts = {"host_key": private}
-        if self._attempt.boot_script and (script := script_text(self._attempt)):
+        if script := self._attempt.boot_script:
             texts["startup-script"] = with_interpreter(script)
         data = {name: encoded(text) for name, text in texts.items()} | boot_data() | keys_data(self._attempt)
         return self._object("v1", "Secret", {}, {HOST_KEY_NOTE: public}) | {"data": data}
@@ -151,11 +152,11 @@ class Manifests:
         has_nvidia = NVIDIA_GPU in self._gpu_families
         size = {
             "cpu": f"{max(round((attempt.cpus or config.default_cpus) * 1000), 1)}m",
-            "memory": _mebibytes(attempt.memory_gib or config.default_memory_gib),
+            "memory": _mebibytes(self._memory_gib),
             **{resource: str(count) for resource, count in self._gpus.items()},
         }
-        if attempt.disk_gib and not config.storage_class:
-            size["ephemeral-storage"] = _mebibytes(attempt.disk_gib)
+        # Never a limit: no write would fail at it, and the kubelet would evict the pod with all its files.
+        disk = {DISK: _mebibytes(attempt.disk_gib)} if attempt.disk_gib and not config.storage_class else {}
         environment = {"NODEYARD_MACHINE": attempt.id, "NODEYARD_NOTICE": f"{OUR_FILES}/notice"}
         if not has_nvidia:  # CUDA images ask for every card of the node
             environment["NVIDIA_VISIBLE_DEVICES"] = "void"
@@ -165,7 +166,7 @@ class Manifests:
             "imagePullPolicy": "Always" if self._must_be_public else None,  # or the node's copy would do
             "command": ["/bin/sh", f"{OUR_FILES}/boot.sh"],
             "env": [{"name": name, "value": value} for name, value in environment.items()],
-            "resources": {"requests": size, "limits": size},
+            "resources": {"requests": size | disk, "limits": size},
             # sshd needs these two, which CRI-O does not give by itself. The baseline security standard allows them.
             "securityContext": {
                 "runAsUser": 0,
@@ -179,7 +180,8 @@ class Manifests:
         """Each as its mount and its source."""
         volumes: dict[str, tuple[bool, Json]] = {
             OUR_FILES: (True, {"secret": {"secretName": self._name, "defaultMode": 0o500}}),
-            "/dev/shm": (False, {"emptyDir": {"medium": "Memory"}}),  # the usual 64 MiB is too little for data loaders
+            # The usual 64 MiB is too little for data loaders, and with no size a file there could use up the memory.
+            "/dev/shm": (False, {"emptyDir": {"medium": "Memory", "sizeLimit": _mebibytes(self._memory_gib / 2)}}),
         }
         if self._config.storage_class:
             volumes[HOME] = False, {"persistentVolumeClaim": {"claimName": self._name}}

@@ -1,5 +1,6 @@
 """What the cluster holds of one machine, and what that says of why it is not running."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,7 +16,16 @@ from scheduler_core.providers.quoting import Quoting
 KINDS = ("Job", "Pod", "PersistentVolumeClaim", "Service", "Secret")
 # Capacity that a departing pod still holds comes free within its grace period.
 SCHEDULING_PATIENCE = timedelta(seconds=45)
-_BAD_IMAGE = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+# With the kubelet's pauses between them, these take about 5 minutes.
+MOST_FAILED_PULLS = 6
+_BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
+_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
+# What registries and runtimes say when another try would end alike, unlike after a rate limit or a broken connection.
+_FINAL_PULL_FAULT = re.compile(
+    r"not ?found|manifest unknown|does not exist|denied|unauthorized|forbidden|no basic auth|no such host"
+    r"|no match(ing manifest)? for|no image found",
+    re.IGNORECASE,
+)
 _BAD_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _DISRUPTIONS: dict[str, tuple[EndedBy, str]] = {
     "PreemptionByScheduler": ("preempted", "The cluster gave its capacity to a pod of higher priority"),
@@ -128,18 +138,23 @@ class Parts:
             return self._unscheduled(pod)
         waiting = _container_state(pod, "waiting")
         reason, message = waiting.get("reason"), sentence(waiting.get("message") or waiting.get("reason", ""))
-        if reason in _BAD_IMAGE:
-            # A back-off may not repeat why the pull failed.
-            why = next((it["message"] for it in self.events(pod) if "Failed to pull" in it.get("message", "")), message)
-            image = next(it["image"] for it in pod["spec"]["containers"] if it["name"] == CONTAINER)
-            return _step("Pulling the image", message), Denied(
-                Quoting(f"The image {image} cannot be pulled", sentence(why))
-            )
+        if reason in (*_BAD_IMAGE, *_PULL_FAILED):
+            return self._failed_pull(pod, message, is_final=reason in _BAD_IMAGE)
         if reason in _BAD_CONTAINER:
             return _step("Making the container", message), Denied(Quoting("Its container cannot be made", message))
         if pod["status"].get("phase") == "Running":
             return "Starting the ssh server", None
         return _step("Pulling the image", self._warning(pod)), None
+
+    def _failed_pull(self, pod: Json, message: str, *, is_final: bool) -> tuple[str, Refused | None]:
+        # A back-off may not repeat why the pull failed.
+        failures = [event for event in self.events(pod) if "Failed to pull" in event.get("message", "")]
+        why = sentence(failures[0]["message"]) if failures else message
+        image = next(it["image"] for it in pod["spec"]["containers"] if it["name"] == CONTAINER)
+        step, text = _step("Pulling the image", why), Quoting(f"The image {image} cannot be pulled", why)
+        if is_final or _FINAL_PULL_FAULT.search(why.replace(image, "")):
+            return step, Denied(text)
+        return step, Refused(text) if sum(it.get("count") or 1 for it in failures) >= MOST_FAILED_PULLS else None
 
     def _unscheduled(self, pod: Json) -> tuple[str, Refused | None]:
         verdict, claim = condition(pod, "PodScheduled", "False"), self.one("PersistentVolumeClaim")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
 from lightkube.operators import not_in
@@ -9,11 +10,13 @@ from lightkube.operators import not_in
 from scheduler_core.formats.kubernetes.nodes import gpu_warnings, read_kube_node, read_toleration
 from scheduler_core.formats.kubernetes.objects import KubeNode, KubePod, Object, parsed
 from scheduler_core.formats.kubernetes.pods import BoundPod, holder_of
+from scheduler_core.model.durations import moment_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.kubernetes.api import EVERY_NAMESPACE, PAGE_SIZE, Api, ClusterRejected
 from scheduler_core.providers.kubernetes.config import HOME, KubernetesConfig
+from scheduler_core.providers.kubernetes.kubeconfig import TOKEN_HINT
 from scheduler_core.providers.kubernetes.manifests import CARDS_NOTE
 from scheduler_core.providers.kubernetes.rights import TO_DIAL, TO_LAUNCH, TO_READ, missing_rights
 from scheduler_core.providers.protocol import Finding, Json, ProviderError, Site
@@ -22,6 +25,7 @@ from scheduler_core.providers.web import patiently
 
 READ_SECONDS = 300
 CHECK_SECONDS = 20
+TOKEN_NOTICE = timedelta(days=30)
 UNKNOWN_USE = "may be full: the cluster does not show its pods"
 NO_POD_LIST = "The kubeconfig may not list the pods of every namespace, so nothing is known to be free."
 READ_FIX = "Bind its user to a ClusterRole with list on nodes and pods."
@@ -45,6 +49,7 @@ class KubernetesReader:
             warnings.append(self._cannot_launch(missing))
         if no_way_in:
             warnings.append(no_way_in)
+        warnings += [f"{finding.text} {finding.fix}" for finding in self._token_findings() if finding.fix]
         nodes = [self._node(node, None if holders is None else holders[node.metadata.name]) for node in found]
         return Inventory(nodes, traits=self._traits(launches=not missing), warnings=warnings)
 
@@ -61,7 +66,15 @@ class KubernetesReader:
         if self._config.access.insecure:
             fix = "Replace insecure-skip-tls-verify with certificate-authority-data."
             findings.append(Finding("warn", "The cluster's certificate is not checked.", fix))
-        return findings
+        return findings + self._token_findings()
+
+    def _token_findings(self) -> list[Finding]:
+        if not (expires_at := self._config.access.token_expires_at):
+            return []
+        text = f"The kubeconfig's token expires at {moment_text(expires_at)}."
+        if expires_at - datetime.now(UTC) > TOKEN_NOTICE:
+            return [Finding("good", text)]
+        return [Finding("warn", f"{text} From then on, no machine can be stopped or deleted from here.", TOKEN_HINT)]
 
     def _launch_finding(self, api: Api) -> Finding:
         if missing := missing_rights(api, TO_LAUNCH, api.namespace):

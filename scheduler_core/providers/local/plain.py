@@ -17,7 +17,6 @@ from scheduler_core.providers.host.launch import (
     agent_environment,
     keys_text,
     login_environment,
-    script_text,
 )
 from scheduler_core.providers.host.probe import taken_bytes
 from scheduler_core.providers.host.runtime import RuntimeStatus, Written
@@ -79,7 +78,7 @@ class PlainProcess:
             login=record.login,
             home=home,
             host_key=record.host_key,
-            startup_script=script_text(attempt),
+            startup_script=attempt.script_text,
             environment=login_environment({**base, **attempt.env}, record.login, home, str(self._folder.path)),
             in_container=False,
         )

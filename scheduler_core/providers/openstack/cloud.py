@@ -127,9 +127,9 @@ class Cloud:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
 
-    def find(self, service: str, path: str) -> Json | None:
+    def find(self, service: str, path: str, **params: Any) -> Json | None:
         try:
-            return self.get(service, path)
+            return self.get(service, path, **params)
         except CloudRejected as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
@@ -142,7 +142,9 @@ class Cloud:
             page = self.get(service, path, limit=PAGE_SIZE, **params)
             known = len(items)
             items |= {item["id"]: item for item in page[key]}
-            if not page[key] or not (page.get("next") or any(_is_next(link) for link in page.get(f"{key}_links", ()))):
+            has_next = page.get("next") or any(_is_next(link) for link in page.get(f"{key}_links", ()))
+            # Nova drops a hypervisor whose service was deleted from its page, and takes a short page for the last.
+            if not page[key] or not (has_next or key == "hypervisors"):
                 return list(items.values())
             if len(items) == known:
                 raise ProviderError(f"{_NAMES[service]} sends the same page of {key} again and again.")

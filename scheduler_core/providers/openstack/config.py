@@ -128,7 +128,7 @@ class OpenStackConfig(SourceConfig):
         if any(key.startswith("_nova") for key in request.hints.additional_properties or ()):
             path = "hints.additional_properties"
             raise InvalidInput(f"{path}: keys that start with _nova are Nova's own.", path)
-        user_data(public_keys, request.machine.startup_script or "", max_bytes=MAX_USER_DATA_BYTES)
+        user_data(public_keys, request.machine.startup_script or "", login=self.ssh_user, max_bytes=MAX_USER_DATA_BYTES)
 
     @model_validator(mode="after")
     def _has_a_usable_entry(self) -> Self:

@@ -24,7 +24,8 @@ _TRAIT = re.compile(r"trait[^:]*:(\w+)")
 # Extra specs, as key=value, that an ordinary host may not meet. Nova's filters also read a key that has no scope.
 _PICKY = re.compile(
     r"(aggregate_instance_extra_specs|capabilities):|(?!group_policy)[^:=]+="
-    r"|hw:mem_page_size=(?!small|any)|hw:mem_encryption=true|hw:tpm_version=",
+    r"|hw:mem_page_size=(?!small|any)|hw:(mem|ephemeral)_encryption=(1|t|true|on|y|yes)$"
+    r"|hw:(tpm_version|pmem|maxphysaddr_mode)=|os:secure_boot=required",
     re.IGNORECASE,
 )
 
@@ -98,8 +99,10 @@ def _shapes(flavor: Json, devices: Sequence[Device], config: OpenStackConfig) ->
         raise _Unusable("have no root disk")
     if specs.get("hw:cpu_policy") in ("dedicated", "mixed") or "resources:PCPU" in specs:
         raise _Unusable("need pinned CPUs")
-    traits = {found[1] for key, value in specs.items() if (found := _TRAIT.fullmatch(key)) and value == "required"}
-    asks = _gpu_asks(specs, devices, config)
+    if any(_amount(specs, name) not in (None, own) for name, own in _own_amounts(flavor).items()):
+        raise _Unusable("take other amounts from Placement than they have")
+    traits, forbidden = _traits(specs, "required"), _traits(specs, "forbidden")
+    asks = _gpu_asks(specs, [device for device in devices if forbidden.isdisjoint(device.provider.traits)], config)
     picky = traits or any(_PICKY.match(f"{key}={value}") for key, value in specs.items())
     if picky and not asks and not config.instance_types:
         raise _Unusable("suit only some hosts and are not listed under Flavors")
@@ -112,6 +115,22 @@ def _shapes(flavor: Json, devices: Sequence[Device], config: OpenStackConfig) ->
         models = {""}
     amounts = flavor["vcpus"], flavor["ram"] / 1024, host_disk_gib(flavor), sum(count for count, _ in asks)
     return [Shape(flavor["name"], *amounts, model) for model in sorted(models)]
+
+
+def _own_amounts(flavor: Json) -> dict[str, int]:
+    return {"VCPU": flavor["vcpus"], "MEMORY_MB": flavor["ram"], "DISK_GB": host_disk_gib(flavor)}
+
+
+def _amount(specs: dict[str, str], resource_class: str) -> int | None:
+    """What the extra specs ask of Placement in place of the flavor's own figure, if they do."""
+    asked = [
+        value for key, value in specs.items() if (found := _RESOURCE.fullmatch(key)) and found[1] == resource_class
+    ]
+    return sum(map(_count, asked)) if asked else None
+
+
+def _traits(specs: dict[str, str], wish: str) -> set[str]:
+    return {found[1] for key, value in specs.items() if (found := _TRAIT.fullmatch(key)) and value == wish}
 
 
 def _gpu_asks(

@@ -164,10 +164,10 @@ class OpenStackLauncher(VmLauncher):
         return Observation("starting", "Starting the server", handle=_handle(attempt, server, WAKING if asked else ""))
 
     def _unshelve(self, attempt: AttemptSpec, server: Server) -> None:
-        found = self.cloud.get("compute", "/os-hypervisors/detail", hypervisor_hostname_pattern=attempt.node_name)
-        hosts = [
-            each["service"]["host"] for each in found["hypervisors"] if each["hypervisor_hostname"] == attempt.node_name
-        ]
+        # Nova answers 404 where no name has this in it.
+        found = self.cloud.find("compute", "/os-hypervisors/detail", hypervisor_hostname_pattern=attempt.node_name)
+        alike = found["hypervisors"] if found else ()
+        hosts = [each["service"]["host"] for each in alike if each["hypervisor_hostname"] == attempt.node_name]
         if not hosts:
             raise Refused(f"The cloud has no host {attempt.node_name} any more.")
         try:

@@ -3,6 +3,7 @@
 An admin's login sees those of every project, so each look-up keeps to what our own project could use.
 """
 
+import math
 import re
 
 from scheduler_core.formats.tabular.records import some
@@ -11,6 +12,10 @@ from scheduler_core.providers.openstack.cloud import Cloud
 from scheduler_core.providers.protocol import Denied, Json, ProviderError
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+class NoSuchImage(Denied):
+    """None that may be booted."""
 
 
 def _by(name_or_id: str) -> dict[str, str]:
@@ -29,8 +34,14 @@ def find_image(cloud: Cloud, wanted: str) -> Json:
     if len(images) > 1:
         raise Denied(f"The cloud has {len(images)} images named {wanted}. Set {field} to the id of one.")
     if not images:
-        raise Denied(f"The cloud has no image {wanted} that is public or the project's own. Change {field}.")
+        raise NoSuchImage(f"The cloud has no image {wanted} that is public or the project's own. Change {field}.")
     return images[0]
+
+
+def least_size(image: Json) -> tuple[float, int]:
+    """The GiB of memory and of disk below which Nova refuses a flavor for this image."""
+    unpacked_bytes = max(image.get("size") or 0, image.get("virtual_size") or 0)
+    return (image.get("min_ram") or 0) / 1024, max(image.get("min_disk") or 0, math.ceil(unpacked_bytes / 2**30))
 
 
 def _is_open(cloud: Cloud, image: Json) -> bool:

@@ -34,11 +34,11 @@ def _body(cloud: Cloud, attempt: AttemptSpec) -> Json:
         raise Denied("The source has no default image. Name one in machine.image, or have an admin set a default.")
     image = find_image(cloud, wanted)
     login = image["os_admin_user"] if LOGIN_NAME.fullmatch(image.get("os_admin_user", "")) else config.ssh_user
-    cloud_config = user_data(attempt.public_keys, attempt.boot_script, max_bytes=MAX_USER_DATA_BYTES)
+    cloud_config = user_data(attempt.public_keys, attempt.boot_script, login=login, max_bytes=MAX_USER_DATA_BYTES)
     notes = {LOGIN_TAG: login, FLAVOR_KEY: attempt.instance_type}
     server: Json = {
         "name": native_name(attempt.id),
-        "description": f"{attempt.name}, for {attempt.owner}"[:255],
+        "description": _description(f"{attempt.name}, for {attempt.owner}"),
         "flavorRef": _flavor_id(cloud, attempt.instance_type),
         "imageRef": image["id"],
         "networks": [{"uuid": find_network(cloud)}],
@@ -51,6 +51,11 @@ def _body(cloud: Cloud, attempt: AttemptSpec) -> Json:
         server["security_groups"] = [{"name": group["id"]} for group in find_security_groups(cloud)]
     hints = scheduler_hints(cloud, attempt)
     return {"server": server} | ({"os:scheduler_hints": hints} if hints else {})
+
+
+def _description(text: str) -> str:
+    """Nova refuses the whole server for an invisible character, or one past Unicode's first plane, such as an emoji."""
+    return "".join(letter for letter in text if letter.isprintable() and letter < "\uffff")[:255]
 
 
 def _flavor_id(cloud: Cloud, name: str) -> str:

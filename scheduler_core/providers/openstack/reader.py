@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from scheduler_core.formats.tabular.records import some
 from scheduler_core.model.node import ServerGroup
-from scheduler_core.model.source import Inventory, Shape, Traits
+from scheduler_core.model.source import Inventory, MissingImage, Shape, Traits
 from scheduler_core.providers.openstack import rights
 from scheduler_core.providers.openstack.cloud import PAGE_SIZE, Cloud, CloudRejected
 from scheduler_core.providers.openstack.config import OpenStackConfig
 from scheduler_core.providers.openstack.flavors import EPHEMERAL, list_flavors, shapes_of
 from scheduler_core.providers.openstack.hosts import Surroundings, node_of
-from scheduler_core.providers.openstack.lookups import check_ssh_rule, find_image, find_network
+from scheduler_core.providers.openstack.lookups import NoSuchImage, check_ssh_rule, find_image, find_network, least_size
 from scheduler_core.providers.openstack.placement import ResourceProvider, read_trees
 from scheduler_core.providers.openstack.servers import Server, list_servers
 from scheduler_core.providers.protocol import Finding, Json, ProviderError, Site
@@ -173,10 +173,13 @@ class _Reading:
 
     def _traits(self, shapes: tuple[Shape, ...], flavors: Sequence[Json]) -> Traits:
         config, names = self.cloud.config, {shape.name for shape in shapes}
-        caveats = [
-            "A machine shows as running once Nova has started it, and ssh answers when it has booted.",
-            "Its login keys are those at its launch.",
+        caveats = ["A machine shows as running once Nova has started it, and ssh answers when it has booted."]
+        names_by_use = {False: config.default_image, True: config.default_gpu_image or config.default_image}
+        images = {name: self._default_image(name) for name in dict.fromkeys(names_by_use.values()) if name}
+        missing = [
+            MissingImage(name, for_gpus) for for_gpus, name in names_by_use.items() if name and images[name] is None
         ]
+        memory_gib, disk_gib = least_size(images.get(config.default_image) or {})
         if any(flavor.get(EPHEMERAL) and flavor["name"] in names for flavor in flavors):
             caveats.append("A stop keeps the root disk, and empties a flavor's ephemeral disk.")
         return Traits(
@@ -184,9 +187,18 @@ class _Reading:
             runtime="OpenStack server",
             caveats=tuple(caveats),
             default_cpus=config.default_cpus,
-            default_memory_gib=config.default_memory_gib,
-            default_disk_gib=config.default_disk_gib,
+            default_memory_gib=max(config.default_memory_gib, memory_gib),
+            default_disk_gib=max(config.default_disk_gib, disk_gib),
             shapes=shapes,
             default_image=config.default_image,
-            default_gpu_image=config.default_gpu_image or config.default_image,
+            default_gpu_image=names_by_use[True],
+            missing_images=tuple(missing),
         )
+
+    def _default_image(self, name: str) -> Json | None:
+        """None if it is gone, and empty if Glance does not tell: a cloud's hosts can be searched without it."""
+        try:
+            return find_image(self.cloud, name)
+        except ProviderError as error:
+            self.warnings.append(str(error))
+            return None if isinstance(error, NoSuchImage) else {}

@@ -15,16 +15,22 @@ def prices(*nodes, kind="aws"):
 
 
 def test_an_offer_takes_its_zones_price_or_its_regions_and_unknown_stays_unknown():
-    price_list(offer("T3.small", "us-east-1", 2, 1), offer("t3.small", "us-east-1b", None, 0.5))
+    price_list(offer("T3.small", "us-east-1", 2, 1), offer("t3.small", "us-east-1b", None, 0.5), origin="table")
     zones = [offer("t3.small", zone) for zone in ("us-east-1a", "us-east-1b", "us-west-2a")]
     others = offer("t3.large", "us-east-1a"), host("own", usd_per_hour=7)
     assert prices(*zones, *others) == [(2, 1), (2, 0.5), (None, None), (None, None), (7, None)]
 
 
 def test_an_admins_table_wins_and_the_catalogue_fills_its_gaps():
-    price_list(offer("t3.small", "us-east-1a", 2, 1))
-    price_list(offer("t3.small", None, 1.5), name="ours", origin="table")
-    assert prices(offer("t3.small", "us-east-1a")) == [(1.5, 1)]
+    price_list(offer("t3.small", "us-east-1a", 2))
+    price_list(offer("t3.small", None, None, 1.5), name="ours", origin="table")
+    assert prices(offer("t3.small", "us-east-1a", None, 1)) == [(2, 1.5)]
+
+
+def test_the_spot_price_of_awss_cheapest_zone_is_never_given_to_another():
+    price_list(offer("t3.small", "us-east-1", 2, 0.5), offer("D2s_v6", "eastus", 2, 0.5, provider="azure"))
+    assert prices(offer("t3.small", "us-east-1a", None, 0.9), offer("t3.small", "us-east-1b")) == [(2, 0.9), (2, None)]
+    assert prices(offer("Standard_D2s_v6", "eastus", provider="azure"), kind="azure") == [(2, 0.5)]
 
 
 def test_attached_gpus_are_part_of_the_price_and_an_unlisted_zone_pays_its_regions_dearest():

@@ -257,7 +257,11 @@ def test_a_subnet_picks_its_zone_at_the_first_attempt(rig, cloud):
 
 def test_a_withdrawn_default_image_is_named_and_mended_in_the_settings(rig, cloud):
     cloud.configure(default_image="withdrawn-*")
-    assert "default_image" in cloud.reach(cloud.launch(), "failed")["message"]
+    refused = cloud.ask()
+    assert (refused.status_code, "withdrawn-* is gone. An admin can change its default_image" in refused.text) == (
+        409,
+        True,
+    )
     assert rig.sent("RunInstances") == []
     cloud.configure(default_image="al2023-*")
     assert cloud.run()["ssh_name"] == "ec2-user"

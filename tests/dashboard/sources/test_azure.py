@@ -10,7 +10,7 @@ from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.azure.config import MAX_CUSTOM_DATA_BYTES
 from scheduler_core.providers.cloud_init import user_data
 from tests.rigs.clouds.azure import SECRET, azure_rig  # noqa: F401
-from tests.rigs.clouds.azure_cloud import LOCATIONS, Rejected
+from tests.rigs.clouds.azure_cloud import LOCATIONS, Rejected, sku
 from tests.rigs.worker import start_worker
 
 VM = "virtualMachines"
@@ -108,7 +108,7 @@ def test_what_cannot_be_given_is_refused_before_any_call(rig, post, machine, wor
 
 
 def test_a_script_that_fits_only_without_nodeyards_key_is_refused_at_once(rig, post):
-    with_one_key = len(user_data([generate_key()[1]], "x", max_bytes=MAX_CUSTOM_DATA_BYTES))
+    with_one_key = len(user_data([generate_key()[1]], "x", login="ubuntu", max_bytes=MAX_CUSTOM_DATA_BYTES))
     reply = post(startup_script="x" * (MAX_CUSTOM_DATA_BYTES - with_one_key))
     assert (reply.status_code, "machine.startup_script" in reply.text) == (422, True)
 
@@ -201,3 +201,72 @@ def test_a_worker_killed_between_create_and_its_record_leaves_exactly_one_vm(rig
     machine = until(path, "running")
     assert [vm["tags"]["nodeyard-machine"] for vm in rig.vms] == [machine["attempt_id"]]
     assert rig.cloud.changes.count(("PUT", VM)) == 1
+
+
+GPU_SIZES = [
+    sku("D8s_v5", 8, 32),
+    sku("NV4ads_V710_v5", 4, 16, GPUs=1),
+    sku("NV6ads_A10_v5", 6, 55, GPUs=1),
+    sku("NV36ads_A10_v5", 36, 440, GPUs=1),
+    sku("NC40ads_H100_v5", 40, 320, GPUs=1),
+    sku("ND40rs_v2", 40, 672, GPUs=8),
+]
+OWN_IMAGE = "Canonical:ubuntu-24_04-lts:server:latest"
+
+
+def read_gpu_sizes(api, rig):
+    rig.cloud.skus = GPU_SIZES
+    api.post("/sources/cloud/sync")
+    sync_source(Source.objects.get(name="cloud").pk)
+
+
+def test_a_card_that_needs_a_driver_of_its_own_goes_only_to_who_names_it_and_an_image(api, rig):
+    read_gpu_sizes(api, rig)
+
+    def bought(models=None, **machine):
+        request = {"resources": {"gpus": 1, "gpu_models": models}, "machine": {"cloud": "azure", **machine}}
+        reply = api.post("/machines", json=request)
+        return (
+            Machine.objects.get(pk=reply.json()["items"][0]["id"]).instance_type
+            if reply.status_code == 202
+            else reply.text
+        )
+
+    assert bought() == bought(image=OWN_IMAGE) == "Standard_NC40ads_H100_v5"
+    assert "must name one in machine.image" in bought(["A10"])
+    assert bought(["A10"], image=OWN_IMAGE) == "Standard_NV36ads_A10_v5"
+    assert bought(instance_type="Standard_NV6ads_A10_v5", image=OWN_IMAGE) == "Standard_NV6ads_A10_v5"
+
+
+def test_a_volta_card_boots_its_own_image_and_starts_again_once_that_is_gone(api, rig, launch, until):
+    read_gpu_sizes(api, rig)
+    path = launch(instance_type="Standard_ND40rs_v2")
+    until(path, "running")
+    assert rig.cloud.all(VM)[0]["properties"]["storageProfile"]["imageReference"]["sku"] == "2204-v100"
+    api.post(f"{path}/stop")
+    until(path, "stopped")
+    rig.cloud.images.clear()
+    read_gpu_sizes(api, rig)
+    assert api.post(f"{path}/start").status_code == 202
+    until(path, "running")
+
+
+@pytest.mark.parametrize(
+    ("gone", "gpus"), [("Canonical:ubuntu-24_04-lts:server", 0), ("microsoft-dsvm:ubuntu-hpc:2404", 1)]
+)
+def test_a_default_image_that_is_gone_shows_on_its_template_and_buys_nothing_larger(
+    api, rig, client, admin, gone, gpus
+):
+    for count in (0, 1):
+        body = {"name": f"with-{count}", "request": {"resources": {"gpus": count}, "machine": {"cloud": "azure"}}}
+        assert api.post("/templates", json=body).status_code == 201
+    facts = rig.cloud.images.pop(gone)
+    read_gpu_sizes(api, rig)
+    client.force_login(admin)
+    assert client.get("/").text.count(f"whose default image {gone}:latest is gone") == 1
+    assert api.post("/machines", json={"template": f"with-{gpus}"}).status_code == 409
+    assert api.post("/machines", json={"template": f"with-{1 - gpus}"}).status_code == 202
+    assert f"There is no image {gone}:latest in eastus" in api.get("/sources/cloud").text
+    rig.cloud.images[gone] = facts
+    read_gpu_sizes(api, rig)
+    assert api.post("/machines", json={"template": f"with-{gpus}"}).status_code == 202

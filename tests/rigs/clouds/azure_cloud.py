@@ -55,6 +55,8 @@ class Cloud:
             "Canonical:ubuntu-24_04-lts:server": {"architecture": "x64"},
             "Canonical:ubuntu-24_04-lts:server-arm64": {"architecture": "Arm64"},
             "microsoft-dsvm:ubuntu-hpc:2404": {"architecture": "x64"},
+            "microsoft-dsvm:ubuntu-hpc:2204-v100": {"architecture": "x64"},
+            "microsoft-dsvm:ubuntu-hpc:2404-rocm": {"architecture": "x64"},
         }
 
     def all(self, kind):

@@ -3,26 +3,26 @@
 ZONES = ["us-west1-a", "us-west1-b", "us-east1-c", "europe-north1-a", "europe-west1-d"]
 
 
-def _type(name, cpus, memory_gib, gpu=None, gpus=1, **more):
+def machine_type(name, cpus, memory_gib, gpu=None, gpus=1, **more):
     cards = {"accelerators": [{"guestAcceleratorType": gpu, "guestAcceleratorCount": gpus}]} if gpu else {}
     return {"name": name, "guestCpus": cpus, "memoryMb": int(memory_gib * 1024), **cards, **more}
 
 
 MACHINE_TYPES = [
-    _type("e2-small", 2, 2, isSharedCpu=True),
-    _type("n1-standard-4", 4, 15),
-    _type("n1-highmem-4", 4, 26),
-    _type("n1-standard-64", 64, 240),
-    _type("n2-standard-2", 2, 8),
-    _type("n2-standard-8", 8, 32),
-    _type("n2d-standard-4", 4, 16),
-    _type("n4-standard-2", 2, 8),
-    _type("c4a-standard-1", 1, 4, architecture="ARM64"),
-    _type("g2-standard-4", 4, 16, "nvidia-l4"),
-    _type("g2-standard-96", 96, 384, "nvidia-l4", 8),
-    _type("a2-ultragpu-1g", 12, 170, "nvidia-a100-80gb", bundledLocalSsds={"partitionCount": 1}),
-    _type("ct5lp-hightpu-1t", 24, 48, "ct5lp"),
-    _type("n1-standard-1-d", 1, 3.75, deprecated={"state": "OBSOLETE"}),
+    machine_type("e2-small", 2, 2, isSharedCpu=True),
+    machine_type("n1-standard-4", 4, 15),
+    machine_type("n1-highmem-4", 4, 26),
+    machine_type("n1-standard-64", 64, 240),
+    machine_type("n2-standard-2", 2, 8),
+    machine_type("n2-standard-8", 8, 32),
+    machine_type("n2d-standard-4", 4, 16),
+    machine_type("n4-standard-2", 2, 8),
+    machine_type("c4a-standard-1", 1, 4, architecture="ARM64"),
+    machine_type("g2-standard-4", 4, 16, "nvidia-l4"),
+    machine_type("g2-standard-96", 96, 384, "nvidia-l4", 8),
+    machine_type("a2-ultragpu-1g", 12, 170, "nvidia-a100-80gb", bundledLocalSsds={"partitionCount": 1}),
+    machine_type("ct5lp-hightpu-1t", 24, 48, "ct5lp"),
+    machine_type("n1-standard-1-d", 1, 3.75, deprecated={"state": "OBSOLETE"}),
 ]
 ACCELERATOR_TYPES = [
     {"name": name, "maximumCardsPerInstance": most}

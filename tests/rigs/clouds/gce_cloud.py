@@ -58,6 +58,7 @@ class Cloud:
                 for item in items:
                     self.put(f"zones/{zone}/{collection}/{item['name']}", **item)
         self.images = dict(sold.IMAGES)
+        self.project_quotas = [{"metric": "CPUS_ALL_REGIONS", "limit": 32, "usage": 0}]
 
     def put(self, path, **fields):
         scope, area = path.split("/")[:2]
@@ -84,6 +85,13 @@ class Cloud:
             scope = (item.get("zone") or item["region"]).removeprefix(HOME)
             scopes.setdefault(scope, {collection: []})[collection].append(item)
         return page | {"items": scopes}
+
+    def projects_get(self, path, query, body):
+        return {"name": PROJECT, "quotas": self.project_quotas}
+
+    def sell(self, *machine_types):
+        for one in machine_types:
+            self.put(f"zones/{sold.ZONES[0]}/machineTypes/{one['name']}", **one)
 
     def images_getFromFamily(self, path, query, body):
         _, project, _, _, _, family = path.split("/")

@@ -11,6 +11,7 @@ from jsonschema import Draft4Validator
 
 SERVED = ("zones", "regions", "machineTypes", "acceleratorTypes", "images", "networks", "firewalls", "instances")
 SERVED += ("zoneOperations", "regionOperations", "globalOperations", "nodeTypes", "nodeTemplates", "nodeGroups")
+SERVED += ("projects",)
 
 
 @cache

@@ -109,7 +109,9 @@ class Front:
 
 
 def as_glance_shows(image):
-    shown = {key: image.get(key) for key in ("id", "name", "status", "owner")} | image.get("properties", {})
+    shown = {key: image.get(key) for key in ("id", "name", "status", "owner", "min_disk", "min_ram")} | image.get(
+        "properties", {}
+    )
     return shown | {"visibility": "public" if image.get("is_public") else "private"}
 
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_core.formats.price_offers import PricedItem, PriceList
+from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.node import OfferFacts
 
 N1 = PricedItem("gcp", "n1-standard-4", "us-west1-b", 4, 15)
@@ -70,3 +71,25 @@ def test_of_two_prices_the_higher_stays_and_a_spot_price_is_never_the_price_on_d
 
 def test_a_drivers_figure_for_gpu_memory_becomes_the_size_on_the_box():
     assert offers(BOX._replace(gpu_memory_gib=22.35))[0].gpus[0].memory_gib == 24
+
+
+@pytest.mark.parametrize(
+    ("provider", "instance_type", "model", "memory_gib", "label"),
+    [
+        ("gcp", "g4-standard-6", "RTXPRO6000", 12, "RTX PRO 6000 1/8 12 GB"),
+        ("gcp", "g4-standard-48", "RTXPRO6000", 96, "RTX PRO 6000 96 GB"),
+        ("azure", "Standard_NV6ads_A10_v5", "A10", 4, "A10 1/6 4 GB"),
+        ("azure", "Standard_NV18ads_A10_v5", "A10 1/2", 12, "A10 1/2 12 GB"),
+    ],
+)
+def test_a_slice_is_listed_as_an_account_names_it(provider, instance_type, model, memory_gib, label):
+    [offer] = offers(PricedItem(provider, instance_type, "there", 6, 20, 1, model, "nvidia", memory_gib))
+    assert list(map(gpu_label, offer.gpus)) == [label]
+
+
+@pytest.mark.parametrize("listed", [(0.2, 0.38), (0.38, 0.2)])
+def test_of_azures_two_meters_for_one_size_the_dearer_counts(listed):
+    prices = PriceList()
+    for price in listed:
+        prices.add(PricedItem("azure", "Standard_D4s_v6", "eastus", 4, 16), price, spot=False)
+    assert [offer.usd_per_hour for offer in prices.offers()] == [0.38]

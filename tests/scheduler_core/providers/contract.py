@@ -236,7 +236,7 @@ class LauncherContract:
 
     def test_a_job_runs_once_after_its_script_and_again_only_when_asked(self, rig, attempt):
         private, public = generate_key()
-        script = 'echo "$SECRET" > from-script; echo prepared; exit 4'
+        script = 'echo "$SECRET" > ~/from-script; echo prepared; exit 4'
         waits = "until [ -e go ] || [ ! -e from-script ]; do sleep 0.1; done"
         command = f'cat from-script; printf "\\377%s" "$run"; {waits}; echo >> runs; exit 3'
         job = replace(attempt, public_keys=(public,), login_key=private, startup_script=script, command=command)
@@ -270,7 +270,7 @@ class LauncherContract:
         running = reach(rig, "create", replace(attempt, env=Unreadable()), "running")
         with pytest.MonkeyPatch.context() as patch, open_guest(patch) as guest:
             guest.write(*attempt.public_keys)
-            guest.host.install("sudo", 'shift 2; exec "$@"')
+            guest.host.install("sudo", 'shift 2; HOME=/nonexistent exec "$@"')
             yield replace(running, ssh=guest.address)
 
     @staticmethod

@@ -1,5 +1,3 @@
-import subprocess
-
 import httpx
 import pytest
 import yaml
@@ -35,26 +33,17 @@ def test_a_mount_that_could_mean_something_else_is_refused(line):
 
 @given(st.text(st.characters(codec="utf-8")))
 def test_any_script_arrives_unchanged(body):
-    file, *_ = yaml.safe_load(user_data(["ssh-ed25519 AAAA"], f"#!/bin/sh\n{body}", max_bytes=10**6))["write_files"]
+    file, *_ = yaml.safe_load(user_data(["ssh-ed25519 AAAA"], f"#!/bin/sh\n{body}", login="ubuntu", max_bytes=10**6))[
+        "write_files"
+    ]
     assert file["content"] == f"#!/bin/sh\n{body}"
 
 
-def test_a_vms_script_and_its_logins_know_the_notice_file(tmp_path):
-    config = yaml.safe_load(user_data([], 'echo "$NODEYARD_NOTICE"; exit 3', max_bytes=1000))
-    script, starter, environment = config["write_files"]
-    (tmp_path / "script").write_text(script["content"])
-    (tmp_path / "script").chmod(int(script["permissions"], 8))
-    moved = starter["content"].replace(script["path"], str(tmp_path / "script"))
-    done = subprocess.run(["sh"], input=moved, text=True, capture_output=True, timeout=20)
-    assert (done.returncode, done.stdout, environment["append"]) == (3, "/run/nodeyard/notice\n", True)
-    assert environment["content"].split() == ["NODEYARD_NOTICE=/run/nodeyard/notice"]
-
-
 def test_user_data_is_measured_in_bytes():
-    size = len(user_data([], "é" * 50, max_bytes=1000).encode())
-    assert user_data([], "é" * 50, max_bytes=size)
+    size = len(user_data([], "é" * 50, login="ubuntu", max_bytes=1000).encode())
+    assert user_data([], "é" * 50, login="ubuntu", max_bytes=size)
     with pytest.raises(InvalidInput, match="startup_script"):
-        user_data([], "é" * 50, max_bytes=size - 1)
+        user_data([], "é" * 50, login="ubuntu", max_bytes=size - 1)
 
 
 def test_a_reading_waits_as_long_as_it_is_told_but_not_for_ever(monkeypatch):

@@ -18,7 +18,7 @@ from scheduler_core.providers.host.containers.engine import Blueprint, Volume, g
 from scheduler_core.providers.host.containers.kit import STATE, pack
 from scheduler_core.providers.host.containers.kit_volume import has_kit, kit_volumes
 from scheduler_core.providers.host.folder import PULL_EXIT, PULL_LOG, Folder, MachineRecord
-from scheduler_core.providers.host.launch import keys_text, login_environment, script_text
+from scheduler_core.providers.host.launch import keys_text, login_environment
 from scheduler_core.providers.host.probe import is_on_disk, taken_bytes
 from scheduler_core.providers.host.runtime import RuntimeStatus, Written
 from scheduler_core.providers.mounts import Mount
@@ -201,7 +201,7 @@ class Container:
             login=LOGIN,
             home=HOME,
             host_key=self._record.host_key,
-            startup_script=script_text(attempt),
+            startup_script=attempt.script_text,
             environment=environment | {"NODEYARD_IMAGE_PATH": environment["PATH"]},
             in_container=True,
         ).to_json()

@@ -83,7 +83,7 @@ def test_what_aws_cannot_do_is_refused_by_name(wrong, field):
 
 def test_user_data_is_counted_in_bytes_with_the_keys():
     keys, script = ["ssh-ed25519 AAAA member"], "#!/bin/sh\n#" + "é" * 4000
-    script += "x" * (16_384 - len(user_data(keys, script, max_bytes=10**6).encode()))
+    script += "x" * (16_384 - len(user_data(keys, script, login="ubuntu", max_bytes=10**6).encode()))
     config().check_request(request(startup_script=script), keys)
     with pytest.raises(InvalidInput, match="16,385 bytes"):
         config().check_request(request(startup_script=script + "x"), keys)

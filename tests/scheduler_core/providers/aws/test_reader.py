@@ -2,6 +2,7 @@ import pytest
 
 from scheduler_core.model.gpu_names import gpu_label, model_matches
 from scheduler_core.model.node import Gpu, OfferFacts
+from scheduler_core.model.source import MissingImage
 from scheduler_core.providers.aws import api
 from scheduler_core.providers.protocol import ProviderError
 from tests.rigs.clouds.moto_ec2 import error
@@ -110,3 +111,40 @@ def test_the_servers_endpoint_is_not_taken_for_aws(rig, server_environment, monk
 def test_the_servers_keys_are_used_once_an_admin_picks_that(rig, server_environment):
     assert offers(rig, credentials="environment")
     assert {call["key"] for call in rig.calls} == {"the-servers-key"}
+
+
+def spot_history(*rows):
+    items = "".join(
+        f"<item><instanceType>t3.small</instanceType><productDescription>Linux/UNIX</productDescription>"
+        f"<spotPrice>{price}</spotPrice><timestamp>2030-01-0{day}T10:00:00.000Z</timestamp>"
+        f"<availabilityZone>us-east-1{zone}</availabilityZone></item>"
+        for zone, day, price in rows
+    )
+    body = f"<spotPriceHistorySet>{items}</spotPriceHistorySet><nextToken/>"
+    return lambda send: (200, f"<DescribeSpotPriceHistoryResponse>{body}</DescribeSpotPriceHistoryResponse>".encode())
+
+
+def test_each_zone_has_its_own_latest_spot_price(rig):
+    def prices():
+        found = offers(rig)
+        return [found[f"t3.small us-east-1{zone}"].offer.spot_usd_per_hour for zone in "abc"]
+
+    rig.answer("DescribeSpotPriceHistory", spot_history(("a", 2, "0.0091"), ("b", 1, "0.0063"), ("a", 1, "0.008")), 1)
+    assert prices() == [0.0091, 0.0063, None]
+    assert {"Linux/UNIX", "t3.small"} <= set(rig.sent("DescribeSpotPriceHistory")[0].values())
+    rig.answer("DescribeSpotPriceHistory", error("UnauthorizedOperation", 403))
+    assert prices() == [None] * 3
+    assert "Spot prices are unknown" in rig.reader().read().warnings[0]
+
+
+def test_the_default_gpu_image_is_not_taken_to_drive_volta_or_a_slice(rig):
+    found = offers(rig, instance_types="g4dn.xlarge g5.xlarge g6f.large p3dn.24xlarge").values()
+    assert {node.instance_type for node in found if not node.image_obstacle} == {"g4dn.xlarge", "g5.xlarge"}
+    assert len({node.instance_type for node in found}) == 4
+
+
+def test_a_reading_finds_that_a_default_image_is_gone_unless_it_may_not_look(rig):
+    rig.settings |= {"instance_types": "g4dn.xlarge t3.small", "default_gpu_image": "withdrawn-*"}
+    assert rig.reader().read().traits.missing_images == (MissingImage("withdrawn-*", True, "us-east-1"),)
+    rig.answer("DescribeImages", error("UnauthorizedOperation", 403))
+    assert rig.reader().read().traits.missing_images == ()

@@ -29,6 +29,8 @@ def test_each_size_is_offered_once_in_each_zone_with_no_price(rig):
         ("NC40ads_H100_v5", 40, 1, ["H100 94 GB"]),
         ("NV72ads_A10_v5", 72, 2, ["A10 24 GB"] * 2),
         ("NV6ads_A10_v5", 6, 1, ["A10 1/6 4 GB"]),
+        ("NC8ads_A10_v4", 8, 1, ["A10 1/2 12 GB"]),
+        ("NC16ads_A10_v4", 16, 1, ["A10 24 GB"]),
         ("NG32ads_V620_v1", 32, 0, ["PRO V620 32 GB"]),
         ("NC8_Future_v9", 8, 2, ["Unknown GPU"] * 2),
     ],
@@ -86,6 +88,32 @@ def test_what_the_subscription_cannot_run_has_an_obstacle(rig):
         "westus2/Standard_E": "",
         "westus2/Standard_F": "runs only confidential VMs, which Nodeyard does not make",
     }
+
+
+@pytest.mark.parametrize(
+    ("family", "spot", "sold"), [(0, 8, (False, True)), (8, 3, (True, False)), (8, 8, (True, True))]
+)
+def test_each_market_needs_its_own_quota(rig, family, spot, sold):
+    rig.cloud.quotas |= {"Standard NCASv3_T4 Family": family, "lowPriorityCores": spot}
+    (node,) = offers(rig, sku("NC4as_T4_v3", 4, 28, family="Standard NCASv3_T4 Family", GPUs=1)).values()
+    assert (node.obstacle, (node.offer.on_demand, node.offer.spot)) == ("", sold)
+
+
+def test_a_size_needs_an_image_that_drives_its_card(rig):
+    driven = ["NC4as_T4_v3", "NC24ads_A100_v4", "ND40rs_v2", "ND96isr_MI300X_v5"]
+    others = ["NC16ads_A10_v4", "NV6ads_A10_v5", "NV36ads_A10_v5", "NV4ads_V710_v5", "NV12s_v3", "NC8_Future_v9"]
+    rig.cloud.skus = [sku(size, 8, 50, GPUs=1) for size in (*driven, *others)]
+
+    def needing():
+        return {node.instance_type.removeprefix("Standard_") for node in offers(rig).values() if node.image_obstacle}
+
+    assert needing() == set(others)
+    rig.cloud.images["us:grid:1"] = {"architecture": "x64"}
+    del rig.cloud.images["microsoft-dsvm:ubuntu-hpc:2404-rocm"]
+    rig.settings["gpu_images"] = (
+        "a10 = us:grid:1:latest\nA10 */*=us:grid:1:latest\nMI300X = microsoft-dsvm:ubuntu-hpc:2404-rocm:latest"
+    )
+    assert needing() == {*others[3:], "ND40rs_v2", "ND96isr_MI300X_v5"}
 
 
 def test_a_misspelt_location_fails_the_whole_reading(rig):

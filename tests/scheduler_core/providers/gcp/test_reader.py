@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from scheduler_core.model.gpu_names import gpu_label
+from scheduler_core.model.gpu_names import gpu_label, model_matches
+from scheduler_core.model.source import MissingImage
 from scheduler_core.providers.protocol import Denied, ProviderError, Refused
+from tests.rigs.clouds.gce_catalogue import machine_type
 from tests.rigs.clouds.gce_cloud import GOOGLE
 
 
@@ -112,3 +114,45 @@ def test_a_revoked_key_says_so(rig):
     rig.key_is_revoked = True
     with pytest.raises(Denied, match=r"invalid_grant.*key still exists"):
         rig.built("reader").check()
+
+
+def test_a_small_g4_has_a_slice_that_the_default_image_does_not_drive(rig):
+    rig.cloud.sell(*(machine_type(f"g4-standard-{cpus}", cpus, 22, "nvidia-rtx-pro-6000") for cpus in (6, 24, 48)))
+    found = [node for name, node in offers(rig).items() if name.startswith("g4")]
+    assert [
+        (gpu_label(node.gpus[0]), model_matches("RTX PRO 6000", node.gpus[0]), bool(node.image_obstacle))
+        for node in found
+    ] == [
+        ("RTX PRO 6000 1/8 12 GB", False, True),
+        ("RTX PRO 6000 1/2 48 GB", False, True),
+        ("RTX PRO 6000 96 GB", True, False),
+    ]
+    with pytest.raises(Refused, match="None of the source's images drives"):
+        rig.run("g4-standard-6")
+
+
+def test_cards_before_turing_need_an_image_of_their_own(rig):
+    for model in ("p100", "v100"):
+        rig.cloud.put(f"zones/us-west1-a/acceleratorTypes/nvidia-tesla-{model}", maximumCardsPerInstance=1)
+    rig.settings["gpu_images"] = "V100 = debian-cloud/debian-13"
+    assert {node.gpus[0].model for node in offers(rig).values() if node.image_obstacle} == {"nvidia-tesla-p100"}
+    assert read(rig).traits.gpu_images == (("nvidia-tesla-v100", "debian-cloud/debian-13"),)
+    assert "debian-13" in rig.run("n1-standard-4+nvidia-tesla-v100*1")[1]["disks"][0]["initializeParams"]["sourceImage"]
+
+
+def test_the_types_that_google_does_not_sell_on_demand_say_so(rig):
+    names = ["a3-highgpu-1g", "a3-highgpu-4g", "a3-ultragpu-8g", "a4-highgpu-8g", "a3-highgpu-8g", "a3-megagpu-8g"]
+    rig.cloud.sell(*(machine_type(name, 26, 234, "nvidia-h100-80gb", int(name[-2])) for name in names))
+    assert {name for name, node in offers(rig).items() if not node.offer.on_demand} == set(names[:4])
+
+
+@pytest.mark.parametrize(("limit", "tone", "counts"), [(0, "warn", {0}), (2, "good", {0, 1, 2})])
+def test_the_quota_for_all_regions_bounds_the_offers_and_shows_in_the_check(rig, limit, tone, counts):
+    rig.cloud.project_quotas.append({"metric": "GPUS_ALL_REGIONS", "limit": limit, "usage": 0})
+    assert {len(node.gpus) for node in offers(rig).values() if not node.obstacle} == counts
+    assert [one.tone for one in rig.built("reader").check() if "GPUS_ALL_REGIONS" in one.text] == [tone]
+
+
+def test_a_reading_finds_that_a_default_image_is_gone(rig):
+    del rig.cloud.images[name := "ubuntu-os-cloud/ubuntu-2404-lts-amd64"]
+    assert read(rig).traits.missing_images == (MissingImage(name, False, "us-west1"),)

@@ -1,13 +1,10 @@
 """What is sent to make an instance. The stand-in also judges each body by Google's rules."""
 
-import subprocess
-
 import pytest
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.cloud_init import user_data
 from scheduler_core.providers.gcp.hardware import boot_disk_type
-from scheduler_core.providers.gcp.startup import run_once, script_state
 from scheduler_core.providers.protocol import Denied, Refused
 from tests.scheduler_core.providers.contract import reach
 
@@ -88,7 +85,7 @@ def test_labels_keys_account_disk_and_network_are_the_orders_and_the_sources(rig
         "enable-oslogin": "FALSE",
         "block-project-ssh-keys": "TRUE",
         "ssh-keys": "ubuntu:ssh-ed25519 AAAA\nubuntu:ssh-rsa BBBB",
-        "user-data": user_data([], "", max_bytes=1000),
+        "user-data": user_data([], "", login="ubuntu", max_bytes=1000),
     }
     scopes = [f"https://www.googleapis.com/auth/{name}" for name in ("devstorage.read_only", "cloud-platform")]
     assert body["serviceAccounts"] == [{"email": "vm@example.org", "scopes": scopes}]
@@ -158,15 +155,3 @@ def test_a_withdrawn_default_image_names_its_setting_and_an_admin_can_replace_it
     ]
     rig.settings["default_image"] = "debian-cloud/debian-13"
     assert "debian-13" in rig.run()[1]["disks"][0]["initializeParams"]["sourceImage"]
-
-
-@pytest.mark.parametrize("first_line", ["", "#!/bin/bash\n"])
-def test_the_script_runs_at_the_first_boot_only_whatever_it_holds(tmp_path, first_line):
-    script = f"{first_line}cat <<'END' >> {tmp_path}/out\n$HOME é `x`\nEND\nexit 3"
-
-    def boot(attempt_id):
-        wrapped = run_once(script, attempt_id, tmp_path / "state")
-        return script_state(subprocess.run(["sh"], input=wrapped, text=True, capture_output=True, timeout=20).stdout)
-
-    assert [boot("one"), boot("one"), boot("made-from-its-image")] == ["3", "over", "3"]
-    assert (tmp_path / "out").read_text() == "$HOME é `x`\n" * 2

@@ -128,6 +128,18 @@ def test_its_owner_logs_in_and_the_script_runs_once_across_a_restart(start, podm
     assert "Permission denied (publickey)" in pod.ssh("true").stderr
 
 
+def test_the_driver_that_gke_mounts_is_found_by_the_script_and_by_logins(start):
+    files = {
+        "/usr/local/nvidia/bin/nvidia-smi": (b'#!/bin/sh\necho "$LD_LIBRARY_PATH|$PWD|$HOME"\n', 0o755),
+        "/usr/local/nvidia/lib64/libcuda.so.1": (b"", 0o644),
+        "/etc/ld.so.conf.d/libc.conf": (b"", 0o644),
+        "/sbin/ldconfig": (b"#!/bin/sh\ncat /etc/ld.so.conf.d/* >/etc/ld.so.cache\n", 0o755),
+    }
+    pod, said = start(sshd_files() | files, "nvidia-smi"), "/usr/local/nvidia/lib64|/root|/root\n"
+    assert pod.script_log() == (said, True, 0)
+    assert pod.ssh("nvidia-smi; cat /etc/ld.so.cache").stdout == f"{said}/usr/local/nvidia/lib64\n"
+
+
 def test_an_image_without_sshd_installs_it_with_its_package_manager(start):
     manager = b'#!/bin/sh\ncase "$*" in install*openssh-server) tar -xf /openssh.tar -C /;; esac\n'
     pod = start({"/bin/apt-get": (manager, 0o755), "/openssh.tar": (packed(sshd_files()), 0o644)}, "echo no first line")

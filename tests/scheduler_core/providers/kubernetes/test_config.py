@@ -68,7 +68,7 @@ def test_a_kubeconfig_reads_the_same_however_it_was_pasted(text):
     ("line", "told"),
     [
         ("exec: {command: sign-in}", "would run a program on this server. Make a service account"),
-        ("auth-provider: {name: oidc}", "kubectl create token"),
+        ("auth-provider: {name: oidc}", "service-account-token"),
         ("tokenFile: token.txt", "names a file"),
         ("client-key: user.key", "--flatten"),
         ("as: ci", "acts as another user"),

@@ -50,8 +50,10 @@ def cards(rig, cluster):
 def test_a_gpu_machine_binds_to_its_tainted_node_and_reserves_what_it_asked_for(rig, cluster, cards):
     attempt = rig.run(node_name="g1", cpus=2.5, memory_gib=16, disk_gib=10, cards=cards[:2])
     spec = cluster.bound_pod()["spec"]
-    size = {"cpu": "2500m", "memory": "16Gi", "ephemeral-storage": "10Gi", "nvidia.com/gpu": "2"}
-    assert (spec["nodeName"], spec["containers"][0]["resources"]) == ("g1", {"requests": size, "limits": size})
+    size = {"cpu": "2500m", "memory": "16Gi", "nvidia.com/gpu": "2"}
+    resources = {"requests": size | {"ephemeral-storage": "10Gi"}, "limits": size}
+    assert (spec["nodeName"], spec["containers"][0]["resources"]) == ("g1", resources)
+    assert {"medium": "Memory", "sizeLimit": "8Gi"} in [volume.get("emptyDir") for volume in spec["volumes"]]
     assert spec["containers"][0]["image"] == rig.config.default_gpu_image
     assert [(work.id, work.cpus, work.gpus) for work in rig.nodes()["g1"].workloads] == [(attempt.id, 2.5, 2)]
 
@@ -205,6 +207,32 @@ def test_an_image_that_cannot_run_is_tried_on_no_other_node(rig, cluster, phase,
     cluster.set_container(cluster.bound_pod(), phase, **state)
     with pytest.raises(Denied, match=told):
         rig.launcher().create(attempt)
+
+
+def test_a_pull_that_may_pass_is_waited_for_and_then_leaves_other_nodes_to_try(rig, cluster):
+    attempt = rig.attempt(image="access-denied:1")
+    rig.launcher().create(attempt)
+    pod = cluster.bound_pod()
+    waiting = {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "access-denied:1"'}
+    cluster.set_container(pod, "Pending", waiting=waiting)
+    about = {"kind": "Pod", "namespace": NAMESPACE, "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}
+    said = 'Failed to pull image "access-denied:1": 429 Too Many Requests - Server message: toomanyrequests'
+    event = {"involvedObject": about, "type": "Warning", "reason": "Failed", "message": said, "count": 1}
+    events = f"/api/v1/namespaces/{NAMESPACE}/events"
+    cluster.post(events, event | {"metadata": {"name": attempt.id}})
+    assert "toomanyrequests" in rig.launcher().create(attempt).step
+    cluster.patch(f"{events}/{attempt.id}", {"count": 6})
+    assert type(refusal_of(rig, attempt)) is Refused
+    cluster.patch(f"{events}/{attempt.id}", {"count": 1, "message": "Failed to pull image: pull access denied"})
+    assert type(refusal_of(rig, attempt)) is Denied
+
+
+def test_a_disk_limit_that_the_namespace_adds_is_told(rig, cluster):
+    limits = [{"type": "Container", "default": {"ephemeral-storage": "20Gi"}}]
+    cluster.post(
+        f"/api/v1/namespaces/{NAMESPACE}/limitranges", {"metadata": {"name": "disk"}, "spec": {"limits": limits}}
+    )
+    assert "has written over 20Gi" in rig.launcher().observe(rig.run(disk_gib=10)).alert
 
 
 def test_a_node_that_turns_the_pod_away_leaves_other_nodes_to_try(rig, cluster):

@@ -1,5 +1,5 @@
 import tempfile
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import httpx2
 import pytest
@@ -131,3 +131,29 @@ def test_a_client_certificate_signs_in_and_no_file_ever_names_its_key(rig, clust
         kubeconfig=cluster.kubeconfig(credentials={key: b64encode(pem).decode() for key, pem in pems.items()})
     )
     assert (list(rig.nodes()), list(tmp_path.iterdir())) == (["n1"], [])
+
+
+def test_a_token_that_ends_soon_is_told_of_and_that_of_a_secret_has_no_end(rig, cluster):
+    def told_of(token):
+        rig.configure(kubeconfig=cluster.kubeconfig(credentials={"token": token}))
+        findings = [finding.tone for finding in rig.reader().check() if "token expires at 2" in finding.text]
+        return findings, ["service-account-token" in it for it in rig.reader().read().warnings if "expires" in it]
+
+    def created(hours):
+        request = {"spec": {"expirationSeconds": hours * 3600}}
+        return cluster.post("/api/v1/namespaces/default/serviceaccounts/default/token", request)["status"]["token"]
+
+    subject = {"kind": "ServiceAccount", "name": "default", "namespace": "default"}
+    binding = {
+        "metadata": {"name": "account"},
+        "subjects": [subject],
+        "roleRef": {"kind": "ClusterRole", "name": "reader"},
+    }
+    cluster.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+    about = {"name": "lasting", "annotations": {"kubernetes.io/service-account.name": "default"}}
+    secrets = "/api/v1/namespaces/default/secrets"
+    cluster.post(secrets, {"metadata": about, "type": "kubernetes.io/service-account-token"})
+    lasting = until(lambda: cluster.items(secrets)[0].get("data", {}).get("token"))
+    assert told_of(b64decode(lasting).decode()) == ([], [])
+    assert told_of(created(24)) == (["warn"], [True])
+    assert told_of(created(8760)) == (["good"], [])

@@ -54,12 +54,22 @@ def test_a_flavor_for_slices_is_never_given_for_a_whole_card():
     assert shapes({"resources:VGPU": "1"}, *slices) == [(1, "")]
 
 
+def test_a_flavor_is_not_given_for_a_card_whose_trait_it_forbids():
+    trees = [host(provider("slices", [f"CUSTOM_{model}"], VGPU=2)) for model in ("T4", "A10")]
+    assert shapes({"resources:VGPU": "1", "trait:CUSTOM_A10": "forbidden"}, *trees) == [(1, "T4 vGPU")]
+
+
 @pytest.mark.parametrize(
     "specs",
     [
         {"hw:mem_page_size": "1GB"},
         {"hw:mem_encryption": "true"},
         {"capabilities:cpu_info:arch": "aarch64"},
+        {"hw:mem_encryption": "Yes"},
+        {"hw:pmem": "4GB"},
+        {"os:secure_boot": "required"},
+        {"resources:VCPU": "8"},
+        {"resources:DISK_GB": "0"},
         {"ssd": "true"},
         {"accel:device_profile": "fpga"},
     ],

@@ -8,6 +8,9 @@ import yaml
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SshAddress
+from scheduler_core.model.requests.request import Request
+from scheduler_core.model.source import MissingImage
+from scheduler_core.placement.rules.footprint import fitting_shapes
 from scheduler_core.providers.dialing.key_file import marked
 from scheduler_core.providers.protocol import Denied, ProviderError, Refused
 from tests.rigs.clouds.nova import IMAGE_ID, KEY, answer, clouds_yaml, is_create
@@ -249,3 +252,23 @@ def test_a_cloud_that_keeps_deleted_servers_gives_their_capacity_back(rig):
     rig.control(options={"reclaim_instance_interval": 3600})
     reach(rig, "delete", attempt, "absent")
     assert rig.objects() == before
+
+
+def test_a_name_that_nova_takes_in_no_description_still_launches(rig):
+    attempt = reach(rig, "create", replace(rig.attempt(), name="größer 🚀"), "running")
+    assert rig.server(attempt.handle["server"])["description"] == "größer , for member"
+
+
+def test_the_default_size_is_one_that_nova_boots_the_default_image_on(rig):
+    rig.settings["default_image"] = add_image(rig, name="Large", min_disk=30, min_ram=3072)
+    assert "too small" in str(refusal_of(rig, rig.attempt(flavor="m1.small")))
+    traits = rig.reader().read().traits
+    flavor = fitting_shapes(traits, Request())[0].name
+    assert (traits.default_memory_gib, traits.default_disk_gib, flavor) == (3, 30, "m1.medium")
+    rig.run(flavor=flavor)
+
+
+def test_a_reading_finds_that_a_default_image_is_gone_unless_glance_does_not_answer(rig):
+    assert rig.reader(default_gpu_image="CUDA").read().traits.missing_images == (MissingImage("CUDA", True),)
+    rig.intercept = lambda request, send: answer(request, 403) if "/images" in request.url else send()
+    assert rig.reader(default_gpu_image="CUDA").read().traits.missing_images == ()

@@ -40,7 +40,7 @@ def test_free_is_exactly_what_placement_would_still_give_out(rig):
 def test_capacity_is_the_same_on_microversions_2_87_and_2_88(rig):
     def read_at(version):
         def intercept(request, send):
-            if "/os-hypervisors" not in request.url:
+            if "/os-hypervisors" not in request.url or "marker" in request.url:
                 return send()
             request.headers["OpenStack-API-Version"] = f"compute {version}"
             reply = send()
@@ -179,3 +179,16 @@ def test_a_reading_that_breaks_half_way_gives_nothing(rig):
     rig.intercept = lambda request, send: answer(request, 400) if request.url.endswith("/allocations") else send()
     with pytest.raises(ProviderError, match="Placement refused"):
         rig.reader().read()
+
+
+def test_a_page_that_nova_has_shortened_hides_no_later_host(rig, monkeypatch):
+    """As Nova answers once a host's service is deleted and its compute node stays."""
+    monkeypatch.setattr("scheduler_core.providers.openstack.cloud.PAGE_SIZE", 2)
+
+    def without_the_first(request, send):
+        if "/os-hypervisors" in request.url and "marker" not in request.url:
+            return answer(request, 200, {"hypervisors": send().json()["hypervisors"][1:]})
+        return send()
+
+    rig.intercept = without_the_first
+    assert len(rig.nodes()) == 2

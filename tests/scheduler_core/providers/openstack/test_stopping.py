@@ -1,6 +1,7 @@
 """Stops and deletes that do not go well."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -72,3 +73,9 @@ def test_a_delete_that_its_host_did_not_live_to_finish_is_asked_for_again(rig):
         return sum(request.method == "DELETE" for request in rig.sent)
 
     assert (deletes_sent("UP"), deletes_sent("UNKNOWN")) == (0, 1)
+
+
+def test_a_start_on_a_host_that_nova_no_longer_has_says_so(rig):
+    stopped = reach(rig, "stop", rig.run(), "stopped")
+    with pytest.raises(Refused, match="no host retired any more"):
+        rig.launcher().create(replace(stopped, node_name="retired"))
