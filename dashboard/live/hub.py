@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from channels.layers import get_channel_layer
 
@@ -128,4 +129,5 @@ class Hub:
                     logger.exception("Other processes' changes cannot be heard")
                     await asyncio.sleep(RETRY_SECONDS)
         finally:
-            await layer.flush()  # or it would go on polling its connection ten times a second
+            with suppress(Exception):  # Redis may be down
+                await layer.flush()  # or it would go on polling its connection ten times a second

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Protocol
 
 from django import template
+from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
@@ -156,19 +158,25 @@ def nav_link(context: template.Context, label: str, path: str, *other_paths: str
     return format_html('<a class="nav-link" href="{}"{}>{}{}</a>', path, current, icon(label.lower()), label)
 
 
-@register.inclusion_tag("components/meter.html")
-def meter(used: float | None, total: float | None, label: str = "") -> dict[str, Any]:
+@lru_cache(1024, typed=True)
+def _drawn(template_name: str, **context: Hashable) -> SafeString:
+    """For components that a table repeats, most of them alike."""
+    return render_to_string(template_name, context)
+
+
+@register.simple_tag
+def meter(used: float | None, total: float | None, label: str = "") -> str:
     percent = min(100, max(0, round(100 * used / total))) if used and total else 0
     known = used is not None and total is not None
-    return {"used": used, "total": total, "label": label, "known": known, "percent": percent}
+    return _drawn("components/meter.html", used=used, total=total, label=label, known=known, percent=percent)
 
 
-@register.inclusion_tag("components/gpu_squares.html")
-def gpu_squares(cards: Iterable[DrawnCard], uses: Sequence[CardUse] = ()) -> dict[str, Any]:
+@register.simple_tag
+def gpu_squares(cards: Iterable[DrawnCard], uses: Sequence[CardUse] = ()) -> str:
     squares = [_square(card, uses[card.index] if uses else CardUse()) for card in cards]
     counts = Counter(look for look, _ in squares)
     summary = ", ".join(f"{counts[look]} {word}" for look, word in GPU_WORDS.items() if counts[look])
-    return {"squares": squares, "summary": summary}
+    return _drawn("components/gpu_squares.html", squares=tuple(squares), summary=summary)
 
 
 def card_look(card: DrawnCard, use: CardUse) -> str:

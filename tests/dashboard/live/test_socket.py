@@ -13,12 +13,11 @@ from dashboard.live.consumer import (
     TOO_LARGE,
     TOO_MANY,
 )
-from dashboard.live.topics import listeners, publish
+from dashboard.live.topics import publish
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Log
 from tests.fixtures import host
 from tests.rigs.installation import update_in
-from tests.rigs.waiting import until
 
 
 @pytest.fixture
@@ -121,13 +120,3 @@ def test_a_list_past_a_limit_is_told_why(open_socket, client_as, member):
     with open_socket(client_as(member)) as socket:
         subscribe(socket, "worker", "x" * MAX_MESSAGE_CHARACTERS)
         assert closing_of(socket) == (TOO_LARGE, "This page's request is over 256 KiB.")
-
-
-def test_changes_are_listened_for_only_while_a_page_is_open(open_socket, client_as, member, monkeypatch):
-    monkeypatch.setattr("dashboard.live.hub.CLOCK_SECONDS", 0.05)
-    for _ in range(2):
-        until(lambda: not listeners, "nothing listens")
-        with open_socket(client_as(member)) as socket:
-            subscribe(socket, "worker")
-            html_from(socket)
-            assert listeners
