@@ -13,9 +13,10 @@ from datetime import UTC, datetime
 from itertools import chain, groupby, zip_longest
 from typing import Any, cast
 
-import kombu
 from celery import Celery
 from django.conf import settings
+from kombu.entity import Exchange
+from kombu.entity import Queue as CeleryQueue
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -38,9 +39,9 @@ QUIET_SECONDS = 2  # after Redis has failed, so that requests do not each wait f
 logger = logging.getLogger(__name__)
 
 
-def celery_queue(name: str) -> kombu.Queue:
+def celery_queue(name: str) -> CeleryQueue:
     """No acknowledgements: the sweep makes up for a dead worker's, and kombu crashes on them when Redis goes down."""
-    return kombu.Queue(name, kombu.Exchange(""), name, no_ack=True)
+    return CeleryQueue(name, Exchange(""), name, no_ack=True)  # type: ignore[no-untyped-call]
 
 
 app = Celery("nodeyard", broker=settings.REDIS_URL, fixups=[], set_as_current=False)
