@@ -1,6 +1,6 @@
 """Answers a request from the Fleet, for one user."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import inf
@@ -43,16 +43,28 @@ class Answer:
     command_lines: Mapping[int, str] = field(default_factory=dict)  # by node id
 
 
+def restricted_sources() -> dict[str, set[int]]:
+    """By name, with the ids of the projects that may use them. A paid source starts closed."""
+    paid = Q(kind__in=[name for name, kind in KINDS.items() if kind.paid])
+    open_to: dict[str, set[int]] = {}
+    for name, project_id in Source.objects.filter(Q(projects__isnull=False) | paid).values_list("name", "projects"):
+        open_to.setdefault(name, set()).update([project_id] if project_id else [])
+    return open_to
+
+
 def scope_for(
-    user: User, *, launch_only: bool = False, node_id: int | None = None, project: Project | None = None
+    user: User,
+    *,
+    launch_only: bool = False,
+    node_id: int | None = None,
+    project: Project | None = None,
+    restricted: Callable[[], dict[str, set[int]]] = restricted_sources,
 ) -> Scope:
-    """Where this user may launch, under one project or under any of theirs. A paid source starts closed."""
+    """Where this user may launch, under one project or under any of theirs."""
     closed: frozenset[str] = frozenset()
-    if not user.is_admin:
-        projects = [project] if project else user.projects.all()
-        paid = Q(kind__in=[name for name, kind in KINDS.items() if kind.paid])
-        restricted = Source.objects.filter(Q(projects__isnull=False) | paid).exclude(projects__in=projects)
-        closed = frozenset(restricted.values_list("name", flat=True))
+    if not user.is_admin and (open_to := restricted()):
+        project_ids = {project.pk} if project else set(user.projects.values_list("pk", flat=True))
+        closed = frozenset(name for name, ids in open_to.items() if ids.isdisjoint(project_ids))
     lifetime_s = (project and project.max_lifetime_seconds) or inf
     return Scope(launch_only, user.is_admin, node_id, without_sources=closed, longest_run_s=lifetime_s)
 

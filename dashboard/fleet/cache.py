@@ -167,11 +167,11 @@ _copy = FleetCopy()
 
 
 @contextmanager
-def current_fleet() -> Iterator[Fleet]:
-    """The whole Fleet as of now, locked for the caller. Do not write to the database inside."""
+def current_fleet(at_least: FleetState | None = None) -> Iterator[Fleet]:
+    """The whole Fleet as of now or of that state, locked for the caller. Do not write to the database inside."""
     copy = _copy
     while True:
-        state = fleet_state()
+        state = at_least or fleet_state()
         with copy.lock:
             copy.patch(state)
             if not copy.behind:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from dashboard.accounts.audit import record
@@ -85,8 +85,10 @@ def store_reading(
     return bool(changed)
 
 
-def vanished_count(source: Source) -> int:
-    return source.readings.filter(withdrawn=False, data__contains=_VANISHED_MARK).values("node").distinct().count()
+def vanished_counts(sources: Collection[Source]) -> dict[int, int]:
+    """By source id, for those that have any."""
+    vanished = Reading.objects.filter(source__in=sources, withdrawn=False, data__contains=_VANISHED_MARK)
+    return dict(vanished.values_list("source").annotate(Count("node", distinct=True)))
 
 
 def troubled_node_ids(source: Source) -> set[int]:

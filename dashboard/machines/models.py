@@ -1,6 +1,6 @@
 import uuid
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ from scheduler_core.model.source import PLAIN_PROCESS
 FURTHEST_BOOKING = timedelta(days=120)
 TIME_LIMIT = "scheduling.max_run_duration"
 ACTIVE = (State.STARTING, State.RUNNING)
+_LONG_AGO = datetime.fromtimestamp(0, UTC)  # SQLite takes an index for a range, and none for IS NOT NULL
 _PROGRESS_FIELDS = (
     "message",
     "then",
@@ -119,9 +120,12 @@ class MachineQuerySet(models.QuerySet["Machine"]):
         """Bookings that have yet to start."""
         return self.filter(state=State.WAITING, has_run=False, starts_at__isnull=False)
 
-    def under_notice(self) -> "MachineQuerySet":
-        """Spot machines that have been told to leave."""
-        return self.filter(reclaim_at__isnull=False, notice_reason=Reason.PREEMPTED, state__in=ACTIVE)
+    def if_active(self) -> "MachineQuerySet":
+        """For a few machines that another index finds. Put this way, SQLite leaves the index of states alone."""
+        return self.exclude(state__in=[state for state in State if state not in ACTIVE]).order_by()
+
+    def under_notice(self, reason: Reason = Reason.PREEMPTED) -> "MachineQuerySet":
+        return self.filter(reclaim_at__gt=_LONG_AGO, notice_reason=reason).if_active()
 
     def with_guests(self) -> "MachineQuerySet":
         return self.prefetch_related("guests")
@@ -226,6 +230,7 @@ class Machine(Leased):
         indexes = [
             models.Index(fields=["source", "state"], name="machines_of_a_source"),
             models.Index(fields=["state"], condition=~Q(outlook=""), name="machines_with_an_outlook"),
+            models.Index(fields=["undecided"], condition=~Q(undecided=""), name="undecided_machines"),
         ]
 
     def __str__(self) -> str:

@@ -1,7 +1,7 @@
 """The record of who held what and for how long, from which budgets and the Usage page are worked out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -36,33 +36,30 @@ class _Seconds(Func):
         return self.as_sql(compiler, connection, template="(julianday(%(expressions)s) * 86400)", **context)
 
 
-def _unsummed(project: Project) -> QuerySet[Run]:
-    return Run.objects.filter(project=project, summed=False, usd_per_hour__gt=0)
-
-
-def spent_by_sort(project: Project, since: datetime, now: datetime) -> dict[bool, float]:
+def spent_by(projects: Collection[Project], since: datetime, now: datetime) -> dict[Project, dict[bool, float]]:
     """In dollars, by whether it was simulated. `since` is the first moment of a month."""
     seconds = _Seconds(Coalesce("ended_at", Value(now))) - _Seconds(Greatest("began_at", Value(since)))
-    runs = (
-        _unsummed(project)
-        .values_list("simulated")
-        .annotate(usd=Sum(F("usd_per_hour") * Greatest(seconds, 0.0)) / HOUR_S)
-    )
-    sums = Spend.objects.filter(project=project, month__gte=since).values_list("simulated", "usd")
-    spent = {False: 0.0, True: 0.0}
-    for simulated, usd in runs.union(sums, all=True):  # in one statement, or a run could be summed in between
-        spent[simulated] += usd
-    return {simulated: round(usd, 6) for simulated, usd in spent.items()}
+    runs = _unsummed().filter(project__in=projects).values_list("project", "simulated")
+    runs = runs.annotate(usd=Sum(F("usd_per_hour") * Greatest(seconds, 0.0)) / HOUR_S)
+    sums = Spend.objects.filter(project__in=projects, month__gte=since).values_list("project", "simulated", "usd")
+    spent = {project.pk: {False: 0.0, True: 0.0} for project in projects}
+    for project_id, simulated, usd in runs.union(sums, all=True):  # at once, or a run could be summed in between
+        spent[project_id][simulated] += usd
+    return {it: {simulated: round(usd, 6) for simulated, usd in spent[it.pk].items()} for it in projects}
 
 
 def spent_usd(project: Project, since: datetime, now: datetime, *, real_only: bool = False) -> float:
-    spent = spent_by_sort(project, since, now)
+    spent = spent_by([project], since, now)[project]
     return spent[False] if real_only else sum(spent.values())
 
 
 def spender_ids(project: Project, since: datetime) -> set[int]:
-    runs = _unsummed(project).exclude(ended_at__lte=since).values_list("owner", flat=True)
+    runs = _unsummed().filter(project=project).exclude(ended_at__lte=since).values_list("owner", flat=True)
     return set(runs.union(Spend.objects.filter(project=project, month__gte=since).values_list("owner")))
+
+
+def _unsummed() -> QuerySet[Run]:
+    return Run.objects.filter(summed=False, usd_per_hour__gt=0)
 
 
 def sum_ended_runs() -> None:

@@ -11,6 +11,7 @@ from dashboard.catalog.models import MachineTemplate
 from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet, require_node
 from dashboard.inventory.models import Source
+from dashboard.inventory.revisions import fleet_state
 from dashboard.live.registry import fragment
 from dashboard.machines.scheduling.limits_ahead import LimitsAhead
 from dashboard.machines.scheduling.privileges import projects_open_to, usual_project
@@ -28,7 +29,7 @@ FITS = ["nodes", "templates"]
 
 def _fits(user: User, node_id: int | None = None) -> list[TemplateFit]:
     """Each under the project that its Launch button would take."""
-    projects, fits = projects_open_to(user), []
+    projects, fits, state = projects_open_to(user), [], fleet_state()
     limits = {project: LimitsAhead(project, user) for project in projects if user.may_launch}
     scope = cache(lambda project: scope_for(user, launch_only=True, node_id=node_id, project=project))
     for template in MachineTemplate.objects.all():
@@ -36,7 +37,7 @@ def _fits(user: User, node_id: int | None = None) -> list[TemplateFit]:
         with suppress(Forbidden, InvalidInput):  # no project, or a broken template, of which its card tells
             project = usual_project(projects, template.resolved().request, node_id)
         its_scope = scope(project)
-        with current_fleet() as fleet:  # one at a time, so that a launch need not wait for all of them
+        with current_fleet(state) as fleet:  # one at a time, so that a launch need not wait for all of them
             fits.append(template_fit(fleet, template, its_scope, limits.get(project) if project else None))
     return fits
 

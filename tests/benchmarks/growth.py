@@ -36,7 +36,7 @@ from dashboard.machines.changes import MachineChange, save_changes  # noqa: E402
 from dashboard.machines.models import Machine, Run  # noqa: E402
 from dashboard.machines.reconciling.budgets import enforce_budgets  # noqa: E402
 from dashboard.machines.reconciling.reconcile import reconcile  # noqa: E402
-from dashboard.machines.scheduling.limits import standing_of  # noqa: E402
+from dashboard.machines.scheduling.limits import standings_of  # noqa: E402
 from dashboard.machines.scheduling.queue import admit_waiting, admit_when_changed  # noqa: E402
 from dashboard.teams.projects.changes import change_project  # noqa: E402
 from scheduler_core.lifecycle.states import State  # noqa: E402
@@ -44,7 +44,7 @@ from scheduler_core.model.source import Inventory  # noqa: E402
 from tests.clients import ApiClient  # noqa: E402
 from tests.fixtures import host  # noqa: E402
 
-RUNS = 15
+RUNS = 9
 NO_LIMITS = {"max_gpus": None, "max_gpus_per_member": None, "monthly_budget_usd": None}
 
 
@@ -150,7 +150,7 @@ def beside_a_queue(team, most):
 
     def spend_the_budget():
         team.queue(request_on("busy", memory_gib=1 + number) for number in range(waiting // 10))
-        standing = standing_of(Project.default(), timezone.now())
+        standing = standings_of([Project.default()], timezone.now())[Project.default()]
         change_project("default", {"monthly_budget_usd": standing.spent_usd + standing.promised_usd}, None)
 
     def long_queries():

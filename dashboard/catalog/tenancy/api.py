@@ -49,7 +49,9 @@ def _template_out(request: UserRequest, template: NodeTemplate) -> dict[str, Any
 
 @router.get("/node-templates", response=Listing[NodeTemplateOut])
 def list_node_templates(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
-    templates = NodeTemplate.objects.select_related("node_type", "source").prefetch_related("labels")
+    templates = NodeTemplate.objects.select_related("node_type", "source").prefetch_related(
+        "labels", "accelerators", "disks"
+    )
     return window.of(templates, lambda template: _template_out(request, template))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.forms import model_to_dict
 
 from dashboard.background.models import Leased
 from dashboard.background.registry import Work
@@ -190,8 +191,8 @@ class NodeTemplate(Mirrored):
             "node_type": "" if flexibility else self.node_type.name,
             "node_type_flexibility": flexibility or None,
             "node_affinity_labels": {label.key: label.value for label in self.labels.all()},
-            "accelerators": list(self.accelerators.values(*core.Accelerator.model_fields)),
-            "disks": list(self.disks.values(*core.Disk.model_fields)),
+            "accelerators": [model_to_dict(it, list(core.Accelerator.model_fields)) for it in self.accelerators.all()],
+            "disks": [model_to_dict(it, list(core.Disk.model_fields)) for it in self.disks.all()],
             "cpu_overcommit_type": self.cpu_overcommit_type,
             "server_binding": {"type": self.server_binding},
             "request_id": self.request_id and str(self.request_id),

@@ -7,7 +7,7 @@ from dashboard.accounts.models import User
 from dashboard.background.computers import this_computer
 from dashboard.inventory.configuring import with_titles
 from dashboard.inventory.models import Source
-from dashboard.inventory.readings import vanished_count
+from dashboard.inventory.readings import vanished_counts
 from dashboard.inventory.sources import DEMO_NAME, added_presets
 from dashboard.live.registry import fragment
 from scheduler_core.model.durations import duration_text
@@ -17,6 +17,8 @@ from scheduler_core.providers.registry import KINDS
 @fragment("sources", "inventory/sources.html#cards", topics=["sources"])
 def source_cards(user: User, params: QueryDict) -> dict[str, Any]:
     now = timezone.now()
+    sources = Source.objects.prefetch_related("orphans", "projects")
+    vanished = vanished_counts([it for it in sources if user.is_admin and it.reads_itself and it.can_launch])
     cards = [
         {
             "source": source,
@@ -24,9 +26,9 @@ def source_cards(user: User, params: QueryDict) -> dict[str, Any]:
             "warnings": [with_titles(source, warning) for warning in source.warnings],
             "stale": source.is_stale(now),
             "interval": duration_text(source.interval_seconds),
-            "vanished": vanished_count(source) if user.is_admin and source.reads_itself and source.can_launch else 0,
+            "vanished": vanished.get(source.pk, 0),
         }
-        for source in Source.objects.prefetch_related("orphans", "projects")
+        for source in sources
     ]
     return {"cards": cards, "demo_name": DEMO_NAME}
 

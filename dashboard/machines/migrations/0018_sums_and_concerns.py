@@ -72,6 +72,12 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="machine",
+            index=models.Index(
+                condition=models.Q(("undecided", ""), _negated=True), fields=["undecided"], name="undecided_machines"
+            ),
+        ),
+        migrations.AddIndex(
             model_name="run",
             index=models.Index(
                 condition=models.Q(("summed", False)),

@@ -13,7 +13,7 @@ from dashboard.base.transactions import writing
 from dashboard.machines import notifications
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.models import ACTIVE, Machine, MachineQuerySet
-from dashboard.machines.runs import HOUR, month_of, spender_ids, spent_by_sort, sum_ended_runs
+from dashboard.machines.runs import HOUR, month_of, spender_ids, spent_by, sum_ended_runs
 from dashboard.notifications.models import Notification
 from dashboard.notifications.sending import admin_ids, notify
 from scheduler_core.lifecycle.states import Reason
@@ -32,7 +32,7 @@ def stop_times(project: Project, budget_usd: float | None, now: datetime) -> dic
     if budget_usd is None:
         return {}
     first, horizon = month_of(now)
-    costing, spent = _costing(project), spent_by_sort(project, first, now)
+    costing, spent = _costing(project), spent_by([project], first, now)[project]
     ends = {one: min(one.expires_at or one.rules.limit_from(now) or horizon, horizon) for one in costing}
     times: dict[Machine, datetime] = {}
     for simulated in (False, True):
@@ -69,8 +69,7 @@ def enforce_budgets() -> None:
 
 
 def _spent(now: datetime) -> dict[Project, dict[bool, float]]:
-    budgeted = Project.objects.exclude(monthly_budget_usd=None)
-    return {project: spent_by_sort(project, month_of(now)[0], now) for project in budgeted}
+    return spent_by(list(Project.objects.exclude(monthly_budget_usd=None)), month_of(now)[0], now)
 
 
 def _active() -> MachineQuerySet:
@@ -92,7 +91,7 @@ def _changes(spent: Mapping[Project, Mapping[bool, float]], now: datetime) -> It
             yield _ending(MachineChange(machine, now))
     is_over = Q(launch__project__in=real_too) | Q(launch__project__in=simulated, simulated=True)
     told = [
-        *_active().filter(reclaim_at__isnull=False, notice_reason=Reason.BUDGET).exclude(is_over).order_by(),
+        *Machine.objects.under_notice(Reason.BUDGET).exclude(is_over).select_related("launch__owner"),
         *_active().exclude(outlook="").filter(outlook=CANNOT_STOP).exclude(is_over).order_by(),
     ]
     for machine in set(told):

@@ -16,7 +16,7 @@ from django.db.models.functions import Concat
 from dashboard.accounts.models import Project, User
 from dashboard.base.fingerprints import fingerprint
 from dashboard.inventory.models import FleetState, Hold, Node, Source
-from dashboard.machines.models import ACTIVE, Launch, Machine, MachineQuerySet, QueueState
+from dashboard.machines.models import Launch, Machine, MachineQuerySet, QueueState
 from dashboard.machines.scheduling.limits import has_sums_to_keep
 from dashboard.machines.scheduling.project_uses import digest_of_uses
 from scheduler_core.planning.planner import MOST_IN_LINE
@@ -48,14 +48,14 @@ def as_stored(concerns: Iterable[str]) -> str:
 
 def on_draining_nodes() -> MachineQuerySet:
     draining = Node.objects.filter(draining=True)
-    return Machine.objects.filter(node_id__in=draining, simulated=True, state__in=ACTIVE)
+    return Machine.objects.filter(node_id__in=draining, simulated=True).if_active()
 
 
 def stored_concerns() -> set[str]:
     """Of all that the queue looks after, as on their rows: empty where a machine has changed since it was planned."""
     waiting = Machine.objects.waiting().order_by().values_list("concerns", flat=True)
-    leaving = Machine.objects.under_notice().order_by().values_list(Concat(Value(CLAIMS), "source_name"))
-    moving = on_draining_nodes().order_by().values_list(Value(ANY_CHANGE))
+    leaving = Machine.objects.under_notice().values_list(Concat(Value(CLAIMS), "source_name"))
+    moving = on_draining_nodes().values_list(Value(ANY_CHANGE))
     return set(waiting.union(leaving, moving))
 
 

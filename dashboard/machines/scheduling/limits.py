@@ -1,7 +1,7 @@
 """A project's limits. They are checked where capacity is claimed, under the same lock, so no race can pass one."""
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,8 +10,8 @@ from django.template.defaultfilters import pluralize
 from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Forbidden
 from dashboard.machines.models import TIME_LIMIT, Holding, Launch, Machine
-from dashboard.machines.runs import HOUR, month_of, spent_by_sort
-from dashboard.machines.scheduling.project_uses import DIGITS, Amendment, Counting, ProjectUses
+from dashboard.machines.runs import HOUR, month_of, spent_by
+from dashboard.machines.scheduling.project_uses import DIGITS, Amendment, Counting, ProjectUses, sums_of
 from scheduler_core.lifecycle.progress import Rules
 from scheduler_core.model.durations import duration_text, moment_text
 from scheduler_core.model.requests.query import MAX_TERMS, count_terms
@@ -70,10 +70,9 @@ class Standing:
         return sum(self.promised.values())
 
 
-def standing_of(project: Project, now: datetime) -> Standing:
-    uses, (first, horizon) = ProjectUses(project, now), month_of(now)
-    gpus = uses.peak(None, now.timestamp(), Counting()).gpus_by_owner
-    return Standing(gpus, spent_by_sort(project, first, now), uses.promised_usd(now.timestamp(), horizon.timestamp()))
+def standings_of(projects: Collection[Project], now: datetime) -> dict[Project, Standing]:
+    spent, sums = spent_by(projects, month_of(now)[0], now), sums_of(projects, now)
+    return {project: Standing(sums[project.pk][0], spent[project], sums[project.pk][1]) for project in projects}
 
 
 def lifetime_end(machine: Machine, now: datetime) -> datetime | None:

@@ -4,7 +4,7 @@ Times are in Unix seconds.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 from math import inf
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import BigIntegerField, Count, F, FloatField, QuerySet, Sum, Value
+from django.db.models import BigIntegerField, Count, F, FloatField, Q, QuerySet, Sum, Value
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Coalesce, Greatest, Least
 
@@ -187,7 +187,7 @@ class ProjectUses:
         """What its machines will spend between the two, by whether they are simulated."""
         if (since, until) not in self._usd:
             sums = self._rows.filter(usd_per_hour__gt=0).values_list("simulated")
-            self._usd[since, until] = dict(sums.annotate(usd=Sum(self._usd_in_sql(since, until))))
+            self._usd[since, until] = dict(sums.annotate(usd=Sum(_usd_in_sql(self._now_s, since, until))))
         usd = {False: 0.0, True: 0.0} | self._usd[since, until]
         for taken, count in self._unwritten(supposed):
             usd[taken.simulated] += count * self._usd_of(taken, since, until)
@@ -197,7 +197,7 @@ class ProjectUses:
         """The same for each machine, which only a refusal needs."""
         if (since, until) not in self._usd_by_name:
             named = self._rows.filter(usd_per_hour__gt=0).values_list("machine__name")
-            self._usd_by_name[since, until] = dict(named.annotate(usd=Sum(self._usd_in_sql(since, until))))
+            self._usd_by_name[since, until] = dict(named.annotate(usd=Sum(_usd_in_sql(self._now_s, since, until))))
         usd = defaultdict(float, self._usd_by_name[since, until])
         for amendment in (*self._amendments.values(), *supposed):
             for taken, count in self._steps_of(amendment):
@@ -208,15 +208,30 @@ class ProjectUses:
         seconds = min(self._end(taken), until) - max(taken.starts_at or since, since)
         return taken.usd_per_hour * max(seconds, 0) / HOUR_S
 
-    def _usd_in_sql(self, since: float, until: float) -> Combinable:
-        """As `_usd_of`. Nothing with a price has both a start ahead and an end that is not settled."""
-        first, last = Value(since, FloatField()), Value(until, FloatField())
-        end = Least(Coalesce("ends_at", F("run_s") + self._now_s, last), last)
-        return F("usd_per_hour") * Greatest(end - Greatest(Coalesce("starts_at", first), first), 0.0) / HOUR_S
-
     @cached_property
     def usernames(self) -> Mapping[int, str]:
         return dict(User.objects.values_list("pk", "username"))
+
+
+def _usd_in_sql(now: float, since: float, until: float) -> Combinable:
+    """As `_usd_of`. Nothing with a price has both a start ahead and an end that is not settled."""
+    first, last = Value(since, FloatField()), Value(until, FloatField())
+    end = Least(Coalesce("ends_at", F("run_s") + now, last), last)
+    return F("usd_per_hour") * Greatest(end - Greatest(Coalesce("starts_at", first), first), 0.0) / HOUR_S
+
+
+def sums_of(projects: Collection[Project], now: datetime) -> dict[int, tuple[dict[int, float], dict[bool, float]]]:
+    """By project: the GPUs that each owner has or waits for, and what its machines will spend yet this month."""
+    now_s, horizon = now.timestamp(), month_of(now)[1].timestamp()
+    groups = LimitUse.objects.filter(project__in=projects).values_list("project", "simulated", "kind", "owner")
+    is_ahead = Q(kind=LimitUse.BOOKED, starts_at__gt=now_s)
+    rows = groups.annotate(held=Sum("gpus", filter=~is_ahead, default=0.0), usd=Sum(_usd_in_sql(now_s, now_s, horizon)))
+    sums = {project.pk: (dict[int, float](), {False: 0.0, True: 0.0}) for project in projects}
+    for project_id, simulated, _, owner_id, held, usd in rows:
+        gpus, promised = sums[project_id]
+        gpus[owner_id] = round(gpus.get(owner_id, 0) + held, DIGITS)
+        promised[simulated] += usd
+    return sums
 
 
 def digest_of_uses(project: Project) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from math import ceil, inf
 
-from dashboard.fleet.answers import scope_for
+from dashboard.fleet.answers import restricted_sources, scope_for
 from dashboard.machines.held_claims import PARTS
 from dashboard.machines.models import Holding, Launch, Machine
 from scheduler_core.lifecycle.states import State
@@ -23,12 +24,11 @@ class Scopes:
     """Where owners may launch, read once for all the machines of a plan or a list."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[int, bool], Scope] = {}
+        self._restricted = cache(restricted_sources)
 
     def of(self, launch: Launch) -> Scope:
-        if (key := (launch.project_id, launch.owner.is_admin)) not in self._known:
-            self._known[key] = scope_for(launch.owner, launch_only=True, project=launch.project)
-        return replace(self._known[key], admin=launch.owner.is_admin and launch.owner_was_admin)
+        scope = scope_for(launch.owner, launch_only=True, project=launch.project, restricted=self._restricted)
+        return replace(scope, admin=scope.admin and launch.owner_was_admin)
 
 
 def searches_for(fleet: Fleet, machine: Machine, scopes: Scopes | None = None) -> list[Search]:

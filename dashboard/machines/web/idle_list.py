@@ -13,7 +13,7 @@ from django.db.models import Max
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.actions.idle import REMINDED, why_not_stop_idle
 from dashboard.machines.models import Event, Machine
-from dashboard.machines.scheduling.searches import searches_for
+from dashboard.machines.scheduling.searches import Scopes, searches_for
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.planning.forecast import cheapest_ever
@@ -53,16 +53,17 @@ def _waiting_for(machines: Sequence[Machine]) -> list[list[Machine]]:
         firsts.setdefault(one.launch_id, one)
     if not firsts:
         return [[] for _ in machines]
+    scopes = Scopes()
     with current_fleet() as fleet:
-        fitting = cache(lambda node_id: [one for one in firsts.values() if _could_run_on(fleet, one, node_id)])
+        fitting = cache(lambda node_id: [one for one in firsts.values() if _could_run_on(fleet, one, node_id, scopes)])
         # Whoever waits for cards gains nothing from a machine that holds none.
         return [[one for one in fitting(idle.node_id) if idle.cards or not one.resources["gpus"]] for idle in machines]
 
 
-def _could_run_on(fleet: Fleet, machine: Machine, node_id: int) -> bool:
+def _could_run_on(fleet: Fleet, machine: Machine, node_id: int, scopes: Scopes) -> bool:
     """Once our machines there have gone."""
     with suppress(InvalidInput):
-        request, scope = searches_for(fleet, machine)[-1]
+        request, scope = searches_for(fleet, machine, scopes)[-1]
         if scope.node_id in (None, node_id) and fleet.entry(node_id):
             return bool(cheapest_ever(fleet, request, 1, replace(scope, node_id=node_id)))
     return False

@@ -124,7 +124,7 @@ def disable(request: UserRequest, user_id: int) -> HttpResponse:
         changes.change_user(user_id, active=False)
         return redirect("teams:disable", user_id)
     user = changes.user_with(user_id)
-    machines = Machine.objects.alive().filter(launch__owner=user).for_lists()
+    machines = Machine.objects.alive().filter(launch__owner=user).for_lists().prefetch_related("source")
     page = Paginator(machines, MACHINES_LISTED).get_page(request.GET.get("page"))
     rows = [(one, fate_of(one), why_not_hand_over(one), why_only_admins(one)) for one in page]
     heirs = User.objects.filter(is_active=True).exclude(role=Role.VIEWER).exclude(pk=user.pk).order_by("username")

@@ -15,7 +15,7 @@ from dashboard.base.refusals import Conflict, Invalid
 from dashboard.base.transactions import writing
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.budgets import stop_times
-from dashboard.machines.scheduling.limits import standing_of
+from dashboard.machines.scheduling.limits import Standing, standings_of
 from dashboard.teams.projects import changes
 from dashboard.teams.projects.forms import ProjectForm
 from scheduler_core.model.durations import duration_text
@@ -26,7 +26,8 @@ def project_list(request: UserRequest) -> HttpResponse:
     user = request.user
     projects = (Project.objects if user.is_admin else user.projects).order_by("name")
     shown = projects.prefetch_related("members", "sources")
-    cards = [_card(project, user) | {"ways_around": _ways_around(project, shown)} for project in shown]
+    standings = standings_of(list(shown), timezone.now())
+    cards = [_card(it, standings[it], user) | {"ways_around": _ways_around(it, shown)} for it in shown]
     return render(request, "teams/projects.html", {"cards": cards})
 
 
@@ -40,9 +41,8 @@ def _ways_around(project: Project, projects: Iterable[Project]) -> dict[str, lis
     return {name: usernames for name, usernames in shared.items() if usernames}
 
 
-def _card(project: Project, user: User) -> dict[str, Any]:
-    now = timezone.now()
-    standing, budget = standing_of(project, now), project.monthly_budget_usd
+def _card(project: Project, standing: Standing, user: User) -> dict[str, Any]:
+    budget = project.monthly_budget_usd
     left_usd = None if budget is None else budget - standing.spent_usd - standing.promised_usd
     return {
         "project": project,

@@ -12,7 +12,7 @@ from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine, Run, Shortage
-from dashboard.machines.scheduling.limits import standing_of
+from dashboard.machines.scheduling.limits import standings_of
 from tests.fixtures import host
 
 GPU, WHOLE = {"gpus": 1}, {"cpus": 32}
@@ -92,7 +92,7 @@ def test_a_budget_counts_what_is_spent_and_promised_and_starts_anew_each_month(
     assert "budget" in refusal(act(first, "extend", by="4h1m"))
     assert act(first, "extend", by="4h").status_code == 202
     end(first)
-    assert standing_of(Project.default(), timezone.now()).spent_usd == pytest.approx(20)
+    assert standings_of([Project.default()], timezone.now())[Project.default()].spent_usd == pytest.approx(20)
     assert "budget" in refusal(resources=WHOLE, scheduling={"max_run_duration": "9h"})
     wait(days=11)
     assert start(resources=WHOLE, scheduling={"max_run_duration": "10h"})["state"] == "running"
@@ -199,7 +199,9 @@ def test_a_machine_from_before_a_max_lifetime_still_counts_against_the_budget(lo
     start(resources=WHOLE)
     limit(max_lifetime_seconds=3600, monthly_budget_usd=200)
     wait(hours=2)
-    assert standing_of(Project.default(), timezone.now()).promised_usd == pytest.approx(11 * 24 - 2)
+    assert standings_of([Project.default()], timezone.now())[Project.default()].promised_usd == pytest.approx(
+        11 * 24 - 2
+    )
     assert "budget" in refusal(resources=WHOLE)
 
 

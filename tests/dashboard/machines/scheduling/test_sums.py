@@ -15,7 +15,7 @@ from dashboard.machines.limit_uses import taken_by
 from dashboard.machines.models import Launch, LimitUse, Machine, Run, Spend
 from dashboard.machines.runs import HOUR, month_of
 from dashboard.machines.scheduling.limits import planned_end
-from dashboard.machines.scheduling.project_uses import Amendment, Counting, ProjectUses
+from dashboard.machines.scheduling.project_uses import Amendment, Counting, ProjectUses, sums_of
 from scheduler_core.model.requests.scheduling import derive_scheduling
 
 NOW = datetime(2030, 3, 30, 12, tzinfo=UTC)
@@ -102,6 +102,12 @@ def test_a_projects_sums_are_those_of_its_machines(member, admin, seed):
     LimitUse.objects.all().delete()
     import_module("dashboard.machines.migrations.0019_limit_uses_of_earlier_machines").add_limit_uses(apps, None)
     assert sorted(LimitUse.objects.values_list()) == stored
+    gpus, promised = sums_of([project, Project.default()], NOW)[project.pk]
+    _, holders = plain_peak([one for one in machines if one.launch.project == project], Counting(), None, NOW)
+    assert summed(gpus.items()) == summed((one.launch.owner_id, one.resources["gpus"]) for one in holders)
+    assert promised == pytest.approx(
+        ProjectUses(project, NOW).promised_usd(NOW.timestamp(), month_of(NOW)[1].timestamp())
+    )
     changes = [MachineChange(one, NOW) for one in rng.sample(machines, 30)]
     for change in changes:
         shuffle(change.machine, rng)
@@ -149,7 +155,7 @@ def test_spend_is_the_same_before_and_after_runs_are_summed(member, admin, monke
         hours = {run: max(((run.ended_at or NOW) - max(run.began_at, first)) / HOUR, 0) for run in Run.objects.all()}
         plain = summed((run.simulated, (run.usd_per_hour or 0) * hours[run]) for run in hours)
         spenders = {run.owner_id for run in hours if run.usd_per_hour and hours[run]}
-        found = runs.spent_by_sort(project, first, NOW), runs.spender_ids(project, first)
+        found = runs.spent_by([project], first, NOW)[project], runs.spender_ids(project, first)
         return found == (pytest.approx(plain, abs=1e-3), spenders)
 
     assert is_right()
