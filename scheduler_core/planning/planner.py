@@ -158,7 +158,8 @@ class Planner:
         for node_id, hold in self._board:
             if hold.kind == "planned" and hold.spot == spot and hold.id not in without_turn:
                 turns[hold.owner].add(node_id)
-        room = MOST_IN_LINE - len({(it.owner, it.since) for _, it in self._board if it.kind == "planned"})
+        planned = (it for _, it in self._board if it.kind == "planned" and (spot or not it.spot))
+        room = MOST_IN_LINE - len({(it.owner, it.since) for it in planned})
         done, behind = set(in_line), []
         served = {it.owner for it in in_line if self._answers[it].placements}
         for waiting in self._by_turns([it for it in queued if it not in done], served):

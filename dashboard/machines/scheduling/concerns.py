@@ -19,7 +19,6 @@ from dashboard.inventory.models import FleetState, Hold, Node, Source
 from dashboard.machines.models import Launch, Machine, MachineQuerySet, QueueState
 from dashboard.machines.scheduling.limits import has_sums_to_keep
 from dashboard.machines.scheduling.project_uses import digest_of_uses
-from scheduler_core.planning.planner import MOST_IN_LINE
 from scheduler_core.planning.reach import Reach
 
 # These are followed by a source's name or a row's id.
@@ -72,6 +71,8 @@ def news_for(stored: Collection[str], last: QueueState, fleet: FleetState, now: 
     concerns = set().union(*groups.values())
     sources = list(Source.objects.defer("warnings", "progress"))
     marks = _marks_of_sources(sources, fleet, now) | _marks_of_people(concerns) | _marks_of_projects(concerns)
+    if FULL_LINE in concerns:
+        marks[FULL_LINE] = _length_of_line()
     changed = {name for name, mark in marks.items() if last.marks.get(name) != mark}
     changed |= {name for name, at in last.due.items() if at <= now.timestamp()}
     if (
@@ -82,7 +83,7 @@ def news_for(stored: Collection[str], last: QueueState, fleet: FleetState, now: 
         changed |= _changed_nodes({source.pk: source.name for source in sources}, last.revision)
     if any(name.startswith((CLAIMS, READINGS)) for name in changed):
         changed.add(ANY_CHANGE)
-    if FULL_LINE in concerns and (NEW in concerns or changed & concerns or _has_room_in_line()):
+    if FULL_LINE in concerns and (changed | {NEW}) & concerns:
         changed.add(FULL_LINE)
     return News(marks, _with_rivals(groups, changed | {NEW}))
 
@@ -102,8 +103,9 @@ def _changed_nodes(source_names: Mapping[int, str], since_revision: int) -> set[
     return {sort + source_names[pk] for sort, pk in claimed.union(overlaid) if pk in source_names}
 
 
-def _has_room_in_line() -> bool:
-    return Hold.objects.filter(kind="planned").values("owner", "since").distinct().count() < MOST_IN_LINE
+def _length_of_line() -> str:
+    spots = [spot for *_, spot in Hold.objects.filter(kind="planned").values_list("owner", "since", "spot").distinct()]
+    return f"{len(spots)}, of which {sum(spots)} spot"
 
 
 def _marks_of_sources(sources: Collection[Source], fleet: FleetState, now: datetime) -> dict[str, str]:

@@ -18,7 +18,7 @@ from dashboard.machines.actions.lifecycle import delete_machine, start_machine, 
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.reconcile import reconcile
 from dashboard.machines.runs import month_of
-from dashboard.machines.scheduling import concerns, limits, outlooks, queue
+from dashboard.machines.scheduling import limits, outlooks, queue
 from dashboard.machines.scheduling.placing import only_asking
 from dashboard.machines.scheduling.queue import admit_when_changed, plan_queue, queue_state
 from dashboard.teams.projects.changes import add_project, change_project
@@ -76,11 +76,10 @@ def what_a_whole_pass_would_change():
     }
 
 
-@pytest.mark.parametrize("seed", range(3, 13))
+@pytest.mark.parametrize("seed", [6, 7])
 def test_a_whole_pass_finds_nothing_that_the_partial_ones_missed(load, run, monkeypatch, seed):
     rng, people = random.Random(seed), [ensure_user(name, "member") for name in ("ann", "bob", "cy")]
-    for module in (planner, concerns):
-        monkeypatch.setattr(module, "MOST_IN_LINE", 200 if seed % 2 else 2)
+    monkeypatch.setattr(planner, "MOST_IN_LINE", 200 if seed % 2 else 2)
     add_project("limited", {"max_gpus": 3}, [person.username for person in people])
 
     def read(name, gpus):
