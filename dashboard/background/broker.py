@@ -72,9 +72,11 @@ class Broker(Engine):
     def book(self, task: Task, works: Sequence[Work]) -> None:
         if time.monotonic() < self._quiet_until:
             return
+        turns = [Turn(task, work) for work in works]
         try:
-            self._book([Turn(task, work) for work in works[:MOST_AT_ONCE]])
-            if len(works) > MOST_AT_ONCE:
+            self._book(turns[:MOST_AT_ONCE])
+            if rest := [turn.name for turn in turns[MOST_AT_ONCE:]]:
+                redis().zrem(BOOKED, *rest)  # or the sweep would leave those that are booked for later
                 redis().delete(SWEEP)
         except (RedisError, OperationalError):
             self._quiet_until = time.monotonic() + QUIET_SECONDS
@@ -109,7 +111,7 @@ class Broker(Engine):
         return True
 
     def start_over(self) -> None:
-        with suppress(RedisError):  # the bookings that the old clock put ahead then only run late
+        with suppress(RedisError):  # what was booked then only runs late
             redis().delete(BOOKED, TAKEN, SWEEP)
 
     def receive(self, turn: Turn, booked_at: float | None) -> None:

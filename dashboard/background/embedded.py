@@ -38,6 +38,7 @@ def _rings() -> int:
 class Embedded(Engine):
     def __init__(self, *, hears_doorbell: bool) -> None:
         self._hears_doorbell, self._rings, self._sweep_at = hears_doorbell, 0, -inf
+        self._has_just_rung = False
         self._pool, self._shares = ThreadPoolExecutor(THREADS, "task"), Shares()
         # By the steady clock. An entry of the heap that is not in `_booked` has been replaced by an earlier one.
         self._booked: dict[str, float] = {}
@@ -69,12 +70,14 @@ class Embedded(Engine):
 
     def book_forgotten(self, task: Task, works: Sequence[Work]) -> None:
         with self._changed:
-            known = self._shares.names() | self._booked.keys()
+            # A run that is under way may have begun before the command's change.
+            known = set() if self._has_just_rung else self._shares.names() | self._booked.keys()
         self.book(task, [work for work in works if Turn(task, work).name not in known])
 
     def tick(self) -> bool:
-        if self._hears_doorbell and (rings := _rings()) != self._rings:
-            self._rings = rings
+        rings = _rings() if self._hears_doorbell else 0
+        self._has_just_rung, self._rings = rings != self._rings, rings
+        if self._has_just_rung:
             self.start_over()
         if is_due := time.monotonic() >= self._sweep_at:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS

@@ -44,6 +44,8 @@ class Runner:
         self._stopping.set()
         self._thread.join()
         self.embedded.stop()
+        for engine in self.tasks:
+            engine.start_over()  # a worker's messages for later end with it, and the others need not wait to find out
 
     def _keep_ticking(self) -> None:
         failing = False

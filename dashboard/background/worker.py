@@ -5,6 +5,7 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from django.urls import get_resolver
 
 from dashboard.background import runner
 from dashboard.background.broker import BROKER
@@ -18,6 +19,8 @@ def _keep_our_logging(**details: Any) -> None:
 
 def _set_up(instance: Any, **details: Any) -> None:
     BROKER.become_worker(instance.hostname, instance.concurrency)
+    # Or the link in its first notification would import every view, with the fleet's lock held.
+    bool(get_resolver().url_patterns)
 
 
 def _start(**details: Any) -> None:

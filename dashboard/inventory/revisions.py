@@ -29,4 +29,9 @@ def changing_fleet() -> Iterator[FleetState]:
         yield state
         state.save()
         publish("nodes")
-        dispatch("admit_when_changed", Work(delay_seconds=GATHER_SECONDS))
+        tell_queue()
+
+
+def tell_queue() -> None:
+    """That something may have changed for those who wait."""
+    dispatch("admit_when_changed", Work(delay_seconds=GATHER_SECONDS))

@@ -16,7 +16,7 @@ from dashboard.base.bulk import insert_many
 from dashboard.base.transactions import require_fleet_lock
 from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
-from dashboard.inventory.revisions import changing_fleet
+from dashboard.inventory.revisions import changing_fleet, tell_queue
 from dashboard.live.topics import publish
 from dashboard.machines import jobs, limit_uses, logs, notifications, runs, sweeps
 from dashboard.machines.held_claims import claim_for, end_before_bookings
@@ -263,6 +263,8 @@ def _start_work(changes: Sequence[MachineChange]) -> None:
     due = [change.machine for change in changes if change.is_new or "due_at" in change.changed_fields]
     prefetch_related_objects([machine for machine in due if not machine.simulated], "source")
     start_when_due(due)
+    if any(change.machine.state == State.WAITING and change.changed_fields.keys() & _PLANNED_BY for change in changes):
+        tell_queue()  # even where no claim has changed
     for change in changes:
         machine = change.machine
         is_real = machine.state == State.RUNNING and not machine.simulated

@@ -2,10 +2,12 @@
 
 import queue
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 import pytest
 from celery.contrib.testing.worker import start_worker
+from django.core.management import CommandError, call_command
 from django.test import override_settings
 from django.utils import timezone
 
@@ -14,6 +16,7 @@ from dashboard.background.dispatching import dispatch
 from dashboard.background.embedded import Embedded
 from dashboard.background.memory import PREFIX, Memory, redis
 from dashboard.background.registry import TASKS, Queue, Task, Work
+from dashboard.background.runner import Runner
 from dashboard.machines.reconciling.measuring import LastMeasurement, Tally
 from scheduler_core.model.use import CardUse
 from scheduler_core.providers.protocol import Meter
@@ -123,6 +126,34 @@ def test_one_worker_sweeps_at_a_time_and_a_large_batch_brings_that_forward(with_
     assert (redis().llen(f"{PREFIX}computer.gpu-3"), other.tick()) == (broker.MOST_AT_ONCE, True)
 
 
+def test_the_sweep_sends_the_rest_of_a_large_batch_even_if_it_was_booked_for_later(with_redis):
+    works = [Work(number, computer="gpu-5") for number in range(broker.MOST_AT_ONCE + 1)]
+    broker.BROKER.book(TASK, [replace(works[-1], delay_seconds=600)])
+    broker.BROKER.book(TASK, works)
+    broker.BROKER.book_forgotten(TASK, works)
+    assert redis().zcount(broker.BOOKED, 0, time.time()) == len(works)
+
+
+def test_what_a_worker_had_booked_is_sent_again_as_soon_as_it_stops(with_redis):
+    work = Work("kept", computer="gpu-6", delay_seconds=600)
+    broker.BROKER.book(TASK, [work])
+    runner = Runner(works=True)
+    runner.tasks[broker.BROKER] = runner.tasks[runner.embedded] = []
+    runner.start(), runner.stop()
+    assert broker.Broker().tick()
+    broker.BROKER.book_forgotten(TASK, [work])
+    assert redis().llen(f"{PREFIX}computer.gpu-6") == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["--concurrency", "15"], "at least 16"), (["--queues", "machine"], "one or more of machines, readings")],
+)
+def test_a_worker_refuses_what_cannot_work(words, cause):
+    with pytest.raises(CommandError, match=cause):
+        call_command("worker", *words)
+
+
 def test_a_queue_without_a_worker_stops_growing_and_a_long_line_hides_no_other_source(with_redis, monkeypatch):
     monkeypatch.setattr(broker, "MOST_IN_QUEUE", 3)
     works = [Work(number, "a" if number < 9 else "b", "gpu-4") for number in range(10)]
@@ -155,4 +186,18 @@ def test_a_commands_change_has_the_server_sweep_at_once(monkeypatch):
     for _ in range(2):
         dispatch("trial")
         assert [server.tick(), server.tick()] == [True, False]
+    server.stop()
+
+
+def test_a_commands_change_repeats_a_run_that_began_before_it(monkeypatch):
+    monkeypatch.setitem(TASKS, "trial", TASK)
+    TRIAL.unstall.clear()
+    server = Embedded(hears_doorbell=True)
+    server.book(TASK, [Work("slow")])
+    assert TRIAL.next() == ["slow"]
+    dispatch("trial", Work("slow"))
+    assert server.tick()
+    server.book_forgotten(TASK, [Work("slow")])
+    TRIAL.unstall.set()
+    assert TRIAL.next() == ["slow"]
     server.stop()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
+from dashboard.background.leases import wake
 from dashboard.base.transactions import writing
 from dashboard.inventory.sources import add_source
 from dashboard.machines.models import Machine
@@ -62,7 +63,8 @@ def ssh(tmp_path):
 
 def hurry(machine, deadline):
     with writing():
-        Machine.objects.filter(pk=machine["id"]).update(**{deadline: timezone.now()}, due_at=timezone.now())
+        (row := Machine.objects.filter(pk=machine["id"])).update(**{deadline: timezone.now()})
+        wake(row)
 
 
 def answers(machine):

@@ -7,13 +7,11 @@ from django.core.management import CommandError
 
 from dashboard.background.computers import this_computer
 from dashboard.background.registry import Queue
-from dashboard.background.shares import THREADS
+from dashboard.background.shares import SHARES, THREADS
 from dashboard.base.commands import NodeyardCommand
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import request_sync
 from dashboard.operations.first_start import add_this_computer, set_up_once
-
-FEWEST_THREADS = 8
 
 
 class Command(NodeyardCommand):
@@ -28,8 +26,8 @@ class Command(NodeyardCommand):
         names = queues.lower().replace(",", " ").split()
         if not names or not set(names) <= set(Queue):
             raise CommandError(f"--queues takes one or more of {', '.join(Queue)}, with commas between them.")
-        if concurrency < FEWEST_THREADS:
-            raise CommandError(f"--concurrency must be at least {FEWEST_THREADS}, or one slow source could take all.")
+        if concurrency < SHARES:
+            raise CommandError(f"--concurrency must be at least {SHARES}, or one slow source could take all.")
         if not settings.REDIS_URL:
             raise CommandError(
                 "A worker needs NODEYARD_REDIS_URL, set for the servers too. "

@@ -187,11 +187,14 @@ def test_one_that_waited_and_has_run_since_is_not_launched_again_and_its_files_a
     )
 
 
-def test_keeping_one_waiting_machine_puts_its_whole_launch_back_in_line(world, start, act, end, wait, back_up):
+def test_keeping_one_waiting_machine_puts_its_whole_launch_back_in_line(
+    world, start, act, end, wait, back_up, dispatched
+):
     holder, waiting = start(resources=TWO_GPUS), start(resources=ONE_GPU, count=2, wait=True)
     back_up()(), wait(), end(holder), wait(minutes=1)
     assert world.machines == {}
-    act(waiting, "keep"), wait(seconds=1)
+    assert ("admit_when_changed", None, 0) in dispatched(lambda: act(waiting, "keep"))
+    wait(seconds=1)
     assert list(world.machines.values()) == ["running"] * 2
 
 
