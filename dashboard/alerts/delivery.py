@@ -57,7 +57,7 @@ def _record(lease: Lease[Channel], alert: Alert | None, error: str) -> None:
     channel.alerts.filter(created_at__lte=now - TOO_OLD).delete()
     publish("alerts")
     if alert is None:
-        lease.release(None)
+        lease.release(now if channel.alerts.exists() else None)  # one may have been on its way in
         return
     row = channel.alerts.filter(pk=alert.pk)
     if error:

@@ -54,15 +54,16 @@ def _tell(user_id: int, news: News, mention: Mention) -> None:
         **({"moment__range": (news.moment - GATHER_FOR, news.moment)} if news.moment else {}),
     )
     notification = alike.filter(pk__gt=last_id, read=False, created_at__range=(now - GATHER_FOR, now)).last()
+    joins = notification is not None
     if notification is None:
         notification = Notification.objects.create(
             user_id=user_id, key=uuid.uuid4().hex, due_at=now if settings.EMAIL_HOST else None, **vars(news)
         )
-    elif settings.EMAIL_HOST:  # whoever joins after the first mail is named in one more
-        wake(Notification.objects.filter(pk=notification.pk, due_at=None), notification.created_at + GATHER_FOR)
     mention.notification = notification
     mention.save()
-    _reword(notification)
+    _reword(notification)  # which locks it, so that no mail of the old wording begins from here on
+    if joins and settings.EMAIL_HOST:  # whoever joins after the first mail is named in one more
+        wake(Notification.objects.filter(pk=notification.pk, due_at=None), notification.created_at + GATHER_FOR)
 
 
 def retract(changed_facts: Mapping[UUID, Set[str]]) -> None:

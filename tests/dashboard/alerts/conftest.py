@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from dashboard.alerts.incidents import survey
-from dashboard.alerts.tasks import DELIVER
+from dashboard.alerts.models import Channel
 from tests.dashboard.machines.conftest import clock  # noqa: F401
+from tests.rigs.tasks import run_due
 from tests.rigs.webhook import webhook  # noqa: F401
 
 
@@ -29,7 +30,6 @@ def later(clock):  # noqa: F811
         for shift in (timedelta(), timedelta(**length)):
             clock.shift(shift)
             survey(), survey()
-            while due := DELIVER.due():
-                DELIVER.run(due[0][0])
+            run_due(Channel.TASK)
 
     return later

@@ -2,9 +2,12 @@
 
 import logging
 import threading
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from dashboard.accounts.models import AuditEntry
 from dashboard.alerts import services
@@ -12,6 +15,8 @@ from dashboard.alerts.announcing import announce
 from dashboard.alerts.models import Alert, Channel, Incident
 from dashboard.base.transactions import writing
 from dashboard.notifications.models import Notification
+from tests.rigs.tasks import run_due
+from tests.rigs.threads import held_open, meanwhile, only_on_postgres, until_one_waits
 from tests.rigs.waiting import until
 from tests.rigs.webhook import TOKEN
 
@@ -143,4 +148,13 @@ def test_an_address_under_a_lost_key_is_asked_for_again_and_then_gets_what_waits
     tell(), later()
     assert "Enter it again" in boss.get("/alert-channels/chat").json()["error"]
     boss.put("/alert-channels/chat", json={"address": chat.address()}), later()
+    assert chat.titles == ["The node n0 is down"]
+
+
+@only_on_postgres
+def test_an_alert_that_is_stored_just_as_its_channel_is_found_empty_is_sent(transactional_db, chat):
+    Channel.objects.update(due_at=timezone.now())
+    with ExitStack() as later, held_open(writing(), tell):
+        later.enter_context(meanwhile(partial(run_due, Channel.TASK)))
+        until_one_waits()
     assert chat.titles == ["The node n0 is down"]

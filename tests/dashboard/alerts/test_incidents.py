@@ -12,8 +12,7 @@ from django.utils import timezone
 from dashboard.accounts.models import Project
 from dashboard.accounts.tokens import make_token
 from dashboard.alerts import incidents
-from dashboard.alerts.models import Incident
-from dashboard.alerts.tasks import DELIVER
+from dashboard.alerts.models import Channel, Incident
 from dashboard.base.installation import site_url
 from dashboard.inventory.models import Node, Source
 from dashboard.inventory.readings import forget_vanished, store_reading
@@ -24,6 +23,7 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.registry import KINDS
 from tests.fixtures import host
+from tests.rigs.tasks import run_due
 
 CARDS = tuple(Gpu("A100", "nvidia", 80, f"GPU-{index}") for index in range(2))
 N0 = replace(host("n0"), gpus=CARDS)
@@ -191,5 +191,5 @@ def test_nothing_simulated_is_told(load, chat, later, boss):
 def test_a_quiet_round_writes_nothing_even_during_an_incident(read, later):
     read(**silent("n0")), later(minutes=1)
     with CaptureQueriesContext(connection) as queries:
-        incidents.survey(), DELIVER.due()
+        incidents.survey(), run_due(Channel.TASK)
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}

@@ -5,16 +5,20 @@ import email.policy
 import queue
 import socket
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 import time_machine
 from aiosmtpd.controller import Controller
 from django.core.mail.utils import DNS_NAME
+from django.db.models.signals import post_save
 from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic
-from dashboard.notifications.tasks import MAIL
+from dashboard.notifications import mentions
+from dashboard.notifications.models import Mention, Notification
 from tests.rigs.notifications import tell
+from tests.rigs.tasks import due, run_due
 
 
 class Mailbox:
@@ -42,8 +46,7 @@ def mailbox(settings, member, monkeypatch):
 
 
 def send_due():
-    for key, _ in MAIL.due():
-        MAIL.run(key)
+    run_due(Notification.TASK)
 
 
 def test_the_running_site_mails_a_notification_with_an_absolute_link(site, mailbox, member):
@@ -114,7 +117,7 @@ def test_no_mail_goes_without_an_address_from_before_the_setting_or_for_old_news
     tell(member, "before the setting")
     settings.EMAIL_HOST = "127.0.0.1"
     send_due()
-    assert (mailbox.received.qsize(), MAIL.due()) == (0, [])
+    assert (mailbox.received.qsize(), due(Notification.TASK)) == (0, [])
 
 
 def test_a_disabled_user_gets_no_mail(mailbox, member):
@@ -122,7 +125,7 @@ def test_a_disabled_user_gets_no_mail(mailbox, member):
     member.is_active = False
     member.save()
     send_due()
-    assert (mailbox.received.qsize(), MAIL.due()) == (0, [])
+    assert (mailbox.received.qsize(), due(Notification.TASK)) == (0, [])
 
 
 def test_only_the_chosen_topics_are_mailed_and_all_reach_the_inbox(mailbox, member, client_as):
@@ -134,3 +137,21 @@ def test_only_the_chosen_topics_are_mailed_and_all_reach_the_inbox(mailbox, memb
     send_due()
     subjects = [message["Subject"] for _, message in mailbox.received.queue]
     assert (sorted(subjects), member.notifications.count()) == (["[Nodeyard] fleet", "[Nodeyard] problem"], 3)
+
+
+def test_what_joins_a_notification_just_as_it_is_mailed_is_named_in_a_second_mail(mailbox, member):
+    def mention(name):
+        news = mentions.News("{names} {is|are} stopped", "By its time limit.", "/machines/")
+        mentions.tell(member.pk, news, Mention(thing_id=uuid4(), name=name, path="/machines/"))
+
+    def mail_meanwhile(**signal):
+        send_due()
+
+    mention("one")
+    post_save.connect(mail_meanwhile, sender=Mention)
+    mention("two")
+    post_save.disconnect(mail_meanwhile, sender=Mention)
+    with time_machine.travel(timezone.now() + mentions.GATHER_FOR):
+        send_due()
+    subjects = [message["Subject"] for _, message in mailbox.received.queue]
+    assert subjects == ["[Nodeyard] one is stopped", "[Nodeyard] one and two are stopped"]

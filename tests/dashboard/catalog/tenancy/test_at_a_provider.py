@@ -9,7 +9,7 @@ from django.db import connection
 
 from dashboard.catalog.tenancy.models import NodeGroup, NodeTemplate
 from dashboard.catalog.tenancy.node_templates import settle_templates
-from dashboard.catalog.tenancy.provider_changes import WATCH
+from dashboard.catalog.tenancy.provider_changes import due_sources
 from dashboard.inventory.models import Source
 from scheduler_core.providers.gcp.api import Compute
 from tests.rigs.clouds.gce import gce_rig  # noqa: F401
@@ -84,7 +84,7 @@ def test_a_group_is_made_and_grown_only_with_consent_and_goes_with_its_nodes(api
     api.delete("/node-groups/vision")
     google.work(2)
     assert (cloud.billed_nodes(), google.hosts(), NodeGroup.objects.count()) == ({}, [], 0)
-    assert WATCH.due() == []
+    assert due_sources() == []
 
 
 def test_a_lost_reply_neither_doubles_nor_loses_a_group_or_its_nodes(api, add, rig, cloud, google):

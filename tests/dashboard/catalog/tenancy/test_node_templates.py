@@ -6,7 +6,7 @@ import httpx
 
 from dashboard.accounts.tokens import make_token
 from dashboard.catalog.tenancy.models import NodeTemplate, NodeType
-from dashboard.catalog.tenancy.node_templates import SETTLE
+from dashboard.catalog.tenancy.node_templates import settle_templates
 from tests.fixtures import host
 
 FULL = {
@@ -25,23 +25,18 @@ FULL = {
 }
 
 
-def sweep():
-    for key, _ in SETTLE.due():
-        SETTLE.run(key)
-
-
-def test_every_field_is_kept_and_the_sweep_moves_each_state_on(api):
+def test_every_field_is_kept_and_background_work_moves_each_state_on(api):
     made = api.post("/node-templates", json=FULL)
     assert (made.status_code, made.json()["status"], made.json()["kind"]) == (201, "CREATING", "compute#nodeTemplate")
-    sweep()
+    settle_templates()
     [read] = api.get("/node-templates").json()["items"]
     assert read.items() >= (FULL | {"status": "READY"}).items()
     assert read["self_link"].endswith("/api/v1/node-templates/gpus")
     assert api.delete("/node-templates/gpus").status_code == 204
     assert api.get("/node-templates/gpus").json()["status"] == "DELETING"
     assert api.patch("/node-templates/gpus", json={"region": "x"}).status_code == 409
-    sweep()
-    assert (api.get("/node-templates/gpus").status_code, SETTLE.due()) == (404, [])
+    settle_templates()
+    assert api.get("/node-templates/gpus").status_code == 404
 
 
 def test_a_name_is_taken_until_its_template_is_deleted(api):

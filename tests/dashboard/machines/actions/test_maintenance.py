@@ -1,6 +1,6 @@
 import pytest
 
-from dashboard.catalog.tenancy.node_templates import SETTLE
+from dashboard.catalog.tenancy.node_templates import settle_templates
 from dashboard.inventory.models import Node
 from dashboard.machines.actions.maintenance import preview_drain
 from dashboard.machines.models import Machine
@@ -125,8 +125,7 @@ def test_server_binding_decides_whether_a_machine_waits_for_its_own_node(
         "node_affinity_labels": {"tier": "dev"},
     }
     api_as(admin).post("/node-templates", json=template | {"server_binding": {"type": f"RESTART_NODE_ON_{binding}"}})
-    for key, _ in SETTLE.due():
-        SETTLE.run(key)
+    settle_templates()
     api_as(admin).post("/node-groups", json={"name": "dev", "node_template": "t", "source": "lab", "size": 2})
     machine = start(scheduling={"node_affinities": [{"key": "tier", "operator": "IN", "values": ["dev"]}]}, **FIRST)
     home = machine["node"]["name"]
