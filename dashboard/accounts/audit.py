@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.accounts.models import AuditEntry, User
 from dashboard.base.api_errors import API_PATH
+from dashboard.base.bulk import insert_many
 from dashboard.base.transactions import recording
 
 MAX_SUBJECT_CHARACTERS = 255
@@ -63,7 +64,7 @@ def record(action: str, subject: str = "", *, fields: Sequence[str] = (), detail
         entry.via, entry.address = _via(request.path), request.META.get("REMOTE_ADDR", "")[:64]
         entry.user_id, entry.username = request.user.pk, request.user.get_username()
     with recording():
-        entry.save()
+        insert_many([entry])
 
 
 @recording()

@@ -52,7 +52,7 @@ def count_password_try(request: HttpRequest, typed_name: str) -> None:
 
 @recording()
 def sign_in(request: HttpRequest, user: User, means: str, reply: HttpResponse) -> HttpResponse:
-    lock_row(User.objects.filter(pk=user.pk))
+    lock_row(User, user.pk)
     auth.login(request, user)
     record("signed in", detail=f"With {means}")
     reply.set_signed_cookie(

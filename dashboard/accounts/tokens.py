@@ -1,5 +1,6 @@
 """API tokens: making one, and finding who sent one."""
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
@@ -9,6 +10,7 @@ from dashboard.accounts.digests import digest_of, new_secret
 from dashboard.accounts.models import User
 from dashboard.accounts.rate_limits import Rate
 from dashboard.accounts.settings import api_requests_per_minute
+from dashboard.base.compiled import compiled
 from dashboard.base.transactions import recording
 
 # Lets a person, or a secret scanner, tell what a stray token opens.
@@ -29,9 +31,14 @@ def count_request(token: str) -> None:
         Rate("api", most, 60, f"A token may make {most:,} requests a minute.").count(token.strip())
 
 
+@compiled
+def _holders(digest: str) -> QuerySet[User]:
+    return User.objects.filter(api_tokens__digest=digest, is_active=True)
+
+
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        user = User.objects.filter(api_tokens__digest=digest_of(token.strip()), is_active=True).first()
+        user = next(iter(_holders(digest_of(token.strip()))), None)
         if user:
             request.user = user
             count_request(token)

@@ -84,7 +84,7 @@ def _enter_by_link(request: HttpRequest, secret: str, then: str) -> HttpResponse
     if not (user := sign_in_links.user_of(secret)):
         return None
     with recording():
-        lock_row(User.objects.filter(pk=user.pk))
+        lock_row(User, user.pk)
         if not sign_in_links.use_up(secret):
             return None
         reply = sign_in(request, user, "a link", redirect(then))

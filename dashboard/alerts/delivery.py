@@ -12,7 +12,7 @@ from dashboard.background.leases import Lease, leased
 from dashboard.base.encryption import decrypt
 from dashboard.base.installation import site_url
 from dashboard.base.refusals import Conflict
-from dashboard.base.transactions import lock_row, writing
+from dashboard.base.transactions import writing
 from dashboard.live.topics import publish
 from dashboard.notifications.sending import notify_admins
 from scheduler_core.model.durations import duration_text
@@ -40,15 +40,14 @@ def send(channel: Channel, alert: Alert) -> str:
 
 
 def deliver(channel_id: int) -> None:
-    with leased(Channel.objects.filter(pk=channel_id)) as lease:
+    with leased(Channel, channel_id) as lease:
         if lease is None:
             return
         channel = lease.row
         alert = channel.alerts.filter(created_at__gt=timezone.now() - TOO_OLD).order_by("pk").first()
         error = send(channel, alert) if alert else ""
         with writing():
-            lock_row(lease.fenced)
-            if lease.fenced.exists():
+            if lease.lock():
                 _record(lease, alert, error)
 
 

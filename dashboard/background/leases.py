@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dashboard.background.dispatching import dispatch
 from dashboard.background.engine import HORIZON_SECONDS
 from dashboard.background.models import Leased, start_when_due
 from dashboard.background.registry import Work
-from dashboard.base.transactions import recording, update_each
+from dashboard.base.bulk import update_where
+from dashboard.base.compiled import compiled
+from dashboard.base.transactions import lock_row, recording, update_each
 
 # Short, so that a dead process's work resumes quickly; a living one renews its leases.
 LEASE = timedelta(seconds=15)
@@ -59,11 +61,17 @@ class Lease(Generic[Row]):
         """The row, unless another worker has taken it over."""
         return type(self.row)._default_manager.filter(pk=self.row.pk, epoch=self.row.epoch)
 
+    def lock(self) -> Row | None:
+        """The row as it is now and stays to the end of the transaction, unless another worker has taken it over."""
+        row = _lock(type(self.row), self.row.pk)
+        return row if row and row.epoch == self.row.epoch else None
+
     def release(self, due_at: datetime | None, **changes: Any) -> bool:
         """Write the outcome. Whoever made the row due while we held it is not overruled."""
+        model, ours = type(self.row), {"pk": self.row.pk, "epoch": self.row.epoch}
         with recording():
-            if not self.fenced.filter(due_at=None).update(lease_until=None, due_at=due_at, **changes):
-                if not self.fenced.update(lease_until=None, **changes):
+            if not update_where(model, ours | {"due_at": None}, lease_until=None, due_at=due_at, **changes):
+                if not update_where(model, ours, lease_until=None, **changes):
                     return False
                 due_at = self.fenced.values_list("due_at", flat=True).get()
             if works := self.row.work_at(due_at):
@@ -75,9 +83,9 @@ _held: set[Lease[Any]] = set()
 
 
 @contextmanager
-def leased(rows: QuerySet[Row]) -> Iterator[Lease[Row] | None]:
-    """Lease the one row in `rows` if it is due. A lease that is not released runs out, and the row is due again."""
-    if (row := _take(rows)) is None:
+def leased(model: type[Row], key: object) -> Iterator[Lease[Row] | None]:
+    """Lease a row if it is due. A lease that is not released runs out, and the row is due again."""
+    if (row := _take(model, model._meta.pk.to_python(key))) is None:
         yield None
         return
     lease = Lease(row)
@@ -88,10 +96,25 @@ def leased(rows: QuerySet[Row]) -> Iterator[Lease[Row] | None]:
         _held.discard(lease)
 
 
-def _take(rows: QuerySet[Row]) -> Row | None:
-    with recording():
-        is_ours = rows.filter(is_due()).update(epoch=F("epoch") + 1, due_at=None, lease_until=timezone.now() + LEASE)
-        return rows.get() if is_ours else None
+@recording()
+def _take(model: type[Row], key: object) -> Row | None:
+    row, now = _lock(model, key), timezone.now()
+    if not (row and (row.lease_until < now if row.lease_until else row.due_at and row.due_at <= now)):
+        return None
+    row.epoch, row.due_at, row.lease_until = row.epoch + 1, None, now + LEASE
+    update_where(model, {"pk": key}, epoch=row.epoch, due_at=None, lease_until=row.lease_until)
+    return row
+
+
+def _lock(model: type[Row], key: object) -> Row | None:
+    lock_row(model, key)
+    return next(iter(_with_relations(key, model=model)), None)
+
+
+@compiled
+def _with_relations(key: object, *, model: type[Leased]) -> QuerySet[Any]:
+    rows = model._default_manager.filter(pk=key).order_by()
+    return rows.select_related(*model.LOADED_WITH) if model.LOADED_WITH else rows
 
 
 def renew_held() -> None:

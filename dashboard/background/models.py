@@ -16,6 +16,7 @@ class Leased(models.Model):
 
     TASK: ClassVar[str]  # the name of the one that looks after it
     ROUTED_BY: ClassVar[tuple[str, ...]] = ()  # the fields that `work` reads
+    LOADED_WITH: ClassVar[tuple[str, ...]] = ()  # the relations that its task reads
 
     due_at = models.DateTimeField(null=True, db_index=True, editable=False)
     lease_until = models.DateTimeField(null=True, db_index=True, editable=False)

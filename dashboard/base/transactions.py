@@ -11,11 +11,13 @@ from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
+from django.db.models.query import ModelIterable
 
 Kind = Literal["writing", "recording"]
 P = ParamSpec("P")
 T = TypeVar("T")
+Row = TypeVar("Row", bound=Model)
 
 
 class NeedsFleetLock(Exception):
@@ -76,10 +78,25 @@ def require_fleet_lock() -> None:
         raise NeedsFleetLock
 
 
-def lock_row(row: QuerySet[Any]) -> None:
+def lock_row(model: type[Model], key: object) -> None:
     """Until the transaction ends. Read it afterwards: a query that has waited for a row joins stale ones to it."""
     if connection.vendor == "postgresql":
-        list(row.select_for_update(no_key=True).order_by().values_list("pk"))
+        meta = model._meta
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT FROM {meta.db_table} WHERE {meta.pk.column} = %s FOR NO KEY UPDATE", [key])
+
+
+class LockingQuerySet(QuerySet[Row]):
+    """A row that a `writing` loads as a model is locked to its end, so that no `recording` changes it in between."""
+
+    def as_loaded(self) -> QuerySet[Row]:
+        needs_lock = _open.kind == "writing" and self._iterable_class is ModelIterable
+        return self.select_for_update(no_key=True, of=["self"]) if needs_lock else self
+
+    def _fetch_all(self) -> None:
+        if self._result_cache is None:
+            self._result_cache = list(self._iterable_class(self.as_loaded()))
+        super()._fetch_all()
 
 
 def update_each(rows: QuerySet[Any], **values: Any) -> None:

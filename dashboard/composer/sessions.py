@@ -14,7 +14,7 @@ def update_session(request: UserRequest, name: str, change: Callable[[Any], Any]
     """
     session, was_modified = request.session, request.session.modified
     with recording():
-        lock_row(Session.objects.filter(pk=session.session_key))
+        lock_row(Session, session.session_key)
         stored = type(session)(session.session_key)
         stored[name] = session[name] = change(stored.get(name))
         stored.save()

@@ -1,13 +1,15 @@
 """This process's Fleet, patched from the database, which is the truth."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from dashboard.base.bulk import batches
+from dashboard.base.compiled import compiled
 from dashboard.base.refusals import NotFound
 from dashboard.catalog.models import generic_regions
 from dashboard.inventory import claims, holds, overlays, stored_nodes
@@ -86,7 +88,7 @@ class FleetCopy:
         self._loaded_numbers[source.pk] = source.published_number
 
     def _patch_sources(self) -> None:
-        latest = {source.pk: source for source in Source.objects.all()}
+        latest = {source.pk: source for source in _all_sources()}
         if self._sources.keys() - latest.keys():
             # In two steps, or a new source under a deleted one's name would inherit its nodes.
             self._sources = {pk: source for pk, source in self._sources.items() if pk in latest}
@@ -107,10 +109,8 @@ class FleetCopy:
     def _patch_claims(self) -> None:
         if not len(self.fleet):
             return
-        changed = Node.objects.filter(claims_revision__gt=self.revision)
-        entries = list(filter(None, map(self.fleet.entry, changed.values_list("pk", flat=True))))
-        if entries:
-            self._store(_with_claims(entries, changed))
+        if entries := [entry for (pk,) in _nodes_claimed_since(self.revision) if (entry := self.fleet.entry(pk))]:
+            self._store([entry for some in batches(entries, BATCH_ROWS) for entry in _with_claims(some)])
 
     def _patch_overlays(self) -> None:
         changed = overlays.changed_since(self.revision)
@@ -140,7 +140,7 @@ class FleetCopy:
             decoded[node_id] = self._overlaid(entry, entry.node), withdrawn
         self._withdrawn -= decoded.keys()
         self._withdrawn |= {node_id for node_id, (_, withdrawn) in decoded.items() if withdrawn}
-        self._store(_with_claims([entry for entry, _ in decoded.values()], list(decoded)))
+        self._store(_with_claims([entry for entry, _ in decoded.values()]))
 
     def _store(self, entries: list[Entry]) -> None:
         gone = {entry.id for entry in entries if entry.id in self._withdrawn and not entry.claims}
@@ -150,11 +150,29 @@ class FleetCopy:
             self.fleet.remove(present)
 
 
-def _with_claims(entries: list[Entry], nodes: QuerySet[Node] | list[int]) -> list[Entry]:
-    held, kept = (
-        claims.by_node(Claim.objects.filter(node__in=nodes)),
-        holds.by_node(Hold.objects.filter(node__in=nodes)),
-    )
+@compiled
+def _all_sources() -> QuerySet[Source]:
+    return Source.objects.all()
+
+
+@compiled
+def _nodes_claimed_since(revision: int) -> QuerySet[Node, tuple[int]]:
+    return Node.objects.filter(claims_revision__gt=revision).values_list("pk")
+
+
+@compiled
+def _claims_on(node_ids: list[int]) -> QuerySet[Claim]:
+    return Claim.objects.filter(node__in=node_ids).order_by("name", "id")
+
+
+@compiled
+def _holds_on(node_ids: list[int]) -> QuerySet[Hold]:
+    return Hold.objects.filter(node__in=node_ids).order_by("starts_at", "name", "id")
+
+
+def _with_claims(entries: Sequence[Entry]) -> list[Entry]:
+    node_ids = [entry.id for entry in entries]
+    held, kept = claims.by_node(_claims_on(node_ids)), holds.by_node(_holds_on(node_ids))
     return [
         replace(entry, claims=held.get(entry.id, ()), holds=kept.get(entry.id, ()))
         if entry.claims or entry.holds or entry.id in held or entry.id in kept

@@ -1,12 +1,13 @@
 """Holding and releasing parts of nodes. Callers that write are inside `changing_fleet`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from uuid import UUID
 
 from django.db.models import QuerySet
 
-from dashboard.base.bulk import insert_many
+from dashboard.base.bulk import delete_where, insert_many, update_where
 from dashboard.inventory.models import Claim, FleetState, Node
 from scheduler_core.model.node import Workload
 from scheduler_core.model.source import Inventory
@@ -15,9 +16,13 @@ _AMOUNTS = ("cpus", "memory_gib", "disk_gib", "gpus")
 _AS_STORED = ("owner", "name", *_AMOUNTS, "reserved", "spot", "keeps_disk", "leaving", "since", "ends_at", "notice_s")
 
 
-def hold(state: FleetState, claims: Sequence[Claim]) -> None:
+def hold(state: FleetState, claims: Sequence[Claim], instead_of: Mapping[UUID, int] | None = None) -> None:
+    """`instead_of` has the claims that go, each with its node's id."""
+    gone = instead_of or {}
+    delete_where(Claim, {"pk": list(gone)})
     insert_many(claims)
-    Node.objects.filter(pk__in={claim.node_id for claim in claims}).update(claims_revision=state.revision)
+    node_ids = {*gone.values(), *(claim.node_id for claim in claims)}
+    update_where(Node, {"pk": list(node_ids)}, claims_revision=state.revision)
 
 
 def release(state: FleetState, claims: QuerySet[Claim]) -> None:
@@ -31,9 +36,9 @@ def as_workload(claim: Claim) -> Workload:
     return Workload(id=str(claim.id), cards=tuple(claim.cards), group=group, **same)
 
 
-def by_node(claims: QuerySet[Claim]) -> dict[int, tuple[Workload, ...]]:
+def by_node(claims: Iterable[Claim]) -> dict[int, tuple[Workload, ...]]:
     found = defaultdict(list)
-    for claim in claims.order_by("name", "id"):
+    for claim in claims:
         found[claim.node_id].append(as_workload(claim))
     return {node_id: tuple(workloads) for node_id, workloads in found.items()}
 

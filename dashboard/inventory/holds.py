@@ -36,8 +36,8 @@ def as_core(hold: Hold) -> core.Hold:
     return core.Hold(id=str(hold.id), cards=tuple(hold.cards), **{name: getattr(hold, name) for name in _AS_STORED})
 
 
-def by_node(holds: QuerySet[Hold]) -> dict[int, tuple[core.Hold, ...]]:
+def by_node(holds: Iterable[Hold]) -> dict[int, tuple[core.Hold, ...]]:
     found = defaultdict(list)
-    for hold in holds.order_by("starts_at", "name", "id"):
+    for hold in holds:
         found[hold.node_id].append(as_core(hold))
     return {node_id: tuple(some) for node_id, some in found.items()}

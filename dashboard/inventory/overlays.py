@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from django.db.models import QuerySet
 from pydantic import BaseModel, ConfigDict
 
+from dashboard.base.compiled import compiled
 from dashboard.inventory.models import FleetState, Node
 from scheduler_core.model import node as core
 from scheduler_core.model.requests.field_types import Labels, Usd
@@ -71,10 +73,15 @@ def set_membership(
     nodes.update(overlay_revision=state.revision, membership=membership)
 
 
+@compiled
+def _columns_since(revision: int) -> QuerySet[Node, tuple[Any, ...]]:
+    rows = Node.objects.filter(overlay_revision__gt=revision)
+    return rows.values_list("pk", "source", "draining", "failed", "membership", "notes")
+
+
 def changed_since(revision: int) -> dict[int, Overlay]:
     """By node id. Nodes that we never said anything about are at revision 0, and are never read."""
-    rows = Node.objects.filter(overlay_revision__gt=max(revision, 0))
-    columns = rows.values_list("pk", "source", "draining", "failed", "membership", "notes")
+    columns = _columns_since(max(revision, 0))
     return {
         pk: Overlay(
             source_id,

@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 def sync_source(source_id: int) -> None:
     """A failure keeps the last good reading, which goes stale in its own time."""
-    with leased(Source.objects.filter(pk=source_id)) as lease:
+    with leased(Source, source_id) as lease:
         if lease is None:
             return
         source, error, seconds = lease.row, "", lease.row.interval_seconds

@@ -3,16 +3,22 @@
 from uuid import UUID
 
 from dashboard.accounts.models import User
+from dashboard.base.compiled import compiled
 from dashboard.base.refusals import Forbidden, NotFound
 from dashboard.fleet.cache import current_fleet, require_node
-from dashboard.machines.models import Machine
+from dashboard.machines.models import Machine, MachineQuerySet
 from scheduler_core.placement.fleet.usage import NodeView
+
+
+@compiled
+def _with_its_launch(machine_id: UUID) -> MachineQuerySet:
+    return Machine.objects.filter(pk=machine_id).select_related("launch__owner", "launch__project").order_by()
 
 
 def find_machine(machine_id: UUID | str) -> Machine:
     try:
-        return Machine.objects.select_related("launch__owner", "launch__project").get(pk=UUID(str(machine_id)))
-    except (ValueError, Machine.DoesNotExist):
+        return _with_its_launch(UUID(str(machine_id)))[0]
+    except (ValueError, IndexError):
         raise NotFound("There is no such machine.") from None
 
 

@@ -7,12 +7,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import prefetch_related_objects
+from django.db.models import QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from dashboard.background.dispatching import dispatch
 from dashboard.background.models import start_when_due
-from dashboard.base.bulk import insert_many
+from dashboard.base.bulk import insert_many, update_where
+from dashboard.base.compiled import compiled
 from dashboard.base.transactions import require_fleet_lock
 from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
@@ -45,8 +46,8 @@ class MachineChange:
         self.notifications: list[notifications.MachineNotification] = []
         self._before = {} if self.is_new else {name: getattr(machine, name) for name in _FIELDS}
         self._facts_before = {} if self.is_new else notifications.facts_of(machine)
-        self._claim_before = None if self.is_new else _comparable(claim_for(machine))
         self.taken_before = None if self.is_new else limit_uses.taken_by(machine)
+        self.claim_before = None if self.is_new else claim_for(machine)
 
     def note(self, title: str, message: str = "", kind: Event.Kind = Event.Kind.STEP) -> None:
         machine = self.machine
@@ -216,7 +217,7 @@ class MachineChange:
             self.machine.concerns = ""
 
     def claim_differs(self, claim: Claim | None) -> bool:
-        return self.is_new or _comparable(claim) != self._claim_before
+        return self.is_new or _comparable(claim) != _comparable(self.claim_before)
 
 
 def _comparable(claim: Claim | None) -> object:
@@ -233,7 +234,7 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
     for change in changes:
         change.outdate_plan()
         if fields := change.changed_fields:
-            Machine.objects.filter(pk=change.machine.id).update(**fields)
+            update_where(Machine, {"pk": change.machine.id}, **fields)
         if "state_since" in fields or "state" in fields:
             jobs.follow_while_running(change)
             change.record_sparing()
@@ -252,11 +253,16 @@ def save_changes(changes: Sequence[MachineChange], state: FleetState | None = No
         ended, begun = [one.id for one, was, _ in moved if was], [one for one, _, now in moved if now]
         runs.record(ended, begun, changes[0].now)
     for launch_id in {change.machine.launch_id for change in changes if change.machine.has_ended}:
-        if not Machine.objects.filter(launch=launch_id).alive().exists():
-            Launch.objects.filter(pk=launch_id).update(encrypted_key="")
+        if not _one_alive(launch_id):
+            update_where(Launch, {"pk": launch_id}, encrypted_key="")
     if topics:
         publish(*topics)
     _start_work(changes)
+
+
+@compiled
+def _one_alive(launch_id: int) -> QuerySet[Machine, tuple[UUID]]:
+    return Machine.objects.filter(launch=launch_id).alive().order_by().values_list("pk")[:1]
 
 
 def _start_work(changes: Sequence[MachineChange]) -> None:
@@ -277,20 +283,17 @@ def _start_work(changes: Sequence[MachineChange]) -> None:
 def _save_attempts(changes: Sequence[MachineChange]) -> None:
     insert_many([attempt for change in changes if (attempt := change.open_attempt())])
     for attempt_id, status in filter(None, (change.ended_attempt for change in changes)):
-        Attempt.objects.filter(pk=attempt_id).update(status=status)
+        update_where(Attempt, {"pk": attempt_id}, status=status)
 
 
 def _save_claims(changes: Sequence[MachineChange], state: FleetState | None) -> None:
-    held, released, dequeued = [], [], [change.machine.id for change in changes if change.left_the_queue]
+    held, released, dequeued = [], {}, [change.machine.id for change in changes if change.left_the_queue]
     for change in changes:
         if change.claim_differs(claim := claim_for(change.machine)):
             held += [claim] if claim else []
-            released += [] if change.is_new else [change.machine.id]
+            released |= {change.machine.id: change.claim_before.node_id} if change.claim_before else {}
     if held or released or dequeued:
         with nullcontext(state) if state else changing_fleet() as current:
             if dequeued:
                 holds.release(current, Hold.objects.filter(pk__in=dequeued))
-            if released:
-                claims.release(current, Claim.objects.filter(pk__in=released))
-            if held:
-                claims.hold(current, held)
+            claims.hold(current, held, instead_of=released)

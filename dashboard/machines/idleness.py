@@ -55,7 +55,7 @@ def take_work(change: MachineChange, cause: str = "Somebody is working in it.") 
 
 @recording_or_writing
 def note_work(machine_id: UUID) -> None:
-    lock_row(Machine.objects.filter(pk=machine_id))
+    lock_row(Machine, machine_id)
     running = Machine.objects.filter(pk=machine_id, state=State.RUNNING)
     if running.filter(idle_since=None).update(worked_at=timezone.now()):
         return

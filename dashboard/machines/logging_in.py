@@ -4,9 +4,11 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from dashboard.accounts.models import SshKey, User
+from dashboard.base.compiled import compiled
 from dashboard.base.encryption import decrypt, encrypt
 from dashboard.base.refusals import Forbidden, NotFound
 from dashboard.machines.key_visits import KeyVisit
@@ -15,9 +17,14 @@ from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.ssh_keys import generate_key
 
 
+@compiled
+def _saved_keys(user_id: int) -> QuerySet[SshKey]:
+    return SshKey.objects.filter(user=user_id).order_by("pk")
+
+
 def choose_key(launch: Launch, given_public_key: str | None) -> None:
     """The given key, else a saved one, else a new one."""
-    saved = None if given_public_key else launch.owner.ssh_keys.first()
+    saved = None if given_public_key else next(iter(_saved_keys(launch.owner_id)), None)
     launch.has_own_key = saved is None
     if saved:
         launch.ssh_public = saved.public_key
@@ -89,7 +96,7 @@ def _has_nodeyards_key(machine: Machine) -> bool:
 def owners_keys(launch: Launch) -> list[str]:
     if not launch.owner.is_active:
         return []
-    saved = launch.owner.ssh_keys.order_by("pk").values_list("public_key", flat=True)
+    saved = [key.public_key for key in _saved_keys(launch.owner_id)]
     own = [launch.ssh_public] if launch.has_own_key else []
     return list(dict.fromkeys([*own, *saved]))
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db import models
 from django.db.models import Q
-from django.db.models.query import ModelIterable
 from django.urls import reverse
 from django.utils import timezone
 
@@ -14,7 +13,7 @@ from dashboard.accounts.models import Project, Role, User
 from dashboard.background.models import Leased
 from dashboard.background.registry import Work
 from dashboard.base.stored_requests import holds_requests
-from dashboard.base.transactions import open_kind
+from dashboard.base.transactions import LockingQuerySet
 from dashboard.inventory.models import Source
 from scheduler_core.lifecycle.idling import stop_due_at
 from scheduler_core.lifecycle.jobs import Job, JobState
@@ -96,14 +95,7 @@ class Holding(models.TextChoices):
     ALL = "all"
 
 
-class MachineQuerySet(models.QuerySet["Machine"]):
-    def _fetch_all(self) -> None:
-        """A machine that a `writing` loads is locked to its end, so that no `recording` changes it in between."""
-        is_loading = self._result_cache is None and self._iterable_class is ModelIterable
-        if is_loading and open_kind() == "writing":
-            self._result_cache = list(ModelIterable(self.select_for_update(no_key=True, of=["self"])))
-        super()._fetch_all()
-
+class MachineQuerySet(LockingQuerySet["Machine"]):
     def alive(self) -> "MachineQuerySet":
         return self.filter(state__in=set(State) - set(ENDED))
 
@@ -223,6 +215,7 @@ class Machine(Leased):
 
     objects = MachineQuerySet.as_manager()
 
+    LOADED_WITH = ("launch__owner", "source", "attempt")
     TASK, ROUTED_BY = "reconcile", ("simulated", "source__name", "source__computer")
 
     class Meta:

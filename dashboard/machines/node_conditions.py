@@ -1,8 +1,9 @@
 """What a machine's node is going through, as the lifecycle needs to know it."""
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from dashboard.background.leases import wake
+from dashboard.base.compiled import compiled
 from dashboard.base.transactions import writing
 from dashboard.fleet.cache import current_fleet
 from dashboard.inventory import stored_nodes
@@ -14,7 +15,7 @@ from scheduler_core.lifecycle.states import State
 
 def condition_of(machine: Machine) -> NodeCondition:
     """From the database and not the Fleet, so that loading a large import cannot delay an expiry."""
-    node = Node.objects.filter(pk=machine.node_id or 0).first()
+    node = next(iter(_node(machine.node_id or 0)), None)
     if node is None or machine.source is None:
         return NodeCondition()
     moves = machine.source.traits.moves
@@ -29,10 +30,19 @@ def condition_of(machine: Machine) -> NodeCondition:
     )
 
 
+@compiled
+def _node(node_id: int) -> QuerySet[Node]:
+    return Node.objects.filter(pk=node_id)
+
+
+@compiled
+def _latest_reading(node_id: int) -> QuerySet[Reading]:
+    return Reading.objects.filter(node=node_id, number__lte=F("source__published_number")).order_by("-number")[:1]
+
+
 def _reported_down(node: Node) -> bool:
     """A node that was only left out of a file keeps its machines."""
-    published = Reading.objects.filter(node=node, number__lte=F("source__published_number"))
-    reading = published.order_by("number").last()
+    reading = next(iter(_latest_reading(node.pk)), None)
     return bool(reading and not reading.withdrawn and stored_nodes.decode(reading.data).status == "down")
 
 

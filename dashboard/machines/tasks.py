@@ -12,7 +12,7 @@ from dashboard.background.dispatching import dispatch
 from dashboard.background.leases import due_work, wake
 from dashboard.background.registry import Queue, Task, Work, every, register
 from dashboard.inventory.sync import disks_measured
-from dashboard.machines.models import Machine
+from dashboard.machines.models import ACTIVE, Machine
 from dashboard.machines.node_conditions import wake_machines_on_failed_nodes
 from dashboard.machines.reconciling.budgets import enforce_budgets
 from dashboard.machines.reconciling.clock_jumps import move_machine_times
@@ -24,7 +24,6 @@ from dashboard.machines.reconciling.orphan_scan import due_scans, scan_for_orpha
 from dashboard.machines.reconciling.reconcile import reconcile, spec_of
 from dashboard.machines.reconciling.watching import due_watches, watch
 from dashboard.machines.scheduling.queue import admit_when_changed
-from scheduler_core.lifecycle.states import State
 
 
 def follow(machine_id: UUID) -> Work | None:
@@ -59,5 +58,6 @@ def _pass_rights_on(instance: User, update_fields: Set[str] | None, created: boo
 
 
 def _wake_machines_of(user_id: int) -> None:
+    """Also those that are starting, since a reconcile may be recording just now that one runs."""
     theirs = Q(launch__owner=user_id) | Q(guests=user_id)
-    wake(Machine.objects.filter(theirs, state=State.RUNNING, simulated=False))
+    wake(Machine.objects.filter(theirs, state__in=ACTIVE, simulated=False))

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def send(notification_id: int) -> None:
-    with leased(Notification.objects.filter(pk=notification_id)) as lease:
+    with leased(Notification, notification_id) as lease:
         if not lease:
             return
         notification, user = lease.row, lease.row.user

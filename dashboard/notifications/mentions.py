@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import MailTopic
 from dashboard.background.leases import wake
+from dashboard.base.compiled import compiled
 from dashboard.notifications.models import Mention, Notification
 from dashboard.notifications.sending import announce_change, changing_inbox
 
@@ -68,9 +69,14 @@ def _tell(user_id: int, news: News, mention: Mention) -> None:
 
 def retract(changed_facts: Mapping[UUID, Set[str]]) -> None:
     """By thing, the facts that are no longer as they were."""
-    standing = Mention.objects.filter(thing_id__in=changed_facts).exclude(fact="")
+    standing = _standing(list(changed_facts))
     if untrue := [one.pk for one in standing if one.fact in changed_facts[one.thing_id]]:
         take_out(Mention.objects.filter(pk__in=untrue))
+
+
+@compiled
+def _standing(thing_ids: list[UUID]) -> QuerySet[Mention]:
+    return Mention.objects.filter(thing_id__in=thing_ids).exclude(fact="")
 
 
 def take_out(mentions: QuerySet[Mention]) -> None:

@@ -292,6 +292,7 @@ class ProviderWatch(Leased):
     problem = models.TextField(blank=True)
 
     TASK = "tend_node_groups"
+    LOADED_WITH = ("source",)
 
     def __str__(self) -> str:
         return self.source.name

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import Lease, is_due, leased
 from dashboard.background.registry import Work
-from dashboard.base.transactions import lock_row, writing
+from dashboard.base.transactions import writing
 from dashboard.catalog.tenancy import node_groups
 from dashboard.catalog.tenancy.models import UNDER_WAY, NodeGroup, NodeTemplate, ProviderWatch, Status
 from dashboard.catalog.tenancy.provider_requests import maker_for, making_kinds
@@ -34,10 +34,10 @@ def watch_source(source_id: int) -> None:
     with writing():
         if not Source.objects.filter(pk=source_id).exists():
             return
-        ProviderWatch.objects.get_or_create(source_id=source_id)
+        watch, _ = ProviderWatch.objects.get_or_create(source_id=source_id)
         # Without dispatching it, since this is that run.
         ProviderWatch.objects.filter(source=source_id).update(due_at=timezone.now())
-    with leased(ProviderWatch.objects.filter(source=source_id).select_related("source")) as lease:
+    with leased(ProviderWatch, watch.pk) as lease:
         if lease is None:
             return
         source = lease.row.source
@@ -63,8 +63,7 @@ def _survey(lease: Lease[ProviderWatch]) -> dict[str, Any]:
         problem = str(error)
     else:
         with changing_fleet() as state:
-            lock_row(lease.fenced)
-            if lease.fenced.exists():
+            if lease.lock():
                 take_in(state, source, maker.project, survey)
     return {"surveyed_for": source.synced_at, "problem": problem}
 

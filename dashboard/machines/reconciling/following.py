@@ -78,7 +78,7 @@ def look_again(machine: Machine) -> None:
 
 @recording()
 def _update_log(machine_id: UUID, among: QuerySet[Log], **values: str) -> None:
-    lock_row(Machine.objects.filter(pk=machine_id))
+    lock_row(Machine, machine_id)
     among.filter(machine=machine_id).update(**values)
 
 
@@ -170,7 +170,7 @@ def _cannot_begin(log: Log, now: datetime) -> bool:
 
 @recording_or_writing
 def _record(asked: Log, program: Program, output: Output | None) -> None:
-    lock_row(Machine.objects.filter(pk=asked.pk))
+    lock_row(Machine, asked.pk)
     log = _followed(asked.pk)
     if log is None or _position(log) != _position(asked):  # another worker was first, or the machine restarted
         return

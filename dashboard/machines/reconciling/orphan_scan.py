@@ -18,7 +18,7 @@ from django.utils import timezone
 from dashboard.background.dispatching import dispatch
 from dashboard.background.memory import Memory
 from dashboard.background.registry import Work
-from dashboard.base.transactions import recording, writing
+from dashboard.base.transactions import recording
 from dashboard.inventory import orphans
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
@@ -71,13 +71,12 @@ def _note_failure(source: Source, cause: str) -> None:
     FAILURES.put(str(source.pk), failures := (FAILURES.get(str(source.pk)) or 0) + 1)
     if failures < FAILURES_BEFORE_TELLING or source.status == Source.Status.ERROR:
         return
-    with writing():
-        notify_admins(
-            key=f"listing:{source.pk}:{timezone.now():%Y%m%d}",
-            title=f"The machines on {source.name} cannot be listed",
-            text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
-            path=reverse("inventory:list"),
-        )
+    notify_admins(
+        key=f"listing:{source.pk}:{timezone.now():%Y%m%d}",
+        title=f"The machines on {source.name} cannot be listed",
+        text=f"Until they can, one left behind there goes unnoticed and may cost money. {cause}",
+        path=reverse("inventory:list"),
+    )
 
 
 def _come_back(source: Source, after: timedelta) -> None:

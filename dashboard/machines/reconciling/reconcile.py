@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import Lease, leased
 from dashboard.background.runner import check_clock
-from dashboard.base.transactions import lock_row, recording_or_writing
+from dashboard.base.transactions import recording_or_writing
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, fit_to_show, launcher_for, without_secrets
@@ -30,12 +30,11 @@ from scheduler_core.model.requests.request import Request, Scheduling
 from scheduler_core.providers.protocol import AttemptSpec, Busy, Denied, Launcher, ProviderError, Refused
 from scheduler_core.providers.quoting import Quoting, our_words
 
-_RELATED = ("launch__owner", "source", "attempt")
 _TOLD = ("step", "cause", "alert")
 
 
 def reconcile(machine_id: UUID) -> None:
-    with leased(Machine.objects.filter(pk=machine_id).select_related(*_RELATED)) as lease:
+    with leased(Machine, machine_id) as lease:
         if lease is None:
             return
         machine = lease.row
@@ -63,9 +62,8 @@ def _record(
 
     @recording_or_writing
     def record() -> tuple[Machine | None, str | None]:
-        lock_row(lease.fenced)
         # Read again: its owner or the queue may have changed it meanwhile.
-        if (machine := lease.fenced.select_related(*_RELATED).first()) is None:
+        if (machine := lease.lock()) is None:
             return None, None
         told = outcome if machine.attempt_id == asked.attempt_id else Outcome()  # or it was said of another attempt
         change = MachineChange(machine)

@@ -20,30 +20,30 @@ def later(by):
 
 
 def test_a_row_has_one_holder_until_its_lease_runs_out(rows):
-    with leased(rows) as first:
-        with leased(rows) as second:
+    with leased(Source, rows.get().pk) as first:
+        with leased(Source, rows.get().pk) as second:
             assert second is None
-        with later(LEASE * 1.1), leased(rows) as third:
+        with later(LEASE * 1.1), leased(Source, rows.get().pk) as third:
             assert not first.release(None, error="from the frozen worker")
             assert third.release(None, error="from its successor")
     assert rows.get().error == "from its successor"
 
 
 def test_a_living_holder_keeps_its_lease(rows):
-    with leased(rows):
+    with leased(Source, rows.get().pk):
         with later(LEASE * 0.9):
             renew_held()
-        with later(LEASE * 1.1), leased(rows) as second:
+        with later(LEASE * 1.1), leased(Source, rows.get().pk) as second:
             assert second is None
 
 
 def test_a_row_made_due_during_the_work_stays_due(rows):
-    with leased(rows) as lease:
+    with leased(Source, rows.get().pk) as lease:
         rows.update(due_at=timezone.now())
         lease.release(timezone.now() + timedelta(hours=1))
-    with leased(rows) as again:
+    with leased(Source, rows.get().pk) as again:
         assert again.release(timezone.now() + timedelta(hours=1))
-    with leased(rows) as too_soon:
+    with leased(Source, rows.get().pk) as too_soon:
         assert too_soon is None
 
 
@@ -57,7 +57,7 @@ def test_healthz_follows_the_heartbeat(client, db):
 
 def test_a_row_is_dispatched_whenever_it_becomes_due_soon(rows, dispatched):
     def release_after(seconds):
-        with leased(rows) as lease:
+        with leased(Source, rows.get().pk) as lease:
             lease.release(timezone.now() + timedelta(seconds=seconds))
 
     row = rows.get()
@@ -69,12 +69,12 @@ def test_a_row_is_dispatched_whenever_it_becomes_due_soon(rows, dispatched):
 
 
 def test_a_row_made_due_during_the_work_is_dispatched_after_it(rows, dispatched):
-    with leased(rows) as lease:
+    with leased(Source, rows.get().pk) as lease:
         rows.update(due_at=timezone.now())
         assert due_work(rows) == []
         assert dispatched(lambda: lease.release(None)) == [("read_source", lease.row.pk, 0)]
 
 
 def test_the_sweep_finds_a_dead_workers_row(rows):
-    with leased(rows), later(LEASE * 1.1):
+    with leased(Source, rows.get().pk), later(LEASE * 1.1):
         assert [work.key for work in due_work(rows)] == [rows.get().pk]

@@ -133,7 +133,7 @@ def test_a_reconcile_lets_go_of_its_machine_before_it_waits_for_an_inbox(world, 
 
 def test_one_locked_row_keeps_no_other_from_being_updated(world, launch):
     locked, free = row_of(launch()), row_of(launch())
-    with ExitStack() as later, held_open(recording(), partial(lock_row, locked)):
+    with ExitStack() as later, held_open(recording(), partial(lock_row, Machine, locked.get().pk)):
         later.enter_context(meanwhile(partial(update_each, Machine.objects.all(), step="Woken")))
         until_one_waits()
         assert (locked.get().step, free.get().step) == ("", "Woken")
