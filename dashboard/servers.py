@@ -20,7 +20,7 @@ def database(url: str, data_dir: Path) -> dict[str, Any]:
 
 def _sqlite(data_dir: Path) -> dict[str, Any]:
     return {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "dashboard.base.sqlite",
         "NAME": data_dir / "nodeyard.sqlite3",
         "OPTIONS": {
             # A deferred transaction that reads and then writes fails at once under contention instead of waiting.

@@ -75,7 +75,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "dashboard.base.static_files.CompressTextMiddleware",
-    "dashboard.base.static_files.StaticFilesMiddleware",
+    "dashboard.base.static_files.static_files_middleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

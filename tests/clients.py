@@ -9,7 +9,7 @@ from django.core.handlers.base import BaseHandler
 from django.test import Client, override_settings
 from django.test.client import ClientHandler
 
-STATIC_FILES = "dashboard.base.static_files.StaticFilesMiddleware"
+STATIC_FILES = "dashboard.base.static_files.static_files_middleware"
 
 
 class ApiClient:
@@ -74,7 +74,7 @@ class Filled(HTMLParser):
 class QuickHandler(ClientHandler):
     """Only a request for a static file passes their middleware, which hands any other on untouched.
 
-    It lists every file for each new client, and being asynchronous it costs each request a thread and an event loop.
+    It lists every file for each new client.
     """
 
     def load_middleware(self, is_async=False):

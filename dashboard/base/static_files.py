@@ -2,11 +2,13 @@
 
 import gzip
 import zlib
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
+from asgiref.sync import async_to_sync, sync_to_async
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.staticfiles import finders
@@ -36,7 +38,13 @@ def _version_query(name: str) -> str:
     return f"?v={zlib.crc32(Path(found).read_bytes()):x}" if found and Path(found).is_file() else ""
 
 
-class StaticFilesMiddleware(ServeStaticMiddleware):  # type: ignore[misc]
+def static_files_middleware(respond: Callable[[HttpRequest], Any]) -> Callable[[HttpRequest], Any]:
+    """Synchronous, unlike ServeStatic's own, for which every other request would cross to the event loop and back."""
+    serve = async_to_sync(_StaticFiles(sync_to_async(respond)).__call__)
+    return lambda request: (serve if request.path.startswith(settings.STATIC_URL) else respond)(request)
+
+
+class _StaticFiles(ServeStaticMiddleware):  # type: ignore[misc]
     """Lets browsers keep a file asked for by checksum. They check any other, such as a script's import, each time."""
 
     @staticmethod

@@ -40,7 +40,8 @@ def open_kind() -> Kind | None:
 @contextmanager
 def writing() -> Iterator[None]:
     """A transaction under the fleet's lock: no other `writing`, plain `atomic` or lone write runs in any process."""
-    require_fleet_lock()
+    if _open.kind == "recording":
+        raise NeedsFleetLock
     with _transaction("writing", savepoint=True):
         yield
 
@@ -71,11 +72,6 @@ def recording_or_writing(work: Callable[P, T]) -> Callable[P, T]:
             return work(*args, **kwargs)
 
     return run
-
-
-def require_fleet_lock() -> None:
-    if _open.kind == "recording":
-        raise NeedsFleetLock
 
 
 def lock_row(model: type[Model], key: object) -> None:

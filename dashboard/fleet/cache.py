@@ -13,7 +13,7 @@ from dashboard.base.compiled import compiled
 from dashboard.base.refusals import NotFound
 from dashboard.catalog.models import generic_regions
 from dashboard.inventory import claims, holds, overlays, stored_nodes
-from dashboard.inventory.models import Claim, FleetState, Hold, Node, Reading, ServerGroup, Source
+from dashboard.inventory.models import Claim, FleetState, Hold, Node, Reading, ServerGroup, Source, all_sources
 from dashboard.inventory.revisions import fleet_state
 from scheduler_core.model import node as core
 from scheduler_core.model.source import SourceInfo
@@ -88,7 +88,7 @@ class FleetCopy:
         self._loaded_numbers[source.pk] = source.published_number
 
     def _patch_sources(self) -> None:
-        latest = {source.pk: source for source in _all_sources()}
+        latest = {source.pk: source for source in all_sources()}
         if self._sources.keys() - latest.keys():
             # In two steps, or a new source under a deleted one's name would inherit its nodes.
             self._sources = {pk: source for pk, source in self._sources.items() if pk in latest}
@@ -148,11 +148,6 @@ class FleetCopy:
         self.fleet.put([entry for entry in entries if entry.id not in gone])
         if present := [node_id for node_id in gone if self.fleet.entry(node_id)]:
             self.fleet.remove(present)
-
-
-@compiled
-def _all_sources() -> QuerySet[Source]:
-    return Source.objects.all()
 
 
 @compiled

@@ -13,6 +13,7 @@ from dashboard.background import health
 from dashboard.background.computers import this_computer
 from dashboard.background.models import Leased
 from dashboard.background.registry import Work
+from dashboard.base.compiled import compiled
 from dashboard.base.refusals import Conflict
 from dashboard.inventory import stored_settings
 from scheduler_core.model import node as core
@@ -151,6 +152,16 @@ class Source(Leased):
         settings = self.readable_settings if self.provider.launcher and not self.simulated else None
         state = self.allow_launch, self.simulated, self.is_stale(now), self.synced_at
         return SourceInfo(self.name, self.kind, self.traits, *state, settings)
+
+
+@compiled
+def all_sources() -> models.QuerySet[Source]:
+    return Source.objects.all()
+
+
+@compiled
+def sources_named(name: str) -> models.QuerySet[Source]:
+    return Source.objects.filter(name=name)
 
 
 def elsewhere() -> models.QuerySet[Source]:

@@ -14,7 +14,7 @@ from dashboard.background.dispatching import dispatch
 from dashboard.background.models import start_when_due
 from dashboard.base.bulk import insert_many, update_where
 from dashboard.base.compiled import compiled
-from dashboard.base.transactions import require_fleet_lock
+from dashboard.base.transactions import NeedsFleetLock, open_kind
 from dashboard.inventory import claims, holds
 from dashboard.inventory.models import Claim, FleetState, Hold
 from dashboard.inventory.revisions import changing_fleet, tell_queue
@@ -30,7 +30,7 @@ from scheduler_core.lifecycle.states import ENDED, Reason, State
 from scheduler_core.model.durations import duration_text
 
 _FIELDS = [field.attname for field in Machine._meta.concrete_fields]
-# Those that limits add up, and those by which a machine is joined to other rows as a `writing` locks it.
+# Those that say what it holds and for how long, and those by which it is joined to other rows as a `writing` locks it.
 _FLEET_FIELDS = {"launch_id", "source_id", "attempt_id", "node_id", "holding", "resources", "expires_at"}
 _PLANNED_BY = {"state", "launch_id", "expires_at", "restored", "undecided"}
 
@@ -143,7 +143,8 @@ class MachineChange:
 
     @property
     def changed_fields(self) -> dict[str, Any]:
-        return {name: now for name, was in self._before.items() if (now := getattr(self.machine, name)) != was}
+        now = vars(self.machine)
+        return {name: now[name] for name, was in self._before.items() if now[name] != was}
 
     @property
     def left_the_queue(self) -> bool:
@@ -155,7 +156,9 @@ class MachineChange:
         """Apart from its claim, whether it changes what is decided for other machines, or depends on them."""
         fields = self.changed_fields
         stays_active = self._before.get("state") in ACTIVE and self.machine.state in ACTIVE
-        return not _FLEET_FIELDS.isdisjoint(fields) or ("state" in fields and not stays_active)
+        if not _FLEET_FIELDS.isdisjoint(fields) or ("state" in fields and not stays_active):
+            return True
+        return bool(fields) and limit_uses.taken_by(self.machine) != self.taken_before
 
     @property
     def held_nodes(self) -> tuple[int | None, int | None]:
@@ -226,8 +229,8 @@ def _comparable(claim: Claim | None) -> object:
 
 def save_changes(changes: Sequence[MachineChange], state: FleetState | None = None) -> None:
     """Inside `writing`, inside `changing_fleet` with its state, or for one machine inside `recording_or_writing`."""
-    if any(change.concerns_others for change in changes):
-        require_fleet_lock()
+    if open_kind() == "recording" and any(change.concerns_others for change in changes):
+        raise NeedsFleetLock
     _save_attempts(changes)
     insert_many([change.machine for change in changes if change.is_new])
     topics = {topic for change in changes for topic in change.topics}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from dashboard.base.bulk import insert_many
+from dashboard.base.bulk import delete_where, insert_many, update_where
 from dashboard.machines.models import Holding, LimitUse, Machine
 from scheduler_core.lifecycle.progress import Rules
 from scheduler_core.lifecycle.states import State
@@ -61,14 +61,13 @@ def save(machines: Sequence[tuple[Machine, Taken | None]]) -> None:
         if (taken := taken_by(machine)) == before:
             continue
         if taken and before:
-            LimitUse.objects.filter(pk=machine.id).update(**taken._asdict())
+            update_where(LimitUse, {"pk": machine.id}, **taken._asdict())
         elif taken:
             added.append(LimitUse(machine_id=machine.id, **taken._asdict()))
         else:
             gone.append(machine.id)
     insert_many(added)
-    if gone:
-        LimitUse.objects.filter(pk__in=gone).delete()
+    delete_where(LimitUse, {"pk": gone})
 
 
 def _run_s(scheduling: Scheduling) -> float | None:

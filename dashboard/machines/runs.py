@@ -10,7 +10,7 @@ from django.db.models import F, FloatField, Func, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce, Greatest
 
 from dashboard.accounts.models import Project
-from dashboard.base.bulk import insert_many
+from dashboard.base.bulk import insert_many, update_where
 from dashboard.base.transactions import recording, writing
 from dashboard.machines.models import GpuDay, Machine, Run, Spend
 
@@ -96,8 +96,7 @@ def forget_simulated_sums() -> None:
 
 
 def record(ended: Sequence[UUID], begun: Sequence[Machine], now: datetime) -> None:
-    if ended:
-        Run.objects.filter(machine__in=ended, ended_at=None).update(ended_at=now)
+    update_where(Run, {"machine": list(ended), "ended_at": None}, ended_at=now)
     insert_many(
         [
             Run(

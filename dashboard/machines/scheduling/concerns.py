@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Value
+from django.db.models import QuerySet, Value
 from django.db.models.functions import Concat
 
 from dashboard.accounts.models import Project, User
+from dashboard.base.compiled import compiled
 from dashboard.base.fingerprints import fingerprint
 from dashboard.inventory.models import FleetState, Hold, Node, Source
 from dashboard.machines.models import Launch, Machine, MachineQuerySet, QueueState
@@ -52,10 +53,15 @@ def on_draining_nodes() -> MachineQuerySet:
 
 def stored_concerns() -> set[str]:
     """Of all that the queue looks after, as on their rows: empty where a machine has changed since it was planned."""
-    waiting = Machine.objects.waiting().order_by().values_list("concerns", flat=True)
+    return {text for (text,) in _concerns_on_rows()}
+
+
+@compiled
+def _concerns_on_rows() -> QuerySet[Machine, tuple[str]]:
+    waiting = Machine.objects.waiting().order_by().values_list("concerns")
     leaving = Machine.objects.under_notice().values_list(Concat(Value(CLAIMS), "source_name"))
     moving = on_draining_nodes().values_list(Value(ANY_CHANGE))
-    return set(waiting.union(leaving, moving))
+    return waiting.union(leaving, moving)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from dashboard.accounts.models import Project
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.fleet.cache import current_fleet, fleet_to_claim
 from dashboard.inventory import claims, holds
-from dashboard.inventory.models import Claim, FleetState, Hold, Source
+from dashboard.inventory.models import Claim, FleetState, Hold, sources_named
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.held_claims import held_amounts
@@ -210,7 +210,7 @@ class Placer:
     def _from_source(self, machine: Machine, name: str) -> dict[str, Any]:
         key = f"{name}/{machine.launch_id}"
         if key not in self._sources:
-            source = Source.objects.get(name=name)
+            (source,) = sources_named(name)
             derived = derive_scheduling(machine.launch.request, can_stop=source.traits.can_stop)
             most_seconds = machine.launch.project.max_idle_seconds
             idle_timeout = granted_idle_timeout(derived, self.fleet.source(name), most_seconds)

@@ -1,9 +1,12 @@
 """What is settled before a launch looks for capacity: its project, and the sources that would let it have its way."""
 
+from django.db.models import QuerySet
+
 from dashboard.accounts.models import Project, User
+from dashboard.base.compiled import compiled
 from dashboard.base.refusals import Forbidden, Invalid
 from dashboard.catalog.resolving import resolve_request
-from dashboard.inventory.models import Source
+from dashboard.inventory.models import Source, all_sources
 from dashboard.machines.logging_in import owners_keys
 from dashboard.machines.models import Launch
 from dashboard.machines.scheduling.limits import check_template
@@ -23,8 +26,13 @@ def project_for(user: User, name: str | None, request: Request, node_id: int | N
 
 def projects_open_to(user: User) -> list[Project]:
     """`default` first, then by name."""
-    projects = (Project.objects if user.is_admin else user.projects).order_by("name")
+    projects = _projects_of(user.pk, all_of_them=user.is_admin)
     return sorted(projects, key=lambda project: project.name != Project.DEFAULT_NAME)
+
+
+@compiled
+def _projects_of(user_id: int, *, all_of_them: bool) -> QuerySet[Project]:
+    return (Project.objects if all_of_them else Project.objects.filter(members=user_id)).order_by("name")
 
 
 def require_project(user: User, launch: Launch) -> None:
@@ -71,13 +79,14 @@ def check_named_sources(request: Request, launch: Launch, node_id: int | None) -
     objections = []
     if not (node_id or named_sources(request) or request.machine.cloud):
         return
-    keys = [*owners_keys(launch), generate_key()[1]]  # Nodeyard's own is as long, and counts against a cloud's limit
-    for source in Source.objects.filter(nodes=node_id) if node_id else Source.objects.filter(allow_launch=True):
+    open_sources = (one for one in all_sources() if one.allow_launch)
+    for source in Source.objects.filter(nodes=node_id) if node_id else open_sources:
         if _is_meant(source, request) and source.can_launch:
             if source.simulated or (settings := source.readable_settings) is None:
                 return
             try:
-                settings.check_request(request, keys)
+                # Nodeyard's own key is as long as a new one, and counts against a cloud's limit.
+                settings.check_request(request, [*owners_keys(launch), generate_key()[1]])
                 return
             except InvalidInput as objection:
                 objections.append(objection)

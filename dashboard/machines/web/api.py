@@ -4,7 +4,6 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from django.utils.cache import add_never_cache_headers
 from ninja import Field, Query, Router, Schema, Status
@@ -71,13 +70,12 @@ def launch_machines(request: UserRequest, body: LaunchIn) -> Status[dict[str, An
     """Holds capacity for `count` machines, all or none, and starts them. Otherwise 409, with a result's fields."""
     with _result_on_no_capacity():
         machines = launch(request.user, body.as_launch_request())
-    prefetch_related_objects(machines, "guests")
     return Status(202, {"count": len(machines), "items": listed_fields(machines)})
 
 
 @router.get("/machines", response=Listing[MachineOut])
 def list_machines(request: UserRequest, query: Query[MachineQuery]) -> dict[str, Any]:
-    machines = Machine.objects.for_lists().with_guests()
+    machines = Machine.objects.for_lists()
     if query.state:
         machines = machines.filter(state=query.state)
     if query.machine_id:

@@ -1,13 +1,16 @@
 """Machines as the API takes and shows them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
+from django.db.models import QuerySet
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from dashboard.base.api_schemas import Body
+from dashboard.base.compiled import compiled
 from dashboard.machines.actions.launch import MAX_COUNT, LaunchRequest
 from dashboard.machines.actions.maintenance import MAX_NOTE_LENGTH, window_of
 from dashboard.machines.logging_in import connection_to
@@ -195,7 +198,15 @@ def machine_fields(machine: Machine) -> dict[str, Any]:
 
 
 def listed_fields(machines: Sequence[Machine]) -> list[dict[str, Any]]:
-    return list(map(_fields, put_in_words(machines)))
+    guests = defaultdict(list)
+    for machine_id, username in _guests_of([machine.id for machine in machines]):
+        guests[machine_id].append(username)
+    return [_fields(machine) | {"guests": sorted(guests[machine.id])} for machine in put_in_words(machines)]
+
+
+@compiled
+def _guests_of(machine_ids: list[UUID]) -> QuerySet[Any, tuple[UUID, str]]:
+    return Machine.guests.through.objects.filter(machine__in=machine_ids).values_list("machine", "user__username")
 
 
 def _fields(machine: Machine) -> dict[str, Any]:
@@ -203,7 +214,6 @@ def _fields(machine: Machine) -> dict[str, Any]:
     return {name: getattr(machine, name) for name in _AS_STORED} | {
         "machine_id": launch.machine_id or None,
         "owner": launch.owner.username,
-        "guests": sorted(guest.username for guest in machine.guests.all()),
         "project": launch.project.name,
         "template": launch.document.get("template"),
         "metadata": launch.document.get("machine", {}).get("metadata", {}),

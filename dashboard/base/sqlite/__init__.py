@@ -1,0 +1,1 @@
+"""Django's SQLite backend, with connections that outlast a request."""

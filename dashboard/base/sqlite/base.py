@@ -1,0 +1,26 @@
+"""Each request has a new thread. It takes a spare connection, since a new one would first parse the whole schema."""
+
+from collections import defaultdict, deque
+from sqlite3 import Connection
+from typing import Any
+
+from django.db.backends.sqlite3 import base
+
+MOST_SPARE = 4
+
+_spare = defaultdict[str, deque[Connection]](lambda: deque(maxlen=MOST_SPARE))  # by file
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        try:
+            return _spare[str(self.settings_dict["NAME"])].pop()
+        except IndexError:
+            return super().get_new_connection(conn_params)
+
+    def close_if_unusable_or_obsolete(self) -> None:
+        """Django calls it around each request."""
+        if self.connection and not (self.in_atomic_block or self.connection.in_transaction or self.errors_occurred):
+            _spare[str(self.settings_dict["NAME"])].append(self.connection)
+            self.connection = None
+        super().close_if_unusable_or_obsolete()
