@@ -4,16 +4,17 @@ import asyncio
 import os
 from typing import Any
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
-from django.core.asgi import get_asgi_application
 from django.urls import path, re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-pages = get_asgi_application()
+django.setup(set_prefix=False)
 
 # These import models, which Django allows only from here on.
 from dashboard.background import runner  # noqa: E402
+from dashboard.base.handler import PooledHandler  # noqa: E402
 from dashboard.body_limit import Receive, Send, with_body_limit  # noqa: E402
 from dashboard.gateway.passes import watch_visits  # noqa: E402
 from dashboard.gateway.routing import with_gateway  # noqa: E402
@@ -38,5 +39,6 @@ async def no_such_socket(scope: Any, receive: Receive, send: Send) -> None:
 
 
 sockets: list[Any] = [path("live", LiveConsumer.as_asgi()), re_path("", no_such_socket)]  # type: ignore[arg-type]
+pages = PooledHandler()
 dashboard = ProtocolTypeRouter({"http": with_body_limit(pages), "websocket": URLRouter(sockets), "lifespan": lifespan})
 application = with_gateway(dashboard)

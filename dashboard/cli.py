@@ -1,5 +1,6 @@
 """The `nodeyard` command."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -14,6 +15,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     # The engine gives BLAS nothing large to do, and NumPy would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(5000)  # at Python's 700, the search for cycles takes a tenth of a start and of a busy server
     words = sys.argv[1:]
     if words in (["--version"], ["version"]):
         print(f"nodeyard {version('nodeyard')}")

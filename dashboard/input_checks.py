@@ -24,10 +24,6 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 class RefusalMiddleware(MiddlewareMixin):
     """Shows a refusal that a view did not place beside its cause as a page of its own."""
 
-    # As the innermost middleware, this keeps all the others synchronous too. Otherwise each of their hooks would cross
-    # between the event loop and a thread, some twenty times a request.
-    async_capable = False
-
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refusal | InvalidInput):
             return None

@@ -50,7 +50,6 @@ def _postgres(url: str) -> dict[str, Any]:
     named = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     return {setting: given.pop(name, "") for setting, name in named.items()} | {
         "ENGINE": "dashboard.base.postgres",
-        "CONN_HEALTH_CHECKS": True,
         "DISABLE_SERVER_SIDE_CURSORS": True,
         "OPTIONS": {
             "application_name": "nodeyard",

@@ -38,11 +38,11 @@ def open_kind() -> Kind | None:
 
 
 @contextmanager
-def writing() -> Iterator[None]:
+def writing(*, savepoint: bool = True) -> Iterator[None]:
     """A transaction under the fleet's lock: no other `writing`, plain `atomic` or lone write runs in any process."""
     if _open.kind == "recording":
         raise NeedsFleetLock
-    with _transaction("writing", savepoint=True):
+    with _transaction("writing", savepoint=savepoint):
         yield
 
 
@@ -68,7 +68,7 @@ def recording_or_writing(work: Callable[P, T]) -> Callable[P, T]:
         if connection.vendor == "postgresql" and _open.kind is None:
             with suppress(NeedsFleetLock), recording():
                 return work(*args, **kwargs)
-        with writing():
+        with writing(savepoint=not _open.kind):
             return work(*args, **kwargs)
 
     return run

@@ -31,9 +31,9 @@ def fleet_state() -> FleetState:
 
 
 @contextmanager
-def changing_fleet() -> Iterator[FleetState]:
+def changing_fleet(*, savepoint: bool = True) -> Iterator[FleetState]:
     """A transaction in which nobody else changes the fleet. Yields the state with its revision. Do not nest it."""
-    with writing():
+    with writing(savepoint=savepoint):
         state = next(iter(_stored()), None) or FleetState.objects.create(pk=1)
         state.revision += 1
         yield state

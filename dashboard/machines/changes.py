@@ -296,7 +296,7 @@ def _save_claims(changes: Sequence[MachineChange], state: FleetState | None) -> 
             held += [claim] if claim else []
             released |= {change.machine.id: change.claim_before.node_id} if change.claim_before else {}
     if held or released or dequeued:
-        with nullcontext(state) if state else changing_fleet() as current:
+        with nullcontext(state) if state else changing_fleet(savepoint=False) as current:
             if dequeued:
                 holds.release(current, Hold.objects.filter(pk__in=dequeued))
             claims.hold(current, held, instead_of=released)

@@ -9,6 +9,7 @@ hold none, and cannot empty the pool.
 
 import json
 import re
+import select
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
@@ -90,6 +91,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
             super().connect()
         finally:
             self._connecting = False
+
+    def get_new_connection(self, conn_params: Any) -> Any:
+        """A server that has ended a connection has left word of that, so no question to it is needed to find out."""
+        while True:
+            found, news = super().get_new_connection(conn_params), select.poll()
+            news.register(found.fileno(), select.POLLIN)
+            if not (self.pool and news.poll(0)):  # type: ignore[attr-defined]
+                return found
+            found.close()
+            self.pool.putconn(found)  # type: ignore[attr-defined]
 
     def get_autocommit(self) -> bool:
         return (self.connection is None and not self.in_atomic_block) or super().get_autocommit()

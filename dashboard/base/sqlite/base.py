@@ -1,4 +1,4 @@
-"""Each request has a new thread. It takes a spare connection, since a new one would first parse the whole schema."""
+"""A request takes a spare connection, since a new one would first parse the whole schema."""
 
 from collections import defaultdict, deque
 from sqlite3 import Connection

@@ -1,6 +1,7 @@
 """Brings one machine one step closer to what its row asks for: observe, decide, commit, call, record."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.background.leases import Lease, leased
 from dashboard.background.runner import check_clock
-from dashboard.base.transactions import recording_or_writing
+from dashboard.base.transactions import recording_or_writing, writing
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, fit_to_show, launcher_for, without_secrets
@@ -82,7 +83,10 @@ def _record(
         return machine, None
 
     check_clock()  # a jump during the call must not end a time limit
-    machine, call = record()
+    is_gone = outcome.observation and outcome.observation.presence in ("absent", "stopped")
+    frees_capacity = is_gone and not may_call and asked.state in (State.STOPPING, State.DELETING)
+    with writing() if frees_capacity else nullcontext():  # which spares it a first try without the fleet's lock
+        machine, call = record()
     if machine is None:  # another worker has taken over, so our last call may have come too late
         Source.objects.filter(pk=asked.source_id or 0).update(orphan_scan_due_at=None)
     return (machine, call) if machine and call else None

@@ -83,6 +83,7 @@ def test_a_machine_comes_up_and_its_events_log_use_and_alert_are_stored(world, l
 def test_capacity_is_freed_only_under_the_lock_and_each_event_is_stored_once(world, start, member):
     machine = row_of(start()).get()
     delete_machine(member, machine.id)
+    world.machines.clear()  # so that the reconcile learns it only in its transaction
     with ExitStack() as later, held_open(transaction.atomic()):
         later.enter_context(meanwhile(partial(reconcile, machine.id)))
         until_one_waits()
