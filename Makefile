@@ -61,6 +61,7 @@ bench: $(READY)
 	$(if $(TRACE),$(BIN)/python -m tests.benchmarks.packing "$(TRACE)",@echo "Packing is skipped: it needs TRACE=folder.")
 	$(BIN)/python -m tests.benchmarks.waiting $(LAB)
 	$(BIN)/python -m tests.benchmarks.server
+	$(BIN)/python -m tests.benchmarks.pairs
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets
 	$(BIN)/python -m tests.benchmarks.samples

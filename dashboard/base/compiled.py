@@ -26,7 +26,7 @@ def compiled(query: Callable[P, QuerySet[Any, Row]]) -> Callable[P, list[Row]]:
 
     @cache
     def statement(count: int, options: tuple[Any, ...], kind: Kind | None) -> _Statement:
-        rows = query(*map(_Slot, range(count)), **dict(options))  # type: ignore[call-arg, arg-type]
+        rows = query(*map(_Slot, range(count)), **dict(options))  # type: ignore[arg-type]
         return _Statement(rows.as_loaded() if isinstance(rows, LockingQuerySet) else rows)
 
     @wraps(query)

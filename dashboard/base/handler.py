@@ -30,7 +30,7 @@ class PooledHandler(ASGIHandler):
             response = await self._respond_in_thread(scope, body)
             if not response.streaming:
                 return await self.send_response(response, send)
-            async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+            async with ThreadSensitiveContext():
                 try:
                     await self.send_response(response, send)
                 finally:

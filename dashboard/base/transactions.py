@@ -74,7 +74,7 @@ def recording_or_writing(work: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
-def lock_row(model: type[Model], key: object) -> None:
+def lock_row(model: type[Model], key: Any) -> None:
     """Until the transaction ends. Read it afterwards: a query that has waited for a row joins stale ones to it."""
     if connection.vendor == "postgresql":
         meta = model._meta
@@ -91,7 +91,7 @@ class LockingQuerySet(QuerySet[Row]):
 
     def _fetch_all(self) -> None:
         if self._result_cache is None:
-            self._result_cache = list(self._iterable_class(self.as_loaded()))
+            self._result_cache = list(self._iterable_class(self.as_loaded()))  # type: ignore[call-overload]
         super()._fetch_all()
 
 

@@ -290,7 +290,7 @@ def _save_attempts(changes: Sequence[MachineChange]) -> None:
 
 
 def _save_claims(changes: Sequence[MachineChange], state: FleetState | None) -> None:
-    held, released, dequeued = [], {}, [change.machine.id for change in changes if change.left_the_queue]
+    held, released, dequeued = [], dict[UUID, int](), [change.machine.id for change in changes if change.left_the_queue]
     for change in changes:
         if change.claim_differs(claim := claim_for(change.machine)):
             held += [claim] if claim else []

@@ -6,9 +6,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from django.core.handlers.asgi import ASGIHandler
 from django.utils.module_loading import import_string
 
+from dashboard.base.handler import PooledHandler
 from dashboard.body_limit import with_body_limit
 from dashboard.https import https_settings
 from tests.programs import need
@@ -61,7 +61,7 @@ def proxy(request, settings, monkeypatch, tmp_path, transactional_db):
         setattr(settings, name, value)
     # Middleware reads its settings once.
     protocols = import_string("dashboard.asgi.dashboard").application_mapping
-    monkeypatch.setitem(protocols, "http", with_body_limit(ASGIHandler()))
+    monkeypatch.setitem(protocols, "http", with_body_limit(PooledHandler()))
     nginx.configure(tmp_path, request.getfixturevalue("site"))
     settings.SITE_URL, settings.APPS_DOMAIN = nginx.origin, APPS_DOMAIN
     with nginx:

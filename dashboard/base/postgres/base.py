@@ -115,6 +115,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         else:
             self._begin()
 
+    def _set_autocommit(self, autocommit: bool) -> None:
+        """The driver's stays on, or its BEGIN would take a round trip of its own."""
+        with self.wrap_database_errors:
+            if not self.connection.autocommit:
+                self.connection.autocommit = True
+
     def _begin(self) -> None:
         """The server ends the session of a writer that freezes or is cut off."""
         silence_ms = round(settings.WRITER_SILENCE_SECONDS * 1000)
@@ -123,7 +129,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 self.connection.execute(
                     # At a stricter level, the snapshot would date from before the wait for the lock.
-                    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+                    "BEGIN ISOLATION LEVEL READ COMMITTED;"
                     f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms};"
                     f"SET LOCAL tcp_user_timeout = {silence_ms};"
                     f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000};{lock}"

@@ -118,3 +118,13 @@ def test_a_recording_cannot_take_the_fleets_lock_but_may_be_part_of_a_writing(db
     with writing(), recording("a name"), writing():
         Source.objects.create(name="lab", kind="file")
     assert Source.objects.count() == 1
+
+
+@only_on_postgres
+def test_a_connection_that_the_server_has_ended_is_not_used_again(transactional_db):
+    with writing(), connection.cursor() as cursor:
+        in_threads(Source.objects.count)  # which leaves another in the pool
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        cursor.execute(f"SELECT pg_terminate_backend(pid, 60000) {others}")
+        assert cursor.fetchall()
+    assert [Source.objects.count() for _ in range(POOL_CONNECTIONS)] == [0] * POOL_CONNECTIONS
