@@ -36,7 +36,7 @@ _site = urlsplit(SITE_URL)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *([_site.hostname] if _site.hostname else [])]
 CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"] if _site.hostname else []
 # Cookies ignore ports, so Django's default names would clash with other sites on localhost.
-SESSION_ENGINE = "dashboard.accounts.sessions"
+SESSION_ENGINE = "dashboard.accounts.signing_in"
 SESSION_COOKIE_NAME = "nodeyard_session"
 CSRF_COOKIE_NAME = "nodeyard_csrf"
 globals().update(https_settings(SITE_URL))

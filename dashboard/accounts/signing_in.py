@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.sessions.backends import db
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.accounts.audit import record
@@ -27,6 +28,18 @@ PASSWORDS_FOR_ONE_USER = Rate(
 )
 TRIES_FROM_ONE_ADDRESS = Rate("sign-in", 100, WINDOW_SECONDS, "That was too many tries from your network.")
 DEAD_LINKS = Rate("link", 30, WINDOW_SECONDS, "That was too many links that do not work.")
+
+
+class SessionStore(db.SessionStore):
+    """Django's, without the fleet's lock. The class's name is part of what signs a session."""
+
+    @recording()
+    def save(self, must_create: bool = False) -> None:
+        super().save(must_create)
+
+    @recording()
+    def delete(self, session_key: str | None = None) -> None:
+        super().delete(session_key)
 
 
 def network_of(request: HttpRequest) -> str:

@@ -15,8 +15,8 @@ from dashboard.alerts.announcing import announce
 from dashboard.alerts.models import Alert, Channel, Incident
 from dashboard.base.transactions import writing
 from dashboard.notifications.models import Notification
+from tests.connections import held_open, meanwhile, only_on_postgres, until_one_waits
 from tests.rigs.tasks import run_due
-from tests.rigs.threads import held_open, meanwhile, only_on_postgres, until_one_waits
 from tests.rigs.waiting import until
 from tests.rigs.webhook import TOKEN
 

@@ -3,12 +3,15 @@
 import uuid
 from datetime import timedelta
 
-from django.forms import model_to_dict
 from django.utils import timezone
 
 from dashboard.base.bulk import delete_where, update_where
 from dashboard.base.compiled import compiled
 from dashboard.inventory.models import ServerGroup, Source
+
+
+def stored(row):
+    return [getattr(row, field.attname) for field in row._meta.concrete_fields]
 
 
 def groups(ids, since, *, joined):
@@ -25,12 +28,8 @@ def test_a_compiled_query_gives_the_same_rows_for_any_arguments(db, django_asser
         for since in (now, now + timedelta(microseconds=1)):
             assert quick(ids, since, joined=False) == list(groups(ids, since, joined=False))
             with django_assert_num_queries(1):
-                found = [
-                    (model_to_dict(it), it.source and model_to_dict(it.source)) for it in quick(ids, since, joined=True)
-                ]
-            assert found == [
-                (model_to_dict(it), it.source and model_to_dict(it.source)) for it in groups(ids, since, joined=True)
-            ]
+                found = [(stored(it), it.source and stored(it.source)) for it in quick(ids, since, joined=True)]
+            assert found == [(stored(it), it.source and stored(it.source)) for it in groups(ids, since, joined=True)]
             counts.add(len(found))
     assert counts == {0, 1, 3}
 

@@ -4,14 +4,14 @@ import threading
 import time
 
 import pytest
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import F
 
 from dashboard.base.bulk import insert_many
 from dashboard.base.transactions import NeedsFleetLock, recording, writing
 from dashboard.inventory.models import FleetState, Node, Source
 from dashboard.servers import POOL_CONNECTIONS
-from tests.rigs.threads import in_threads, only_on_postgres
+from tests.connections import in_threads, only_on_postgres
 
 
 def test_no_write_comes_between_a_transactions_read_and_its_write(transactional_db):

@@ -29,7 +29,7 @@ from dashboard.samples.subjects import machine_subject
 from scheduler_core.model.output import Output
 from scheduler_core.model.use import MachineUse
 from tests.clients import ApiClient
-from tests.rigs.threads import held_open, meanwhile, only_on_postgres, until_one_waits
+from tests.connections import held_open, meanwhile, only_on_postgres, until_one_waits
 
 pytestmark = [only_on_postgres, pytest.mark.django_db(transaction=True)]
 
