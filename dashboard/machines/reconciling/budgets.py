@@ -124,15 +124,14 @@ def _warn(project: Project, budget_usd: float, spent_as: Mapping[bool, float], n
     owners = spender_ids(project, first)
     untold = {*admin_ids(), *owners}.difference(Notification.objects.filter(key=key).values_list("user", flat=True))
     for user_id in untold:
-        with writing():
-            notify(
-                user_id,
-                key=key,
-                title=f"The project {project.name} has spent {WARN_AT_SHARE:.0%} of its budget",
-                text=f"${spent:,.2f} of ${budget_usd:,.2f} so far this month. "
-                "When all is spent, its machines that cost money get notice and stop. They keep their files.",
-                path=reverse("teams:projects"),
-                urgent=True,
-                topic=MailTopic.BUDGET,
-                simulated=spent_as[False] < WARN_AT_SHARE * budget_usd,
-            )
+        notify(
+            user_id,
+            key=key,
+            title=f"The project {project.name} has spent {WARN_AT_SHARE:.0%} of its budget",
+            text=f"${spent:,.2f} of ${budget_usd:,.2f} so far this month. "
+            "When all is spent, its machines that cost money get notice and stop. They keep their files.",
+            path=reverse("teams:projects"),
+            urgent=True,
+            topic=MailTopic.BUDGET,
+            simulated=spent_as[False] < WARN_AT_SHARE * budget_usd,
+        )

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from dashboard.background.memory import Memory
 from dashboard.background.registry import Work
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording_or_writing
 from dashboard.inventory.models import Source
 from dashboard.inventory.providers import calling, launcher_for
 from dashboard.machines import runs
@@ -190,15 +190,19 @@ def _record_idleness(tallies: Mapping[Machine, Tally], now: datetime) -> None:
             return tally.calls_off_stop(machine)
         return tally.idle_since != machine.idle_since or has_step_due(machine, now)
 
-    if not (changed := {one.id: (one.started_at, tally) for one, tally in tallies.items() if has_news(one, tally)}):
-        return
-    with writing():
-        rows = Machine.objects.filter(pk__in=changed, state=State.RUNNING).select_related("launch__owner")
-        changes = [MachineChange(machine) for machine in rows if machine.started_at == changed[machine.id][0]]
-        for change in changes:
-            tally = changed[change.machine.id][1]
-            if tally.calls_off_stop(change.machine):
-                take_work(change)
-            else:
-                take_idleness(change, tally.idle_since)
-        save_changes(changes)
+    for machine, tally in tallies.items():
+        if has_news(machine, tally):
+            _take_tally(machine, tally)
+
+
+@recording_or_writing
+def _take_tally(measured: Machine, tally: Tally) -> None:
+    lock_row(Machine, measured.id)
+    same_run = Machine.objects.filter(pk=measured.id, state=State.RUNNING, started_at=measured.started_at)
+    if machine := same_run.select_related("launch__owner").first():
+        change = MachineChange(machine)
+        if tally.calls_off_stop(machine):
+            take_work(change)
+        else:
+            take_idleness(change, tally.idle_since)
+        save_changes([change])
