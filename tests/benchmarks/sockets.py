@@ -33,16 +33,17 @@ PART = re.compile(r'data-live="([^"]*)" data-query="([^"]*)" data-token="([^"]*)
 SET_UP = """
 import json
 from django.test import Client
-from dashboard.accounts.first_users import ensure_user
+from dashboard.accounts.models import Project, User
 from dashboard.live import consumer
 
-def session(name, role):
-    client, user = Client(), ensure_user(name, role)
-    client.force_login(user)
+def session(user):
+    (client := Client()).force_login(user)
     return user.pk, client.session.session_key
 
-members = [session(f"member-{{number}}", "member") for number in range({members})]
-print(json.dumps([members, session("viewer", "viewer"), consumer.MAX_SOCKETS, consumer.MAX_FRAGMENTS]))
+users = [User(username=f"member-{{number}}") for number in range({members})] + [User(username="viewer", role="viewer")]
+Project.default().members.add(*User.objects.bulk_create(users))
+*members, viewer = map(session, users)
+print(json.dumps([members, viewer, consumer.MAX_SOCKETS, consumer.MAX_FRAGMENTS]))
 """
 
 
