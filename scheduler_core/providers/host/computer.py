@@ -5,14 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
+from scheduler_core.model.node import Gpu
 from scheduler_core.model.source import Traits
 from scheduler_core.providers.host.agent.pulse import Pulse
 from scheduler_core.providers.host.commands import RunCommand
 from scheduler_core.providers.host.containers.engine import Engine
+from scheduler_core.providers.host.containers.facts import EngineFacts
 from scheduler_core.providers.host.containers.trial import NO_LIMITS, EnforcedLimits
 from scheduler_core.providers.host.folder import Folder, MachineRecord
+from scheduler_core.providers.host.gpus.cards import ProbedCard
 from scheduler_core.providers.host.probe import ProcessStart
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.protocol import Meter, ProviderError
@@ -27,7 +31,8 @@ class Choice:
     runtime: str = ""  # empty when none works
     traits: Traits = field(default_factory=Traits)
     limits: EnforcedLimits = NO_LIMITS
-    store: str = ""  # the folder where an engine keeps its containers
+    facts: EngineFacts = field(default_factory=EngineFacts)
+    obstacle: str = ""  # why its machines would die or never start, with the fix, in the words of `Node.obstacle`
     problems: tuple[str, ...] = ()  # why there is no engine, in sentences
 
 
@@ -86,6 +91,10 @@ class Computer(ABC):
     @abstractmethod
     def shown_host(self, record: MachineRecord) -> str:
         """What people connect to."""
+
+    @cached_property
+    def cards_read(self) -> dict[tuple[Gpu, ...], dict[str, ProbedCard]]:
+        return {}
 
     def measure_plain_processes(self) -> dict[str, Meter]:
         """By attempt, their CPU time and memory."""

@@ -43,6 +43,7 @@ class MachineRecord:
     pulls_anonymously: bool = False
     limits_cpus: bool = False
     limits_memory: bool = False
+    limits_threads: bool = False
 
     @property
     def size(self) -> RunSize | None:

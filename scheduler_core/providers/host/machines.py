@@ -155,6 +155,8 @@ class Machines:
         choice, config = self._computer.choose(BRIEF_WAIT_SECONDS), self._config
         if not choice.runtime:
             raise Refused(" ".join(choice.problems))
+        if choice.obstacle:
+            raise Refused(f"The host {choice.obstacle}.")
         address = self._computer.listen_address
         draft = MachineRecord(choice.runtime, address, 0, "", *generate_key(), attempt.disk_gib).sized_for(attempt)
         runtime = self._computer.runtime(folder, draft)
@@ -169,6 +171,7 @@ class Machines:
                 pulls_anonymously=must_be_public(attempt, config.images_for_members),
                 limits_cpus=choice.limits.cpus,
                 limits_memory=choice.limits.memory,
+                limits_threads=choice.limits.threads,
             )
         with self._computer.turn("ports", BRIEF_WAIT_SECONDS) as ours:
             if not ours:

@@ -11,11 +11,12 @@ from scheduler_core.model.source import DiskUse, Traits
 from scheduler_core.model.use import CardUse
 from scheduler_core.providers.host.computer import Choice, Computer
 from scheduler_core.providers.host.containers.binds import binds_for, exposure, missing_origins
-from scheduler_core.providers.host.containers.choice import blocked_vendors
+from scheduler_core.providers.host.containers.choice import Blockage, blocked_vendors
 from scheduler_core.providers.host.containers.engine import ENGINES
-from scheduler_core.providers.host.containers.trial import GPU_FIXES, LIMITS_FIX, loose_limits
+from scheduler_core.providers.host.containers.trial import LIMITS_FIX, loose_limits
 from scheduler_core.providers.host.disk import GIB, read_disk
-from scheduler_core.providers.host.gpus.cards import ProbedCard, card_workloads, use_with_processes
+from scheduler_core.providers.host.gpus.cards import AMD, ProbedCard, card_workloads, use_with_processes
+from scheduler_core.providers.host.gpus.devices import PARTITION, further_partitions
 from scheduler_core.providers.host.gpus.holders import holders_of
 from scheduler_core.providers.host.gpus.nvidia import read_nvidia
 from scheduler_core.providers.host.gpus.rocm import read_rocm
@@ -26,6 +27,7 @@ from scheduler_core.providers.protocol import Finding
 # The smallest starter template, which fits whatever the reserve is.
 STARTER_CPUS = 1
 STARTER_MEMORY_GIB = 1
+NO_ENGINE = "has no container runtime that works"
 ENGINE_FIX = "Install Podman, or install Docker and add the user that Nodeyard works as to the group docker."
 
 
@@ -33,7 +35,7 @@ ENGINE_FIX = "Install Podman, or install Docker and add the user that Nodeyard w
 class HostReading:
     node: Node
     choice: Choice
-    blocked: Mapping[str, str]  # by vendor, why containers cannot get its cards
+    blocked: Mapping[str, Blockage]  # by vendor
     advice: tuple[str, ...] = ()
     disk_uses: tuple[DiskUse, ...] = ()
     card_uses: tuple[CardUse, ...] = ()
@@ -50,30 +52,34 @@ class HostReading:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        blocked = (f"{self._blocked_text(vendor)} {GPU_FIXES[vendor, self.choice.runtime]}" for vendor in self.blocked)
+        blocked = (f"{_blocked_text(why)} {why.fix}" for why in self.blocked.values())
         return (*self.choice.traits.caveats, *blocked)
-
-    def _blocked_text(self, vendor: str) -> str:
-        return f"Containers cannot get the {vendor} GPUs, so those are blocked. {self.blocked[vendor]}"
 
     def findings(self, computer: Computer, config: HostConfig) -> Iterator[Finding]:
         """For a computer whose engine works."""
         name, program = self.node.name, self.choice.runtime
-        yield Finding("good", f"{name}: machines run as {program.title()} containers.")
+        if self.choice.obstacle:
+            yield Finding("bad", f"{name} takes no launches.", f"It {self.choice.obstacle}.")
+        else:
+            yield Finding("good", f"{name}: machines run as {program.title()} containers.")
         if loose := loose_limits(program, self.choice.limits):
             yield Finding("warn", f"{name}: {loose}", LIMITS_FIX)
         for vendor in sorted({gpu.vendor for gpu in self.node.gpus if gpu.condition == "ok"} | self.blocked.keys()):
-            if vendor in self.blocked:
-                yield Finding("bad", f"{name}: {self._blocked_text(vendor)}", GPU_FIXES[vendor, program])
+            if why := self.blocked.get(vendor):
+                yield Finding("bad", f"{name}: {_blocked_text(why)}", why.fix)
             else:
                 yield Finding("good", f"{name}: containers can use the {vendor} GPUs.")
         if not self.node.gpus and not self.node.gpu_faults:
             yield Finding("good", f"{name}: it has no GPU that nvidia-smi or rocm-smi lists.")
         for origin in missing_origins(computer.run, config.mounts):
             yield Finding("bad", f"{name}: {origin} is missing or closed.", "Make that folder, or remove its mount.")
-        private = [*computer.private_folders, self.choice.store]
+        private = [*computer.private_folders, *self.choice.facts.folders]
         if config.mounts and (exposed := exposure(computer.run, binds_for(config.mounts, "user"), private)):
             yield Finding("warn", f"{name}: {exposed}", "For members to launch here, mount a narrower folder.")
+
+
+def _blocked_text(why: Blockage) -> str:
+    return f"{why.summary} Those GPUs are blocked. {why.cause}"
 
 
 def read_computer(
@@ -95,20 +101,17 @@ def read_computer(
     workloads = card_workloads(cards, holder_of)
     gpus = [_with_memory(card, hardware.memory_bytes) for card in cards]
     orphans = {work.id: work for work in _orphans(computer, gpus, orphan_ids)} if orphan_ids else {}
-    working = [gpu for gpu in gpus if gpu.condition == "ok"]  # a faulty card would fail the trial for all
-    blocked = blocked_vendors(computer, choice.runtime, working, wait_seconds) if choice.runtime in ENGINES else {}
+    blocked: dict[str, Blockage] = {}
+    if choice.runtime in ENGINES:
+        gpus, blocked = _for_containers(computer, choice, gpus, config.gpu_image, wait_seconds)
     memory_gib = round(hardware.memory_bytes / GIB, 1)
     node = Node(
         name=name,
         cpus=hardware.cpus,
         memory_gib=memory_gib,
         disk_gib=disk.total_gib,
-        gpus=tuple(
-            replace(gpu, condition="blocked", reason="Containers cannot get it")
-            if gpu.vendor in blocked and gpu in working
-            else gpu
-            for gpu in gpus
-        ),
+        gpus=tuple(gpus),
+        obstacle=choice.obstacle,
         gpu_faults=survey.faults,
         workloads=(*(work for work in workloads if work.id not in orphans), *orphans.values()),
         reserved_cpus=min(config.reserved_cpus, hardware.cpus - STARTER_CPUS),
@@ -117,6 +120,22 @@ def read_computer(
     )
     card_uses = tuple(use_with_processes(card, holder_of) for card in cards)
     return HostReading(node, choice, blocked, survey.advice, disk.uses, card_uses)
+
+
+def _for_containers(
+    computer: Computer, choice: Choice, gpus: Sequence[Gpu], gpu_image: str, wait_seconds: float
+) -> tuple[list[Gpu], dict[str, Blockage]]:
+    working = [gpu for gpu in gpus if gpu.condition == "ok"]  # a faulty card would fail the trial for all
+    reasons = dict.fromkeys(further_partitions(computer.run, [gpu for gpu in working if gpu.vendor == AMD]), PARTITION)
+    working = [gpu for gpu in working if gpu.device_id not in reasons]
+    blocked = blocked_vendors(computer, choice, working, gpu_image, wait_seconds)
+    for gpu in working:
+        if why := blocked.get(gpu.vendor):
+            reasons[gpu.device_id] = f"{why.summary} {why.fix}".removesuffix(".")
+    return [
+        replace(gpu, condition="blocked", reason=reasons[gpu.device_id]) if gpu.device_id in reasons else gpu
+        for gpu in gpus
+    ], blocked
 
 
 def _with_memory(card: ProbedCard, computer_bytes: int) -> Gpu:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import os
 import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,12 +11,12 @@ from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.model.source import Inventory
 from scheduler_core.providers.dialing.streams import direct
-from scheduler_core.providers.host.containers.choice import forget_trials
+from scheduler_core.providers.host.containers.choice import forget_trials, if_it_still_works
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.launch import own_address
 from scheduler_core.providers.host.machines import Machines
 from scheduler_core.providers.host.measuring import measure_computer
-from scheduler_core.providers.host.reading import ENGINE_FIX, HostReading, read_computer, with_defaults
+from scheduler_core.providers.host.reading import ENGINE_FIX, NO_ENGINE, HostReading, read_computer, with_defaults
 from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.local.computer import ThisComputer
 from scheduler_core.providers.local.config import LocalConfig
@@ -65,14 +66,14 @@ class LocalProvider(Launcher):
     def check(self) -> list[Finding]:
         forget_trials(self._computer(CHECK_SECONDS))  # someone may just have mended or broken something
         reading = self._read(CHECK_SECONDS)
+        if reading.node.obstacle == NO_ENGINE or not reading.choice.runtime:
+            return [Finding("bad", reading.choice.problems[0], ENGINE_FIX)]
         if reading.choice.runtime in ENGINES:
             found = list(reading.findings(self._computer(CHECK_SECONDS), self._config))
-        elif reading.choice.runtime:
+        else:
             text = "Machines run as plain processes: not isolated, without mounts, and for admins only."
             why, fix = reading.choice.problems, "Set NODEYARD_LOCAL_RUNTIME to auto and restart the server."
             found = [Finding("warn", " ".join([text, *why]), ENGINE_FIX if why else fix)]
-        else:
-            return [Finding("bad", reading.choice.problems[0], ENGINE_FIX)]
         found += [Finding("warn", text) for text in reading.warnings]
         if ipaddress.ip_address(self._config.listen_address).is_loopback and not self._config.jump_host:
             fix = "To let others in, set the listen address to 0.0.0.0, or name this computer as the jump host."
@@ -134,6 +135,9 @@ class LocalProvider(Launcher):
 
     def _read(self, seconds: float) -> HostReading:
         choice, data_dir = self._computer(2 * seconds).choose(seconds), self._site.data_dir.absolute()
-        nearest = next(path for path in (data_dir, *data_dir.parents) if path.exists())
         computer, name = self._computer(seconds), socket.gethostname()
-        return read_computer(computer, self._config, choice, name, str(nearest), seconds, self._site.orphan_ids)
+        if choice.runtime == "docker" and (problems := if_it_still_works(computer, choice).problems):
+            choice = replace(choice, obstacle=NO_ENGINE, problems=problems)
+        # A daemon's store may be out of our sight, and the data folder is not made yet at the first start.
+        folder = next(filter(os.path.exists, (choice.facts.store, *map(str, (data_dir, *data_dir.parents)))))
+        return read_computer(computer, self._config, choice, name, folder, seconds, self._site.orphan_ids)

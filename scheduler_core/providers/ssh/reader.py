@@ -9,18 +9,15 @@ from scheduler_core.formats.node_records import ip_or_none
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.host.commands import Unreachable, shell
 from scheduler_core.providers.host.computer import Choice
-from scheduler_core.providers.host.containers.choice import StillTrying, forget_trials
-from scheduler_core.providers.host.reading import ENGINE_FIX, HostReading, read_computer, with_defaults
-from scheduler_core.providers.protocol import Finding, ProviderError, Site
+from scheduler_core.providers.host.containers.choice import StillTrying, forget_trials, if_it_still_works
+from scheduler_core.providers.host.reading import ENGINE_FIX, NO_ENGINE, HostReading, read_computer, with_defaults
+from scheduler_core.providers.protocol import Finding, Site
 from scheduler_core.providers.ssh.computer import RemoteComputer
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.fleet import answered, on_every_host
 
 TRIAL_WAIT_SECONDS = 14
-ENGINE_SECONDS = 8
 STILL_TRYING = "is still being tried with a first container"
-# Without lingering, systemd ends a user's processes or takes their runtime folder when the last login ends.
-NEEDS_LINGER = '[ -d /run/systemd/system ] && [ "$(id -u)" != 0 ] && [ ! -e "/var/lib/systemd/linger/$(id -un)" ]'
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +58,16 @@ class SshReader:
         ip, boot_id = _ip(computer), computer.run(["cat", "/proc/sys/kernel/random/boot_id"]).output
         deadline = time.monotonic() + TRIAL_WAIT_SECONDS
         try:
-            choice = _if_it_still_works(computer, computer.choose(TRIAL_WAIT_SECONDS))
+            choice = if_it_still_works(computer, computer.choose(TRIAL_WAIT_SECONDS))
             reading = self._read(computer, choice, deadline - time.monotonic())
-            obstacle = "" if choice.runtime else computer.misfit or "has no container runtime that works"
+            obstacle = choice.obstacle if choice.runtime else computer.misfit or NO_ENGINE
         except StillTrying:
             reading, obstacle = self._read(computer, Choice(), 0), STILL_TRYING
         node = replace(reading.node, obstacle=obstacle, ip=ip)
         return _Seen(replace(reading, node=node), boot_id)
 
     def _read(self, computer: RemoteComputer, choice: Choice, wait_seconds: float) -> HostReading:
-        name, disk_folder = computer.host.name, choice.store or "."
+        name, disk_folder = computer.host.name, choice.facts.store or "."
         return read_computer(computer, self._config, choice, name, disk_folder, wait_seconds, self._site.orphan_ids)
 
     def _check(self, computer: RemoteComputer) -> tuple[_Seen, list[Finding]]:
@@ -82,25 +79,9 @@ class SshReader:
             return seen, [Finding("warn", text, "Test the connection again in half a minute.")]
         if computer.misfit:
             return seen, [Finding("warn", text, "It is listed, but launch on other hosts.")]
-        if obstacle:
+        if obstacle == NO_ENGINE:
             return seen, [Finding("warn", " ".join([text, *reading.choice.problems]), ENGINE_FIX)]
-        findings = list(reading.findings(computer, self._config))
-        if reading.choice.runtime == "podman" and not shell(computer.run, NEEDS_LINGER).code:
-            fix = f"On that host, run “sudo loginctl enable-linger {computer.host.login}”."
-            findings.append(Finding("bad", f"{name}: its machines can die when Nodeyard disconnects.", fix))
-        return seen, findings
-
-
-def _if_it_still_works(computer: RemoteComputer, choice: Choice) -> Choice:
-    """A trial's answer is kept, and the engine's daemon may have stopped since."""
-    try:
-        if choice.runtime:
-            computer.engine(choice.runtime).attempt_ids(ENGINE_SECONDS)
-    except Unreachable:
-        raise
-    except ProviderError as error:
-        return Choice(store=choice.store, problems=(str(error),))
-    return choice
+        return seen, list(reading.findings(computer, self._config))
 
 
 def _ip(computer: RemoteComputer) -> str | None:

@@ -15,6 +15,7 @@ def describe_container() -> str:
         {
             "memory_bytes": _limit("memory.max", "memory/memory.limit_in_bytes"),
             "cpu_microseconds": _limit("cpu.max", "cpu/cpu.cfs_quota_us"),
+            "threads": _limit("pids.max", "pids/pids.max"),
             "has_gpu": any(os.access(device, os.R_OK | os.W_OK) for device in GPU_DEVICES),
         }
     )

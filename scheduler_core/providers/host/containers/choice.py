@@ -2,18 +2,34 @@
 
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.host.commands import Unreachable, shell
 from scheduler_core.providers.host.computer import Choice, Computer
-from scheduler_core.providers.host.containers.trial import container_traits, try_cards, try_engine
+from scheduler_core.providers.host.containers.facts import read_facts
+from scheduler_core.providers.host.containers.fixes import (
+    OLD_DRIVER_FIX,
+    gpu_fix,
+    linger_obstacle,
+    subordinate_ids_obstacle,
+)
+from scheduler_core.providers.host.containers.trial import (
+    OldDriver,
+    container_traits,
+    driver_needs,
+    try_cards,
+    try_engine,
+    unpacks_others_files,
+)
+from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.protocol import ProviderError
 
 RETRY_SECONDS = 300  # a failure is not kept for ever, since someone may be mending its cause
 FRESH_SECONDS = 60
+ENGINE_SECONDS = 8
 
 
 class StillTrying(ProviderError):
@@ -23,7 +39,17 @@ class StillTrying(ProviderError):
 @dataclass(frozen=True, slots=True)
 class _Verdict:
     choice: Choice
-    at: float
+    has_old_driver: bool = False
+    at: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True, slots=True)
+class Blockage:
+    """Why containers do not get a vendor's cards, in sentences."""
+
+    summary: str
+    fix: str
+    cause: str  # may quote the engine, and so is for admins
 
 
 _verdicts: dict[Hashable, dict[Hashable, Future[_Verdict]]] = {}  # by computer, then by what was tried
@@ -33,26 +59,47 @@ _verdicts_lock = threading.Lock()
 def choose_engine(computer: Computer, wait_seconds: float) -> Choice:
     deadline, problems = time.monotonic() + wait_seconds, list[str]()
     for program in computer.engines:
-        choice = _outcome(computer, program, (), deadline)
+        choice = _outcome(computer, program, (), {}, deadline).choice
+        if choice.facts.needs_session and not choice.obstacle:
+            return replace(choice, obstacle=linger_obstacle(computer.run))
         if choice.runtime:
             return choice
         problems += choice.problems
     return Choice(problems=tuple(problems))
 
 
+def if_it_still_works(computer: Computer, choice: Choice) -> Choice:
+    """A trial's answer is kept, and the engine's daemon may have stopped since."""
+    try:
+        if choice.runtime:
+            computer.engine(choice.runtime).attempt_ids(ENGINE_SECONDS)
+    except Unreachable:
+        raise
+    except ProviderError as error:
+        return Choice(facts=choice.facts, problems=(str(error),))
+    return choice
+
+
 def try_again(computer: Computer, program: str, wait_seconds: float) -> Choice:
     forget_trials(computer, older_than_seconds=0)
-    return _outcome(computer, program, (), time.monotonic() + wait_seconds)
+    return _outcome(computer, program, (), {}, time.monotonic() + wait_seconds).choice
 
 
-def blocked_vendors(computer: Computer, program: str, gpus: Sequence[Gpu], wait_seconds: float) -> dict[str, str]:
-    """For each vendor whose cards containers cannot get, the reason."""
-    deadline, reasons = time.monotonic() + wait_seconds, {}
+def blocked_vendors(
+    computer: Computer, choice: Choice, gpus: Sequence[Gpu], gpu_image: str, wait_seconds: float
+) -> dict[str, Blockage]:
+    deadline, program, blocked = time.monotonic() + wait_seconds, choice.runtime, {}
     for vendor in sorted({gpu.vendor for gpu in gpus}):
         cards = tuple(gpu for gpu in gpus if gpu.vendor == vendor)
-        if problems := _outcome(computer, program, cards, deadline).problems:
-            reasons[vendor] = problems[0]
-    return reasons
+        needs = driver_needs(computer.engine(program), gpu_image) if vendor == NVIDIA else {}
+        verdict = _outcome(computer, program, cards, needs, deadline)
+        cause = " ".join(verdict.choice.problems)
+        if verdict.has_old_driver:
+            blocked[vendor] = Blockage(f"The NVIDIA driver is too old for {gpu_image}.", OLD_DRIVER_FIX, cause)
+        elif cause:
+            fix = gpu_fix(vendor, program, choice.facts)
+            blocked[vendor] = Blockage(f"Containers cannot get the {vendor} GPUs.", fix, cause)
+    return blocked
 
 
 def forget_trials(computer: Computer, older_than_seconds: float = FRESH_SECONDS) -> None:
@@ -64,18 +111,20 @@ def forget_trials(computer: Computer, older_than_seconds: float = FRESH_SECONDS)
                 del known[subject]
 
 
-def _outcome(computer: Computer, program: str, cards: tuple[Gpu, ...], deadline: float) -> Choice:
+def _outcome(
+    computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str], deadline: float
+) -> _Verdict:
     if not (path := shell(computer.run, 'command -v "$1"', program).output):
-        return Choice(problems=(f"{program.title()} is not installed.",))
+        return _Verdict(Choice(problems=(f"{program.title()} is not installed.",)))
     with _verdicts_lock:
         known = _verdicts.setdefault(computer.key, {})
-        future = known.get((path, cards))
+        future = known.get(subject := (path, cards, *needs.items()))
         if not future or _is_spent(future):
-            future = known[path, cards] = Future()
+            future = known[subject] = Future()
             # A daemon, so that the server's exit does not wait for it. The next trial clears up after it.
-            threading.Thread(target=_settle, args=(future, computer, program, cards), daemon=True).start()
+            threading.Thread(target=_settle, args=(future, computer, program, cards, needs), daemon=True).start()
     try:
-        return future.result(deadline - time.monotonic()).choice
+        return future.result(deadline - time.monotonic())
     except TimeoutError:
         raise StillTrying(f"Still finding out whether {program.title()} can start containers.") from None
 
@@ -85,17 +134,20 @@ def _is_spent(future: Future[_Verdict]) -> bool:
         return False
     if future.exception():
         return True
-    return bool(future.result().choice.problems) and time.monotonic() - future.result().at > RETRY_SECONDS
+    verdict = future.result()
+    return bool(verdict.choice.problems or verdict.choice.obstacle) and time.monotonic() - verdict.at > RETRY_SECONDS
 
 
-def _settle(future: Future[_Verdict], computer: Computer, program: str, cards: tuple[Gpu, ...]) -> None:
+def _settle(
+    future: Future[_Verdict], computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]
+) -> None:
     try:
-        future.set_result(_Verdict(_try(computer, program, cards), time.monotonic()))
+        future.set_result(_try(computer, program, cards, needs))
     except Exception as error:
         future.set_exception(error)
 
 
-def _try(computer: Computer, program: str, cards: tuple[Gpu, ...]) -> Choice:
+def _try(computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]) -> _Verdict:
     seconds = computer.trial_seconds
     try:
         with computer.afresh(2 * seconds).turn("trial", seconds) as ours:
@@ -104,11 +156,13 @@ def _try(computer: Computer, program: str, cards: tuple[Gpu, ...]) -> Choice:
             aside = computer.afresh(seconds)
             engine = aside.engine(program)
             if cards:
-                try_cards(engine, cards)
-                return Choice(program)
-            limits = try_engine(engine)
-            return Choice(program, container_traits(program, limits), limits, engine.store_folder())
+                try_cards(engine, cards, needs)
+                return _Verdict(Choice(program))
+            limits, facts = try_engine(engine), read_facts(engine)
+            lacks_ids = facts.has_one_id and not unpacks_others_files(engine)
+            obstacle = subordinate_ids_obstacle(aside.run) if lacks_ids else ""
+            return _Verdict(Choice(program, container_traits(program, limits), limits, facts, obstacle))
     except (StillTrying, Unreachable):
         raise  # these say nothing of the engine
     except ProviderError as error:
-        return Choice(problems=(str(error),))
+        return _Verdict(Choice(problems=(str(error),)), isinstance(error, OldDriver))

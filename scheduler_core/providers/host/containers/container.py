@@ -15,9 +15,11 @@ from scheduler_core.providers.host.containers import saving
 from scheduler_core.providers.host.containers.binds import exposure, ready_binds
 from scheduler_core.providers.host.containers.choice import try_again
 from scheduler_core.providers.host.containers.engine import Blueprint, Volume, gpu_environment
+from scheduler_core.providers.host.containers.facts import read_facts
 from scheduler_core.providers.host.containers.kit import STATE, pack
 from scheduler_core.providers.host.containers.kit_volume import has_kit, kit_volumes
 from scheduler_core.providers.host.folder import PULL_EXIT, PULL_LOG, Folder, MachineRecord
+from scheduler_core.providers.host.gpus.holders import cards_at_start
 from scheduler_core.providers.host.launch import keys_text, login_environment
 from scheduler_core.providers.host.probe import is_on_disk, taken_bytes
 from scheduler_core.providers.host.runtime import RuntimeStatus, Written
@@ -31,10 +33,18 @@ MIN_MEMORY_GIB = 0.125
 TRIAL_WAIT_SECONDS = 4
 SAVING = "saving"  # a file with the name of the image that is being made
 SAVED = "saved.json"
+DEVICES = "devices"  # a file with those that the container was made with
+# Libraries start a thread for each of the host's cores in every worker, whatever the machine's share of them is.
+THREADS_PER_CPU = 4096
+MIN_THREADS, MAX_THREADS = 16_384, 2**22  # the kernel takes no more
 
 
 def _shm_bytes(memory_gib: float) -> int:
     return int(memory_gib * 2**30) // 2
+
+
+def thread_limit(cpus: float) -> int:
+    return min(max(int(cpus * THREADS_PER_CPU), MIN_THREADS), MAX_THREADS)
 
 
 class Container:
@@ -86,7 +96,14 @@ class Container:
             cpus, shm_bytes = (options.get("NanoCpus") or 0) / 1e9, options["ShmSize"]
         same_cpus = not record.limits_cpus or round(cpus, 3) == round(attempt.cpus, 3)
         same_memory = _shm_bytes(attempt.memory_gib) in (0, shm_bytes)
-        return same_cpus and same_memory and record.device_ids == record.sized_for(attempt).device_ids
+        if not (same_cpus and same_memory and record.device_ids == record.sized_for(attempt).device_ids):
+            return False
+        # After a boot, the file that it was given may be gone, or be another card's.
+        given = set((self._folder.read(DEVICES) or "").split())
+        return not given or given <= set(self._device_files(attempt))
+
+    def _device_files(self, attempt: AttemptSpec) -> list[str]:
+        return self._engine.device_files(attempt.cards, lambda: cards_at_start(self._computer, attempt.cards).values())
 
     def _saved(self) -> saving.Saved | None:
         return saving.Saved.from_json(text) if (text := self._folder.read(SAVED)) else None
@@ -150,6 +167,8 @@ class Container:
         texts = {state.SPEC: self._spec(attempt, environment), state.KEYS: keys_text(attempt)}
         self._engine.unpack(self._name, pack({f"{STATE}/{name}": text for name, text in texts.items()}))
         self._folder.unlink(PULL_EXIT)
+        if plan.device_files or self._folder.read(DEVICES):
+            self._folder.write(DEVICES, "\n".join(plan.device_files))
         self._folder.save(self._record.sized_for(attempt))
         self._folder.mark("installed")
 
@@ -174,7 +193,9 @@ class Container:
             cpus=attempt.cpus if self._record.limits_cpus else 0,
             memory_bytes=memory_bytes if self._record.limits_memory else 0,
             shm_bytes=_shm_bytes(attempt.memory_gib),
+            threads=thread_limit(attempt.cpus) if self._record.limits_threads else 0,
             cards=attempt.cards,
+            device_files=self._device_files(attempt),
             hostname=attempt.name,
             listen=(self._record.address, self._record.port),
             metadata=attempt.metadata,
@@ -186,7 +207,7 @@ class Container:
         run = self._computer.run
         mounts = ready_binds(run, self._mounts, attempt.owner, self._engine.program)
         if mounts and attempt.isolated_only:
-            private = [*self._computer.private_folders, self._engine.store_folder()]
+            private = [*self._computer.private_folders, *read_facts(self._engine).folders]
             if exposed := exposure(run, mounts, private):
                 raise Refused(exposed)
         return mounts
@@ -225,7 +246,7 @@ class Container:
         saved_bytes = saved.layer_bytes if (saved := self._saved()) else 0
         if layer and is_on_disk(engine.run, layer, disk):
             return Written(taken_bytes(engine.run, [layer, *volumes], disk), saved_bytes)
-        is_stored_here = is_on_disk(engine.run, engine.store_folder(), disk)
+        is_stored_here = is_on_disk(engine.run, read_facts(engine).store, disk)
         layer_bytes = engine.layer_bytes(self._name) + saved_bytes if is_stored_here else 0
         return Written(taken_bytes(engine.run, volumes, disk), layer_bytes)
 

@@ -4,7 +4,7 @@ A container gets nothing of the host but the mounts that an admin listed, and no
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,8 @@ from scheduler_core.providers.host.commands import (
 )
 from scheduler_core.providers.host.containers.images import with_registry
 from scheduler_core.providers.host.containers.kit import AGENT, AGENT_ENVIRONMENT, PYTHON, STATE
-from scheduler_core.providers.host.gpus.cards import AMD
+from scheduler_core.providers.host.gpus.cards import AMD, ProbedCard
+from scheduler_core.providers.host.gpus.devices import amd_files, nvidia_files
 from scheduler_core.providers.mounts import Mount
 from scheduler_core.providers.protocol import ProviderError, Refused
 from scheduler_core.providers.quoting import Quoting
@@ -76,7 +77,10 @@ class Blueprint:
     cpus: float = 0
     memory_bytes: int = 0
     shm_bytes: int = 0
+    threads: int = 0
     cards: Sequence[Gpu] = ()
+    device_files: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
     hostname: str = ""
     listen: tuple[str, int] | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
@@ -180,10 +184,6 @@ class Engine:
         layer = ((found.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
         return layer, [mount["Source"] for mount in _own_volume_mounts(found)]
 
-    def store_folder(self) -> str:
-        key = ".Store.GraphRoot" if self.program == "podman" else ".DockerRootDir"
-        return output_of(self("info", "--format={{" + key + "}}"), self.title).strip()
-
     def layer_bytes(self, name: str) -> int:
         result = self("container", "inspect", "--size", "--format={{json .SizeRw}}", name)
         return int(json.loads(output_of(result, self.title)) or 0)
@@ -192,7 +192,7 @@ class Engine:
         return bool((state := self.state(name)) and state.running)
 
     def create(self, name: str, plan: Blueprint) -> None:
-        environment = AGENT_ENVIRONMENT | gpu_environment(plan.cards)
+        environment = {**plan.environment, **AGENT_ENVIRONMENT, **gpu_environment(plan.cards)}
         result = self(
             "create",
             f"--name={name}",
@@ -211,6 +211,7 @@ class Engine:
             *map(_mount_option, plan.mounts),
             *(f"--volume={one.name}:{one.target}{':ro' if one.read_only else ''}" for one in plan.volumes),
             *self._gpu_options(plan.cards),
+            *(f"--device={file}" for file in plan.device_files),
             f"--entrypoint={AGENT[0]}",
             plan.image,
             *AGENT[1:],
@@ -220,19 +221,20 @@ class Engine:
         if result.code and not self.state(name):
             raise Refused(Quoting(f"{self.title} cannot make the container", result.cause))
 
+    def device_files(self, cards: Sequence[Gpu], probe: Callable[[], Iterable[ProbedCard]]) -> list[str]:
+        """Docker's --gpus opens devices without telling systemd, whose next reload closes those that are not named."""
+        amd = [card for card in cards if card.vendor == AMD]
+        files = amd_files(self.run, amd) if amd else []
+        if self.program == "docker" and len(amd) < len(cards):
+            files += nvidia_files(self.run, list(probe()))
+        return files
+
     def _gpu_options(self, cards: Sequence[Gpu]) -> list[str]:
         nvidia = [card.device_id for card in cards if card.vendor != AMD]
-        amd = [f"/dev/dri/by-path/pci-{card.device_id}-render" for card in cards if card.vendor == AMD]
-        options = []
-        if self.program == "podman":
-            options += [f"--device=nvidia.com/gpu={uuid}" for uuid in nvidia]
-        elif nvidia:
-            options.append(f'--gpus="device={",".join(nvidia)}"')  # Docker reads the value as one line of CSV
-        if amd:
-            devices = output_of(self.run(["readlink", "-e", *amd]), "Finding the AMD cards' devices").split()
-            options += [f"--device={device}" for device in ("/dev/kfd", *devices)]
-            options += ["--group-add=keep-groups"] if self.program == "podman" else []
-        return options
+        if self.program == "docker":
+            return [f'--gpus="device={",".join(nvidia)}"'] if nvidia else []  # it reads the value as one line of CSV
+        groups = ["--group-add=keep-groups"] if len(nvidia) < len(cards) else []
+        return [*(f"--device=nvidia.com/gpu={uuid}" for uuid in nvidia), *groups]
 
     def unpack(self, name: str, archive: bytes | memoryview, folder: str = "/") -> None:
         result = self("cp", "-", f"{name}:{folder}", stdin=archive)
@@ -288,6 +290,7 @@ def _size_options(plan: Blueprint) -> list[str]:
         "memory": plan.memory_bytes,
         "memory-swap": plan.memory_bytes,  # the two together, so no swap
         "shm-size": plan.shm_bytes,
+        "pids-limit": plan.threads,
     }
     return [f"--{option}={size}" for option, size in sizes.items() if size]
 

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 
 from scheduler_core.providers.host.commands import NOT_INSTALLED, output_of
 from scheduler_core.providers.host.containers.engine import INSTALLATION_LABEL, Engine, Volume, own_volumes
+from scheduler_core.providers.host.containers.facts import read_facts
 from scheduler_core.providers.mounts import Mount
 from scheduler_core.providers.protocol import ProviderError, Refused
 from scheduler_core.providers.quoting import Quoting
@@ -72,7 +73,8 @@ def save_command(engine: Engine, container: str, image: str) -> list[str]:
     changes = [f"--change=LABEL {name}={value}" for name, value in labels.items()]
     commit = [engine.program, "commit", *(["--quiet"] if engine.program == "podman" else []), *changes]
     copies = "2" if engine.program == "podman" else "1"  # it packs them into a temporary file first
-    return ["/bin/sh", "-c", _IF_IT_FITS, "sh", container, engine.store_folder(), copies, *commit, container, image]
+    store = read_facts(engine).store
+    return ["/bin/sh", "-c", _IF_IT_FITS, "sh", container, store, copies, *commit, container, image]
 
 
 def describe_saved(engine: Engine, container: str, image: str, earlier: Saved | None) -> Saved:

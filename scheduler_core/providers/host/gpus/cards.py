@@ -34,6 +34,8 @@ class ProbedCard:
     used_mib: float | None = None
     temperature_c: float | None = None
     power_w: float | None = None
+    minor: str = ""  # the N of its /dev/nvidiaN, which can change at a boot
+    capabilities: tuple[str, ...] = ()  # the driver's names for the rights to a MIG instance
 
     @property
     def use(self) -> CardUse:

@@ -54,9 +54,16 @@ def read_cards(computer: Computer, gpus: Sequence[Gpu]) -> list[ProbedCard]:
     return [card for card in _survey(computer, gpus).cards if card.gpu.device_id in wanted]
 
 
+def cards_at_start(computer: Computer, gpus: Sequence[Gpu]) -> dict[str, ProbedCard]:
+    """By id. Read once in a call, which has no time for a slow tool twice."""
+    if (key := tuple(gpus)) not in computer.cards_read:
+        computer.cards_read[key] = {card.gpu.device_id: card for card in read_cards(computer, gpus)}
+    return computer.cards_read[key]
+
+
 def check_still_free(computer: Computer, gpus: Sequence[Gpu]) -> None:
     """The last look before a start: since the reading a card may have failed, or someone may have begun to compute."""
-    listed = {card.gpu.device_id: card for card in _survey(computer, gpus).cards}
+    listed = cards_at_start(computer, gpus)
     for gpu in gpus:
         card = listed.get(gpu.device_id)
         if not card or card.gpu.condition != "ok":

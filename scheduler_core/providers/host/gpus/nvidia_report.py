@@ -104,6 +104,8 @@ def cards_of(gpu: Element, listing: str) -> list[ProbedCard]:
     mib = _figure(gpu, "fb_memory_usage/total", "MiB")
     whole = Gpu("" if ERROR.search(name) else name, NVIDIA, nominal_gib(mib) if mib else None, uuid)
     cards = _instances(gpu, whole, listing) if in_mig_mode(gpu) else [_whole_card(gpu, whole)]
+    if (minor := _text(gpu, "minor_number")).isdecimal():
+        cards = [replace(card, minor=minor) for card in cards]
     return [card.out_of_use("offline", fault) for card in cards] if fault else cards
 
 
@@ -188,9 +190,9 @@ def _instances(gpu: Element, whole: Gpu, listing: str) -> list[ProbedCard]:
         found = Gpu(f"{whole.model} MIG {line['profile']}", NVIDIA, int(line["gib"]), line["uuid"])
         processes = (*_computing(own), *_unlisted(memory, beside, None))
         # The driver tells no instance's utilisation or share of the power.
-        cards.append(
-            ProbedCard(found, line["uuid"], processes, used_mib=memory.used_mib, temperature_c=_temperature_c(gpu))
-        )
+        card = ProbedCard(found, line["uuid"], processes, used_mib=memory.used_mib, temperature_c=_temperature_c(gpu))
+        instance = f"gpu{_text(gpu, 'minor_number')}/gi{slot[0]}"
+        cards.append(replace(card, capabilities=(f"{instance}/access", f"{instance}/ci{slot[1]}/access")))
     return cards
 
 

@@ -7,22 +7,39 @@ import pytest
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.guest import read_output
 from scheduler_core.providers.host.commands import CommandResult
+from scheduler_core.providers.host.containers.container import thread_limit
 from scheduler_core.providers.host.containers.engine import Blueprint, Engine
+from scheduler_core.providers.host.containers.facts import read_facts
 from scheduler_core.providers.host.containers.images import checked_image
 from scheduler_core.providers.host.containers.trial import EnforcedLimits, try_engine
+from scheduler_core.providers.host.gpus.nvidia import read_nvidia
 from scheduler_core.providers.protocol import ProviderError, Refused
+from tests.scheduler_core.providers.gpu_tools import MIG_LISTING, card, nvidia_report
+from tests.scheduler_core.providers.host.scripted_engine import SEEN, docker_info
 
-NVIDIA_CARDS = [Gpu(vendor="NVIDIA", device_id="GPU-a"), Gpu(vendor="NVIDIA", device_id="MIG-b")]
+NVIDIA_CARDS = [Gpu(vendor="NVIDIA", device_id="GPU-other"), Gpu(vendor="NVIDIA", device_id="MIG-small")]
 
 
-def create_command(program, **plan):
+REPORT = nvidia_report(
+    card("GPU-other", more="<minor_number>5</minor_number>"),
+    card("GPU-a", bus=2, mig=[2, 9], more="<minor_number>3</minor_number>"),
+)
+MIG_MINORS = "config 1\ngpu3/gi2/access 426\ngpu3/gi2/ci0/access 427\ngpu3/gi9/access 489\ngpu3/gi9/ci0/access 490\n"
+
+
+def create_command(program, cards=(), **plan):
     commands = []
 
     def run(argv, stdin=b"", seconds=None):
         commands.append(argv)
-        return CommandResult(0, "/dev/dri/renderD129\n")
+        if argv[0] == "readlink":
+            found = ["/dev/dri/renderD129" if "by-path" in path else path for path in argv[2:] if "tools" not in path]
+            return CommandResult(int(len(found) < len(argv[2:])), "\n".join(found))
+        return CommandResult(0, MIG_MINORS if argv[0] == "cat" else MIG_LISTING if "-L" in argv else REPORT)
 
-    Engine(program, run, "site").create("name", Blueprint("image", [], **plan))
+    engine, ids = Engine(program, run, "site"), [gpu.device_id for gpu in cards]
+    files = engine.device_files(cards, lambda: [one for one in read_nvidia(run).cards if one.gpu.device_id in ids])
+    engine.create("name", Blueprint("image", [], cards=cards, device_files=files, **plan))
     return commands[-1]
 
 
@@ -34,12 +51,14 @@ def test_a_container_gets_exactly_its_cards():
     visible = "--env=NVIDIA_VISIBLE_DEVICES="
     assert gpu_options(create_command("docker")) == [f"{visible}void"]
     assert gpu_options(create_command("docker", cards=NVIDIA_CARDS)) == [
-        f"{visible}GPU-a,MIG-b",
-        '--gpus="device=GPU-a,MIG-b"',
+        f"{visible}GPU-other,MIG-small",
+        '--gpus="device=GPU-other,MIG-small"',
+        *(f"--device=/dev/nvidia{end}" for end in ("ctl", "-uvm", "5", "3")),
+        *(f"--device=/dev/nvidia-caps/nvidia-cap{minor}" for minor in (489, 490)),
     ]
     assert gpu_options(create_command("podman", cards=NVIDIA_CARDS))[1:] == [
-        "--device=nvidia.com/gpu=GPU-a",
-        "--device=nvidia.com/gpu=MIG-b",
+        "--device=nvidia.com/gpu=GPU-other",
+        "--device=nvidia.com/gpu=MIG-small",
     ]
     assert gpu_options(create_command("docker", cards=[Gpu(vendor="AMD", device_id="0000:03:00.0")])) == [
         f"{visible}void",
@@ -70,6 +89,51 @@ def test_a_trial_drops_the_limits_that_an_engine_refuses(refused, limits):
         return CommandResult(0, json.dumps(seen))
 
     assert try_engine(Engine("docker", run, "site")) == EnforcedLimits(*limits)
+
+
+@pytest.mark.parametrize(
+    ("program", "unasked", "asked", "is_set"),
+    [
+        ("podman", "2048", "5000", True),
+        ("podman", "4915", "4915", False),
+        ("podman", "", "", False),
+        ("docker", "4915", "5000", False),
+    ],
+)
+def test_podmans_limit_on_threads_is_replaced_where_the_trial_sees_ours_hold(program, unasked, asked, is_set):
+    made = []
+
+    def run(argv, stdin=b"", seconds=None):
+        if argv[1] == "create":
+            made[:] = argv
+        if argv[1] == "container":
+            return CommandResult(1, errors="Error: No such container: trial")
+        return CommandResult(0, json.dumps(SEEN | {"threads": asked if "--pids-limit=5000" in made else unasked}))
+
+    assert try_engine(Engine(program, run, "site")).threads == is_set
+
+
+def test_the_limit_on_threads_grows_with_the_machine():
+    assert [thread_limit(cpus) for cpus in (0.5, 64, 5000)] == [16_384, 262_144, 4_194_304]
+
+
+CONTAINERD = {"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}
+
+
+@pytest.mark.parametrize(
+    ("info", "settings", "store"),
+    [
+        ({}, "", "/big/docker"),
+        (CONTAINERD, 'disabled_plugins = ["cri"]\n#root = "/no"\n', "/var/lib/containerd"),
+        (CONTAINERD, "root = '/fast/containerd'\n[plugins.x]\nroot = '/no'\n", "/fast/containerd"),
+        (CONTAINERD | {"Containerd": {"Address": "/var/run/docker/containerd/containerd.sock"}}, "", "/big/docker"),
+    ],
+)
+def test_dockers_store_is_containerds_where_that_holds_the_layers(info, settings, store):
+    def run(argv, stdin=b"", seconds=None):
+        return CommandResult(0, settings if argv[0] == "cat" else json.dumps(docker_info(**info)))
+
+    assert read_facts(Engine("docker", run, "site")).folders == (store, "/big/docker")
 
 
 def test_a_daemon_that_is_down_is_neither_an_absent_container_nor_a_refusal():

@@ -18,3 +18,11 @@ def test_without_an_engine_a_check_says_why_and_what_to_install(plain, program):
     fallback, forced = (plain.provider_with(runtime).check()[0] for runtime in ("auto", "docker"))
     assert (fallback.tone, forced.tone) == ("warn", "bad")
     assert all("out of order" in found.text and "Install Podman" in found.fix for found in (fallback, forced))
+
+
+def test_a_machine_runs_on_when_its_computer_stops_taking_launches(containers, podman, program):
+    machine, in_session = containers.launch(), "s/cgroupfs/systemd/"
+    program("podman", f'[ "$1" = info ] || exec {podman.bin}/podman "$@"\n{podman.bin}/podman "$@" | sed {in_session}')
+    program("loginctl", "echo Linger=no")
+    assert "enable-linger" in containers.provider.read().nodes[0].obstacle
+    assert (containers.provider.create(machine.attempt).presence, machine.run("echo in")) == ("running", "in\n")

@@ -10,6 +10,7 @@ from scheduler_core.model.node import Gpu
 from scheduler_core.providers.host.containers.kit import own_kit
 from scheduler_core.providers.local.folder import MachineFolder, machines_root
 from scheduler_core.providers.protocol import Refused
+from tests.scheduler_core.providers.gpu_tools import ROCM_REPORT, printing
 from tests.scheduler_core.providers.local.bench import reach
 
 
@@ -44,6 +45,23 @@ def test_a_crash_loses_nothing_even_if_it_runs_as_it_was_in_between(containers, 
     assert containers.launch(larger).run("cat /log /data/file") == "0\n1\nvolume\n"
     containers.clear()
     assert podman.objects() == set()
+
+
+def test_a_card_whose_device_has_another_number_after_a_boot_gets_a_new_container(containers, podman, program):
+    as_null = """for word; do
+        shift
+        case $word in --device=*) word=--device=/dev/null:${word#*=} ;; --group-add=*) continue ;; esac
+        set -- "$@" "$word"
+    done"""
+    program("podman", f'{as_null}\nexec {podman.bin}/podman "$@"')
+    program("rocm-smi", printing(ROCM_REPORT))
+    attempt, made = containers.attempt(cards=(Gpu(vendor="AMD", device_id="0000:03:00.0"),)), set()
+    for number in (128, 128, 129):
+        program("readlink", f"echo /dev/dri/renderD{number}")
+        assert containers.launch(attempt).run("ls /dev/dri") == f"renderD{number}\n"
+        made.add(podman("ps", "--quiet"))
+        reach(containers.provider.stop, attempt := replace(attempt, has_run=True), "stopped")
+    assert len(made) == 2
 
 
 def test_a_save_that_fails_leaves_the_container_as_it_was(containers, stopped, podman, program):
