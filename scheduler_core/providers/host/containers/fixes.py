@@ -30,12 +30,16 @@ def linger_obstacle(run: RunCommand) -> str:
 
 def subordinate_ids_obstacle(run: RunCommand) -> str:
     """usermod knows no login that comes from a directory, so the fix writes the files itself."""
-    taken = re.findall(r":(\d+):(\d+)$", run(["cat", "/etc/subuid", "/etc/subgid"]).output, re.MULTILINE)
-    first = max([FIRST_SUBORDINATE_ID, *(int(start) + int(count) for start, count in taken)])
-    line = shlex.quote(f"{(login := _login(run))}:{first}:{SUBORDINATE_IDS}")
+    login, files = _login(run), run(["cat", "/etc/subuid", "/etc/subgid"]).output
+    taken = re.findall(r"^(.+):(\d+):(\d+)$", files, re.MULTILINE)
+    first = max([FIRST_SUBORDINATE_ID, *(int(start) + int(count) for _, start, count in taken)])
+    line = shlex.quote(f"{login}:{first}:{SUBORDINATE_IDS}")
+    step = f"runs “echo {line} | sudo tee -a /etc/subuid /etc/subgid” there, and then"
+    if sum(owner == login for owner, _, _ in taken) > 1:  # Podman has not taken them up
+        step = "sees that newuidmap is installed there, and then runs"
     return (
-        f"can unpack no usual image for lack of subordinate ids, until someone runs “echo {line} | sudo tee -a "
-        f"/etc/subuid /etc/subgid” there, and then as {login} “podman system migrate”, which stops its containers"
+        f"can unpack no usual image for lack of subordinate ids, until someone {step} as {login} "
+        "“podman system migrate”, which stops that user's containers"
     )
 
 

@@ -113,6 +113,13 @@ def test_without_subordinate_ids_it_takes_no_launches_and_is_tried_again(compute
     assert node_of(computer).obstacle == ""
 
 
+def test_a_user_who_has_been_given_subordinate_ids_is_not_given_more(here):
+    here.install("podman", engine_script(podman_info(subordinate_ids=False), REFUSES_OTHERS_FILES))
+    here.install("id", "echo ada")
+    here.install("cat", '[ "$1" = /etc/subuid ] || exec /bin/cat "$@"\necho ada:100000:65536; echo ada:100000:65536')
+    assert "newuidmap is installed there, and then runs as ada “podman system migrate”" in node_of(here).obstacle
+
+
 def test_a_docker_daemon_that_has_stopped_since_its_trial_is_an_obstacle(here):
     here.install("docker", engine_script(docker_info()))
     assert node_of(here).obstacle == ""
