@@ -23,17 +23,17 @@ LEASE = timedelta(seconds=15)
 Row = TypeVar("Row", bound=Leased)
 
 
-def is_due(within_seconds: float = 0) -> Q:
+def is_due() -> Q:
     """Worded so that no database takes the index on `lease_until` to find NULL, which nearly every row has."""
     now = timezone.now()
-    has_come = Q(due_at__lte=now + timedelta(seconds=within_seconds)) | Q(lease_until__lt=now)
-    return has_come & ~Q(lease_until__gte=now)
+    return (Q(due_at__lte=now) | Q(lease_until__lt=now)) & ~Q(lease_until__gte=now)
 
 
 def due_work(rows: QuerySet[Row]) -> list[Work]:
-    """For the sweep."""
-    due, now = _routes(rows.filter(is_due(HORIZON_SECONDS))), timezone.now()
-    return [work for row in due for work in row.work_at(now if row.lease_until else row.due_at)]
+    """For the sweep. A leased row is listed for its lease's end, in case its holder is dead."""
+    horizon = timezone.now() + timedelta(seconds=HORIZON_SECONDS)
+    due = _routes(rows.filter(Q(due_at__lte=horizon) | Q(lease_until__lte=horizon)))
+    return [work for row in due for work in row.work_at(row.lease_until or row.due_at)]
 
 
 def wake(rows: QuerySet[Row], at: datetime | None = None) -> None:
@@ -99,7 +99,11 @@ def leased(model: type[Row], key: object) -> Iterator[Lease[Row] | None]:
 @recording()
 def _take(model: type[Row], key: object) -> Row | None:
     row, now = _lock(model, key), timezone.now()
-    if not (row and (row.lease_until < now if row.lease_until else row.due_at and row.due_at <= now)):
+    if row is None or (row.lease_until and row.lease_until >= now):
+        return None
+    if not (row.lease_until or (row.due_at and row.due_at <= now)):
+        # This run may have stood in for a later booking, or come from a computer whose clock is ahead.
+        start_when_due([row])
         return None
     row.epoch, row.due_at, row.lease_until = row.epoch + 1, None, now + LEASE
     update_where(model, {"pk": key}, epoch=row.epoch, due_at=None, lease_until=row.lease_until)
@@ -118,7 +122,9 @@ def _with_relations(key: object, *, model: type[Leased]) -> QuerySet[Any]:
 
 
 def renew_held() -> None:
-    """Each by itself, so that it holds no row while it waits for another."""
+    """It waits for no row, or one that a frozen process has locked would cost all the others their leases."""
     for lease in _held.copy():
         with recording():
-            lease.fenced.exclude(lease_until=None).update(lease_until=timezone.now() + LEASE)
+            held = lease.fenced.exclude(lease_until=None).order_by()
+            if held.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
+                held.update(lease_until=timezone.now() + LEASE)

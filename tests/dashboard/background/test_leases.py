@@ -7,6 +7,7 @@ from django.utils import timezone
 from dashboard.background import health
 from dashboard.background.leases import LEASE, due_work, leased, renew_held, wake
 from dashboard.inventory.models import Source
+from dashboard.inventory.sync import sync_source
 
 
 @pytest.fixture
@@ -47,6 +48,18 @@ def test_a_row_made_due_during_the_work_stays_due(rows):
         assert too_soon is None
 
 
+def test_a_run_that_comes_too_early_books_another(rows, dispatched):
+    rows.update(due_at=timezone.now() + timedelta(seconds=5))
+    with time_machine.travel(rows.get().due_at - timedelta(seconds=5), tick=False):
+        assert dispatched(lambda: sync_source(rows.get().pk)) == [("read_source", rows.get().pk, 5)]
+
+
+def test_a_lease_that_a_crash_has_left_is_booked_for_its_end(rows):
+    with time_machine.travel(timezone.now(), tick=False):
+        rows.update(due_at=None, lease_until=timezone.now() + timedelta(seconds=12))
+        assert [work.delay_seconds for work in due_work(rows)] == [12]
+
+
 def test_healthz_follows_the_heartbeat(client, db):
     assert client.get("/healthz").status_code == 503
     health.beat()
@@ -71,7 +84,7 @@ def test_a_row_is_dispatched_whenever_it_becomes_due_soon(rows, dispatched):
 def test_a_row_made_due_during_the_work_is_dispatched_after_it(rows, dispatched):
     with leased(Source, rows.get().pk) as lease:
         rows.update(due_at=timezone.now())
-        assert due_work(rows) == []
+        assert due_work(rows)[0].delay_seconds > 0
         assert dispatched(lambda: lease.release(None)) == [("read_source", lease.row.pk, 0)]
 
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 from dashboard.accounts.models import AuditEntry, User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.accounts.tokens import make_token
+from dashboard.background.leases import renew_held
 from dashboard.base.installation import installation
 from dashboard.base.transactions import lock_row, recording, update_each, writing
 from dashboard.inventory.models import Claim
@@ -104,6 +105,18 @@ def test_a_reconcile_waits_for_whoever_has_read_its_machine_to_change_it(world, 
         later.enter_context(meanwhile(partial(reconcile, row.get().id)))
         until_one_waits()
     assert (row.get().state, row.get().has_run) == ("deleting", False)
+
+
+def test_leases_are_renewed_without_waiting_for_a_machine_that_a_frozen_process_holds(world, launch, fleet_locked):
+    row = row_of(launch())
+
+    def renew():
+        with held_open(writing(), row.get):
+            renew_held()
+
+    world.during["create"] = renew
+    reconcile(row.get().id)
+    assert row.get().state == "running"
 
 
 def test_a_delete_sees_what_a_reconcile_was_still_storing(world, launch, member):
