@@ -39,7 +39,7 @@ class _Seconds(Func):
 def spent_by(projects: Collection[Project], since: datetime, now: datetime) -> dict[Project, dict[bool, float]]:
     """In dollars, by whether it was simulated. `since` is the first moment of a month."""
     seconds = _Seconds(Coalesce("ended_at", Value(now))) - _Seconds(Greatest("began_at", Value(since)))
-    runs = _unsummed().filter(project__in=projects).values_list("project", "simulated")
+    runs: QuerySet[Run, Any] = _unsummed().filter(project__in=projects).values_list("project", "simulated")
     runs = runs.annotate(usd=Sum(F("usd_per_hour") * Greatest(seconds, 0.0)) / HOUR_S)
     sums = Spend.objects.filter(project__in=projects, month__gte=since).values_list("project", "simulated", "usd")
     spent = {project.pk: {False: 0.0, True: 0.0} for project in projects}
