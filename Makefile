@@ -15,7 +15,7 @@ export AXE_SCRIPT ?= $(abspath $(wildcard $(RIGS)/axe/node_modules/axe-core/axe.
 help:
 	@echo "make run [PORT=8000] [ARGS=--demo]   Start Nodeyard and print a sign-in link"
 	@echo "make test [ARGS='-k nodes']          Run the tests on up to 8 cores; add -n0 to ARGS for one process"
-	@echo "make test-computers                  Run the slow tests on a real Slurm cluster (needs root on Debian 12, ip and ssh-keygen)"
+	@echo "make test-computers                  Run the slow tests on a QEMU guest and on Slurm (needs root on Debian 12: see the README)"
 	@echo "make rigs                            Install Kubernetes, Nova, JupyterLab, code-server and axe (2 GB; needs micromamba and npm)"
 	@echo "make lint                            Check style, types, imports, migrations and JavaScript (needs npm)"
 	@echo "make chaos [ARGS='--seed 2']         Launch and delete 1,000 machines while workers, Redis and PostgreSQL fail"
@@ -28,15 +28,23 @@ run: $(READY)
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(ARGS)
 
-test-computers: $(READY) $(RIGS)/slurm
-	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) $(BIN)/pytest -ra tests/computers $(ARGS)
+test-computers: $(READY) $(addprefix $(RIGS)/,slurm guest tools kubernetes)
+	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) GUEST=$(abspath $(RIGS)/guest) \
+		TOOLS=$(abspath $(RIGS)/tools/bin) K8S_BIN=$(abspath $(RIGS)/kubernetes/bin) $(BIN)/pytest -ra tests/computers $(ARGS)
+
+$(RIGS)/guest:
+	tests/computers/guest/build.sh $@
+
+$(RIGS)/tools:
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge kubernetes-client=1.34.3 docker-compose=2.40.1
+
+$(RIGS)/kubernetes:
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge kubernetes-server=1.34.3 etcd=3.4.16
 
 $(RIGS)/slurm:
 	tests/computers/unpack.sh $@ slurmctld slurmd slurm-client munge openssh-server
 
-rigs:
-	test -x $(RIGS)/kubernetes/bin/etcd || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/kubernetes \
-		--channel conda-forge kubernetes-server=1.34.3 etcd=3.4.16
+rigs: $(RIGS)/kubernetes
 	test -x $(RIGS)/apps/bin/code-server || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/apps \
 		--channel conda-forge code-server=4.114.0 jupyterlab=4.6.4 python=3.12
 	$(PYTHON) -m venv $(RIGS)/nova

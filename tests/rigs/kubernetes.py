@@ -47,7 +47,7 @@ def token_of(user):
     return f"{user}-s3cret-token"
 
 
-def _program(name):
+def program(name):
     path = os.pathsep.join([os.environ.get("K8S_BIN", ""), os.environ["PATH"]])
     return shutil.which(name, path=path) or missing(f"{name}, in K8S_BIN or on PATH")
 
@@ -65,17 +65,20 @@ class _Logs(BaseHTTPRequestHandler):
 
 
 class Cluster:
+    more_controllers = more_tokens = more_options = ()  # for a real node
+
     def __init__(self):
         programs = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
-        self._programs, self._started = {name: _program(name) for name in programs}, []
+        self._programs, self._started = {name: program(name) for name in programs}, []
         self.folder = Path(tempfile.mkdtemp(prefix="kubernetes-"))
-        atexit.register(self._end)
+        atexit.register(self.end)
         self._start_api_server()
         (self.folder / "config").write_text(self.kubeconfig("admin"))
         common = ("--kubeconfig=config", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500")
         self._start("kube-scheduler", *common)
         controllers = "job,garbagecollector,serviceaccount,resourcequota,pvc-protection,serviceaccount-token"
         signing = "--service-account-private-key-file=sa.key"
+        controllers = ",".join([controllers, *self.more_controllers])
         self._start("kube-controller-manager", *common, f"--controllers={controllers}", signing)
         self.logs = ThreadingHTTPServer(("127.0.0.1", 0), _Logs)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -100,9 +103,10 @@ class Cluster:
         pem = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         (self.folder / "sa.key").write_bytes(ec.generate_private_key(ec.SECP256R1()).private_bytes(*pem))
         tokens = [f"{token_of('admin')},admin,admin,system:masters", *(f"{token_of(it)},{it},{it}" for it in USERS)]
-        (self.folder / "tokens.csv").write_text("\n".join(tokens))
+        (self.folder / "tokens.csv").write_text("\n".join([*tokens, *self.more_tokens]))
         self.client_certificate, self.client_key = _self_signed("nodeyard", pem)
         (self.folder / "clients.crt").write_bytes(self.client_certificate)
+        (self.folder / "clients.key").write_bytes(self.client_key)
         urls = f"--listen-client-urls={etcd} --advertise-client-urls={etcd}"
         self._start("etcd", *urls.split(), f"--listen-peer-urls=http://127.0.0.1:{peer_port}", "--unsafe-no-fsync")
         options = (
@@ -113,7 +117,7 @@ class Cluster:
             "--service-account-issuer=https://rig.invalid --disable-admission-plugins=TaintNodesByCondition "
             "--watch-cache=false"  # with an old etcd a cached watch can fail
         )
-        self._start("kube-apiserver", *options.split())
+        self._start("kube-apiserver", *options.split(), *self.more_options)
         until(self._is_ready, "the API server is ready")
 
     def _is_ready(self):
@@ -126,7 +130,8 @@ class Cluster:
         except (OSError, httpx.TransportError):
             return False
 
-    def _end(self):
+    def end(self):
+        atexit.unregister(self.end)
         for process in reversed(self._started):
             process.kill()
             process.wait()

@@ -57,6 +57,16 @@ def busybox_layer():
     return layer.getvalue()
 
 
+def packed(files):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path, (content, mode) in files.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            entry.size, entry.mode = len(content), mode
+            tar.addfile(entry, io.BytesIO(content))
+    return archive.getvalue()
+
+
 def _digest(content):
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 

@@ -5,6 +5,7 @@ A host has a home folder of its own, and on its PATH only coreutils and what a t
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -26,6 +27,13 @@ COREUTILS = "cat df du id ln mkdir mv nohup nproc readlink rm sleep stat sync ta
 def new_key(path, kind="ed25519", passphrase=""):
     subprocess.run([need("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-f", path], check=True)
     return path
+
+
+def sshd_files():
+    """This computer's sshd, with the programs and libraries that it needs."""
+    programs = [need("sshd"), *map(str, Path("/usr/lib/openssh").glob("sshd-*"))]
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout)
+    return {path: (Path(path).read_bytes(), 0o755) for path in (*programs, *libraries)}
 
 
 class Sshd:
@@ -143,4 +151,3 @@ def patience(monkeypatch):
     """So that a busy computer does not turn a trial or a copy into a timeout."""
     monkeypatch.setattr("scheduler_core.providers.ssh.reader.TRIAL_WAIT_SECONDS", 120)
     monkeypatch.setattr("scheduler_core.providers.ssh.fleet.HOST_SECONDS", 150)
-    monkeypatch.setattr("scheduler_core.providers.ssh.launcher.COMMAND_SECONDS", 60)

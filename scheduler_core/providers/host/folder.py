@@ -14,6 +14,7 @@ from scheduler_core.providers.protocol import AttemptSpec, ProviderError, Refuse
 
 ATTEMPT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 LOCK_WAIT_SECONDS = 1
+CHANGE_SECONDS = 300  # for all that is done under a folder's lock
 RECORD = "record.json"
 STARTS = "starts"
 PULL_LOG = "pull.log"
@@ -74,6 +75,9 @@ class Folder(ABC):
     @abstractmethod
     def locked(self) -> AbstractContextManager[bool]:
         """Whether we got the folder to ourselves. The lock is freed when its holder dies."""
+
+    @abstractmethod
+    def is_locked(self) -> bool: ...
 
     @abstractmethod
     def read(self, name: str) -> str | None:

@@ -3,19 +3,22 @@
 import contextlib
 import random
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from scheduler_core.model.observation import Observation, SshAddress
+from scheduler_core.model.observation import Observation, Presence, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.guest import read_output
+from scheduler_core.providers.host import carrying_on
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.computer import Computer
 from scheduler_core.providers.host.containers.choice import StillTrying
 from scheduler_core.providers.host.containers.engine import Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
-from scheduler_core.providers.host.folder import PULL_LOG, Folder, MachineRecord
+from scheduler_core.providers.host.folder import CHANGE_SECONDS, PULL_LOG, Folder, MachineRecord
 from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
 from scheduler_core.providers.host.launch import notice_line
@@ -23,6 +26,7 @@ from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.host.settings import HostConfig
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError, Refused
 
+CALL_SECONDS = 15  # with the wait for ssh's greeting and a lock's release, a call stays within its 20 seconds
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
 START_UP_SECONDS = 2
@@ -30,21 +34,74 @@ ALERT = "alert"  # a file with the last one
 FOLDER_LOST = "This machine's container exists, but the folder with its record is gone."
 
 
+# The two parts of a change: one takes the folder's lock, or else answers the call; the other lets go of it.
+Beginning = Callable[[Folder, contextlib.ExitStack], Observation | None]
+Steps = Callable[["Machines", AttemptSpec, contextlib.ExitStack], Observation]
+
+
 class Machines:
+    """Made for one call, on a computer with an allowance of CALL_SECONDS."""
+
     def __init__(self, computer: Computer, config: HostConfig) -> None:
         self._computer = computer
         self._config = config
+        self._deadline = time.monotonic() + CALL_SECONDS
 
     def create(self, attempt: AttemptSpec) -> Observation:
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            if attempt.has_run and not folder.exists() and folder.id not in self._containers(for_certain=True):
+                return Observation("absent")
+            folder.make()
+            if not lock.enter_context(folder.locked()):
+                return Observation("deleting" if folder.has("deleting") else "starting")
+            return None
+
+        return self._change(attempt, "starting", begin, Machines._create)
+
+    def observe(self, attempt: AttemptSpec) -> Observation:
         folder = self._computer.folder(attempt.id)
-        if attempt.has_run and not folder.exists() and folder.id not in self._containers(for_certain=True):
-            return Observation("absent")
-        folder.make()
-        with folder.locked() as ours:
+        may_be_starting = folder.is_locked()  # asked first, or a start could end between the two looks
+        seen = self._observe(attempt, folder)
+        if may_be_starting and seen.presence == "stopped":
+            return replace(seen, presence="starting")
+        has_cards = seen.presence == "running" and attempt.cards and not seen.alert
+        return self._with_cards(seen, attempt, folder) if has_cards else seen
+
+    def stop(self, attempt: AttemptSpec) -> Observation:
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            if not folder.exists() or folder.has("deleting"):
+                self._stop_unrecorded(folder)
+                return self._observe(attempt, folder)
+            return None if lock.enter_context(folder.locked()) else Observation("stopping")
+
+        return self._change(attempt, "stopping", begin, Machines._stop)
+
+    def delete(self, attempt: AttemptSpec) -> Observation:
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            if lock.enter_context(folder.locked()):
+                return None
+            if not folder.exists():
+                self._remove_unrecorded(folder)
+            return Observation("deleting" if folder.exists() else "absent")
+
+        return self._change(attempt, "deleting", begin, Machines._delete)
+
+    def _change(self, attempt: AttemptSpec, meanwhile: Presence, begin: Beginning, steps: Steps) -> Observation:
+        """The lock is taken within the call. So every later call, in any process, knows of steps that still run."""
+        machine = self._computer.key, self._computer.folder(attempt.id).place
+        if not (change := carrying_on.unfinished(machine, meanwhile)):
+            with contextlib.ExitStack() as lock:
+                if answer := begin(self._computer.folder(attempt.id), lock):
+                    return answer
+                patient = Machines(self._computer.afresh(CHANGE_SECONDS), self._config)
+                change = carrying_on.begin(machine, meanwhile, partial(steps, patient, attempt, lock.pop_all()))
+        return carrying_on.pick_up(machine, change, self._deadline) or Observation(meanwhile)
+
+    def _create(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+        with lock:
+            folder = self._computer.folder(attempt.id)
             if folder.has("deleting"):
                 return Observation("deleting")
-            if not ours:
-                return Observation("starting")
             record = folder.record()
             never_ran = not record or folder.has("unstarted")
             try:
@@ -60,25 +117,31 @@ class Machines:
             folder.forget_starts()
         return replace(seen, presence="starting") if seen.presence == "stopped" else seen
 
-    def observe(self, attempt: AttemptSpec) -> Observation:
-        folder = self._computer.folder(attempt.id)
-        seen = self._observe(attempt, folder)
-        has_cards = seen.presence == "running" and attempt.cards and not seen.alert
-        return self._with_cards(seen, attempt, folder) if has_cards else seen
+    def _stop(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+        with lock:
+            folder = self._computer.folder(attempt.id)
+            if (record := folder.record()) and not self._computer.runtime(folder, record).stop():
+                return Observation("stopping")
+            folder.unmark("unstarted")
+            folder.unlink(ALERT)
+            folder.forget_starts()
+            self._stop_unrecorded(folder)
+        return self._observe(attempt, folder)
 
-    def stop(self, attempt: AttemptSpec) -> Observation:
-        folder = self._computer.folder(attempt.id)
-        if folder.exists() and not folder.has("deleting"):
-            with folder.locked() as ours:
-                record = folder.record()
-                if not ours or (record and not self._computer.runtime(folder, record).stop()):
-                    return Observation("stopping")
-                folder.unmark("unstarted")
-                folder.unlink(ALERT)
-                folder.forget_starts()
+    def _stop_unrecorded(self, folder: Folder) -> None:
         if not folder.record() and (engine := self._containers().get(folder.id)):
             engine.stop(engine.container_name(folder.id))
-        return self._observe(attempt, folder)
+
+    def _delete(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+        with lock:
+            folder = self._computer.folder(attempt.id)
+            self._remove_unrecorded(folder)
+            self._remove(folder)
+        return Observation("deleting" if folder.exists() else "absent")
+
+    def _remove_unrecorded(self, folder: Folder) -> None:
+        if not folder.record() and (engine := self._containers(with_saved=True).get(folder.id)):
+            remove_machine(engine, folder.id)
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
         folder = self._computer.folder(attempt.id)
@@ -115,15 +178,6 @@ class Machines:
                 self._computer.runtime(folder, record).authorize(attempt)
             elif folder.id in self._containers():
                 raise ProviderError(FOLDER_LOST)
-
-    def delete(self, attempt: AttemptSpec) -> Observation:
-        folder = self._computer.folder(attempt.id)
-        with folder.locked() as ours:
-            if not folder.record() and (engine := self._containers(with_saved=True).get(folder.id)):
-                remove_machine(engine, folder.id)
-            if ours:
-                self._remove(folder)
-        return Observation("deleting" if folder.exists() else "absent")
 
     def ids(self) -> dict[str, bool]:
         """Each with whether its record is here, and not only its container or a bare folder."""

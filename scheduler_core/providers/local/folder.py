@@ -78,6 +78,10 @@ class MachineFolder(Folder):
     def locked(self) -> contextlib.AbstractContextManager[bool]:
         return locked(self.path)
 
+    def is_locked(self) -> bool:
+        with locked(self.path, 0) as ours:
+            return not ours and self.exists()
+
     def read(self, name: str) -> str | None:
         text = tail(self.path / name)
         # Read again if it has appeared meanwhile.

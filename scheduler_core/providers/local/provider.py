@@ -14,7 +14,7 @@ from scheduler_core.providers.dialing.streams import direct
 from scheduler_core.providers.host.containers.choice import forget_trials, if_it_still_works
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.launch import own_address
-from scheduler_core.providers.host.machines import Machines
+from scheduler_core.providers.host.machines import CALL_SECONDS, Machines
 from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.reading import ENGINE_FIX, NO_ENGINE, HostReading, read_computer, with_defaults
 from scheduler_core.providers.host.watching import watch_computer
@@ -34,7 +34,6 @@ from scheduler_core.providers.protocol import (
 
 READ_SECONDS = 30
 CHECK_SECONDS = 14  # for each of a check's two halves
-COMMAND_SECONDS = 15  # with the wait for ssh's greeting, a call stays within its 20 seconds
 
 
 @contextlib.contextmanager
@@ -94,7 +93,7 @@ class LocalProvider(Launcher):
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
         with _system_errors():
-            record = self._computer(COMMAND_SECONDS).folder(attempt.id).record()
+            record = self._computer(CALL_SECONDS).folder(attempt.id).record()
         if record is None:
             raise ProviderError("This machine's record is gone from its computer.")
         return direct(own_address(record.address), record.port)
@@ -121,17 +120,17 @@ class LocalProvider(Launcher):
 
     @_system_errors()
     def watch(self, node_name: str) -> dict[str, Sighting]:
-        return watch_computer(self._computer(COMMAND_SECONDS))
+        return watch_computer(self._computer(CALL_SECONDS))
 
     @_system_errors()
     def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
-        return measure_computer(self._computer(COMMAND_SECONDS), attempts)
+        return measure_computer(self._computer(CALL_SECONDS), attempts)
 
     def _computer(self, seconds: float) -> ThisComputer:
         return ThisComputer(self._config, self._site, seconds)
 
     def _machines(self) -> Machines:
-        return Machines(self._computer(COMMAND_SECONDS), self._config)
+        return Machines(self._computer(CALL_SECONDS), self._config)
 
     def _read(self, seconds: float) -> HostReading:
         choice, data_dir = self._computer(2 * seconds).choose(seconds), self._site.data_dir.absolute()

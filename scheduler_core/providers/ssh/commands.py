@@ -56,11 +56,14 @@ class RemoteRun:
             return wait_for(self._run(argv, stdin, min(self._seconds_left, seconds or math.inf)))
 
     @contextlib.contextmanager
-    def holding(self, argv: Sequence[str]) -> Iterator[str]:
-        """Gives the first line that a command prints. Its input ends with the block, or with our connection."""
+    def holding(self, argv: Sequence[str], more_seconds: float) -> Iterator[str]:
+        """Gives the first line that a command prints. Its input ends with the block, or with our connection.
+
+        The host ends it at the latest `more_seconds` after the allowance.
+        """
         held = contextlib.AsyncExitStack()
         with self._in_time(argv[0]):
-            process, line = wait_for(self._hold(held, argv))
+            process, line = wait_for(self._hold(held, argv, more_seconds + ANSWER_SECONDS))
         try:
             yield line
         finally:
@@ -106,9 +109,11 @@ class RemoteRun:
             raise self._runs_nothing(errors or output)
         return CommandResult(process.returncode, output.partition(f"{BEGIN}\n")[2], errors.partition(f"{BEGIN}\n")[2])
 
-    async def _hold(self, held: contextlib.AsyncExitStack, argv: Sequence[str]) -> tuple[Process, str]:
+    async def _hold(
+        self, held: contextlib.AsyncExitStack, argv: Sequence[str], more_seconds: float
+    ) -> tuple[Process, str]:
         async with asyncio.timeout(self._seconds_left), contextlib.AsyncExitStack() as starting:
-            process = await starting.enter_async_context(self._started(argv, self._seconds_left + ANSWER_SECONDS))
+            process = await starting.enter_async_context(self._started(argv, self._seconds_left + more_seconds))
             try:
                 await process.stdout.readuntil(f"{BEGIN}\n".encode())
             except asyncio.IncompleteReadError as ended:

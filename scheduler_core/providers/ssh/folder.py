@@ -6,10 +6,18 @@ from dataclasses import dataclass
 
 from scheduler_core.providers.host.agent.state import LOG_LIMIT_BYTES
 from scheduler_core.providers.host.commands import CommandResult, output_of, shell
-from scheduler_core.providers.host.folder import ATTEMPT_ID, LOCK_WAIT_SECONDS, PULL_EXIT, PULL_LOG, Folder
+from scheduler_core.providers.host.folder import (
+    ATTEMPT_ID,
+    CHANGE_SECONDS,
+    LOCK_WAIT_SECONDS,
+    PULL_EXIT,
+    PULL_LOG,
+    Folder,
+)
 from scheduler_core.providers.protocol import ProviderError, Refused
 from scheduler_core.providers.ssh.commands import RemoteRun
 
+LOCK_FILE = ".lock"
 # After a reboot a process id may be another's, so the process must also have this word in its command line.
 _LIVES = r"""
 lives() { case $(tr '\0' ' ' < "/proc/$1/cmdline") in *"$2"*) ;; *) false ;; esac; } 2> /dev/null
@@ -31,12 +39,15 @@ trap '[ "$(readlink "$lock")" != "$$" ] || rm -f "$lock"' EXIT
 trap exit HUP PIPE TERM
 echo ours; read -r _
 """
-# Pairs of fields: a folder's name with a slash and whether it pulls, then each file's name and text. A pull that has
-# ended wrote its exit code before, so the files are read second.
+# Pairs of fields: a folder's name with a slash and whether it is locked or pulls, then each file's name and text. A
+# pull that has ended wrote its exit code before, so the files are read second.
 READ = rf"""{_LIVES}
 for folder in "$1"/$2; do
     [ -d "$folder" ] || continue
-    printf '%s/\0%s\0' "${{folder##*/}}" "$(pulling "$folder" && echo pulling)"
+    printf '%s/\0' "${{folder##*/}}"
+    [ -h "$folder/{LOCK_FILE}" ] && lives "$(readlink "$folder/{LOCK_FILE}")" "$folder/{LOCK_FILE}" && printf locked,
+    pulling "$folder" && printf pulling
+    printf '\0'
     for file in "$folder"/*; do
         [ -f "$file" ] || continue
         printf '%s\0' "${{file##*/}}"
@@ -64,6 +75,7 @@ kill -s TERM -- "-$group"; sleep 0.5; kill -s KILL -- "-$group"
 class Contents:
     files: dict[str, str]
     pulling: bool
+    locked: bool
 
 
 def make_folder(run: RemoteRun, path: str) -> None:
@@ -71,8 +83,8 @@ def make_folder(run: RemoteRun, path: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(run: RemoteRun, lock: str, seconds: float) -> Iterator[bool]:
-    with run.holding(["/bin/sh", "-c", LOCK, "sh", lock, str(round(seconds * 10))]) as answer:
+def locked(run: RemoteRun, lock: str, wait_seconds: float, held_seconds: float = 0) -> Iterator[bool]:
+    with run.holding(["/bin/sh", "-c", LOCK, "sh", lock, str(round(wait_seconds * 10))], held_seconds) as answer:
         yield answer == "ours"
 
 
@@ -81,7 +93,7 @@ def read_folders(run: RemoteRun, root: str, pattern: str) -> dict[str, Contents]
     found: dict[str, Contents] = {}
     for name, text in zip(fields[:-1:2], fields[1::2], strict=True):
         if name.endswith("/"):
-            contents = found[name[:-1]] = Contents({}, pulling=bool(text))
+            contents = found[name[:-1]] = Contents({}, pulling="pulling" in text, locked="locked" in text)
         else:
             contents.files[name] = text
     return {name: contents for name, contents in found.items() if ATTEMPT_ID.fullmatch(name)}
@@ -121,9 +133,12 @@ class RemoteFolder(Folder):
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[bool]:
-        with locked(self._run, f"{self.place}/.lock", LOCK_WAIT_SECONDS) as ours:
+        with locked(self._run, f"{self.place}/{LOCK_FILE}", LOCK_WAIT_SECONDS, CHANGE_SECONDS) as ours:
             self._is_read = False
             yield ours
+
+    def is_locked(self) -> bool:
+        return bool((seen := self._seen()) and seen.locked)
 
     def read(self, name: str) -> str | None:
         return seen.files.get(name) if (seen := self._seen()) else None

@@ -10,7 +10,7 @@ from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.launch import own_address
-from scheduler_core.providers.host.machines import Machines
+from scheduler_core.providers.host.machines import CALL_SECONDS, Machines
 from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.protocol import (
@@ -27,8 +27,6 @@ from scheduler_core.providers.protocol import (
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.fleet import answered, on_every_host, one_host
 from scheduler_core.providers.ssh.forwarding import through_host
-
-COMMAND_SECONDS = 15  # with the wait for ssh's greeting and a lock's release, a call stays within its 20 seconds
 
 
 def handle_for(node_name: str) -> dict[str, str]:
@@ -52,7 +50,7 @@ class SshLauncher(Launcher):
         if _has_begun(attempt):
             return self._machines(attempt).create(attempt)
         try:
-            one_host(self._config, self._site, attempt.node_name, COMMAND_SECONDS).run(["true"])
+            one_host(self._config, self._site, attempt.node_name, CALL_SECONDS).run(["true"])
         except ProviderError as error:
             raise Refused(str(error)) from error
         return Observation("starting", handle=handle_for(attempt.node_name))
@@ -67,7 +65,7 @@ class SshLauncher(Launcher):
         return self._ask(attempt, Machines.delete)
 
     def dialer(self, attempt: AttemptSpec, address: SshAddress) -> Dialer:
-        computer = one_host(self._config, self._site, _host_of(attempt), COMMAND_SECONDS)
+        computer = one_host(self._config, self._site, _host_of(attempt), CALL_SECONDS)
         if (record := computer.folder(attempt.id).record()) is None:
             raise ProviderError("This machine's record is gone from its host.")
         return through_host(computer.route, own_address(record.address), record.port)
@@ -92,10 +90,10 @@ class SshLauncher(Launcher):
         }
 
     def watch(self, node_name: str) -> dict[str, Sighting]:
-        return watch_computer(one_host(self._config, self._site, node_name, COMMAND_SECONDS))
+        return watch_computer(one_host(self._config, self._site, node_name, CALL_SECONDS))
 
     def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
-        return measure_computer(one_host(self._config, self._site, _host_of(attempts[0]), COMMAND_SECONDS), attempts)
+        return measure_computer(one_host(self._config, self._site, _host_of(attempts[0]), CALL_SECONDS), attempts)
 
     def _ask(self, attempt: AttemptSpec, call: Callable[[Machines, AttemptSpec], Observation]) -> Observation:
         try:
@@ -106,4 +104,4 @@ class SshLauncher(Launcher):
             return Observation("absent")
 
     def _machines(self, attempt: AttemptSpec) -> Machines:
-        return Machines(one_host(self._config, self._site, _host_of(attempt), COMMAND_SECONDS), self._config)
+        return Machines(one_host(self._config, self._site, _host_of(attempt), CALL_SECONDS), self._config)

@@ -36,8 +36,6 @@ def two_cards(podman, tmp_path, monkeypatch, settings):
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    for limit in ("READ_SECONDS", "COMMAND_SECONDS"):
-        monkeypatch.setattr(f"scheduler_core.providers.local.provider.{limit}", 120)
     settings.LOCAL_RUNTIME = "podman"
 
 

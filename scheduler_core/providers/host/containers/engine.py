@@ -32,7 +32,7 @@ from scheduler_core.providers.quoting import Quoting
 
 ENGINES = ("docker", "podman")
 STOP_SECONDS = 5
-AGENT_SECONDS = 5
+LISTING_SECONDS = 5
 INSTALLATION_LABEL = "nodeyard.installation"
 KIT_VOLUMES = "nodeyard.kit."  # how their names start
 # Runs an engine's command with all its settings but its registry logins. Podman looks for those in three places, and
@@ -138,7 +138,7 @@ class Engine:
 
     def listed_containers(self) -> dict[str, ListedContainer]:
         """By attempt, in two commands for any number."""
-        if not (names := [self.container_name(attempt_id) for attempt_id in self.attempt_ids(AGENT_SECONDS)]):
+        if not (names := [self.container_name(attempt_id) for attempt_id in self.attempt_ids(LISTING_SECONDS)]):
             return {}
         result = self("container", "inspect", "--format={{.Name}} {{.Id}} {{.State.Status}} {{.State.Pid}}", *names)
         has_lost_one = "no such container" in result.errors.lower()  # between the two
@@ -249,16 +249,16 @@ class Engine:
 
     def script_report(self, name: str, offset: int) -> str:
         program = ["-c", Path(script_output.__file__).read_text(), STATE, *map(str, (offset, READ_BYTES, KEPT_BYTES))]
-        return output_of(self("exec", name, *PYTHON, *program, seconds=AGENT_SECONDS), self.title)
+        return output_of(self("exec", name, *PYTHON, *program), self.title)
 
     def greets(self, name: str) -> bool:
         """Whether its ssh server answers, asked from inside."""
-        return not self("exec", name, *AGENT, "greet", STATE, seconds=AGENT_SECONDS).code
+        return not self("exec", name, *AGENT, "greet", STATE).code
 
     def warn(self, name: str, line: str) -> None:
         # Not a command of the agent's, since a container keeps the agent that it was started with.
         remove = (*PYTHON, "-c", f"import pathlib; pathlib.Path('{STATE}/{NOTICE}').unlink(missing_ok=True)")
-        result = self("exec", name, *((*AGENT, "warn", STATE, line) if line else remove), seconds=AGENT_SECONDS)
+        result = self("exec", name, *((*AGENT, "warn", STATE, line) if line else remove))
         if result.code and self.is_running(name):
             raise ProviderError(Quoting(f"{self.title} cannot pass the notice to the container", result.cause))
 

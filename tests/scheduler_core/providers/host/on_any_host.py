@@ -1,5 +1,6 @@
 """What `local` and `ssh` do alike. A kind gives `containers` (a bench), `program`, `data_folder` and `own_folder`."""
 
+import contextlib
 import os
 import socket
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 from scheduler_core.model.node import Gpu
 from scheduler_core.providers.protocol import Refused
 from tests.rigs.ports import free_port
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
 from tests.scheduler_core.providers.local.bench import reach
 
@@ -21,6 +23,55 @@ def configure(bench, **settings):
 
 
 class OnAnyHost:
+    @pytest.fixture
+    def slow_at(self, containers, program, podman, data_folder, monkeypatch):
+        """Makes one of Podman's commands outlast every call, until the block ends. Gives a count of its runs."""
+        runs, gate = data_folder / "runs", data_folder / "gate"
+
+        @contextlib.contextmanager
+        def slow_at(command, then="true"):
+            waiting = f"echo >> {runs}; until [ -e {gate} ]; do sleep 0.1; done; {then}"
+            program("podman", f'if [ "$1" = {command} ]; then {waiting}; fi\n{self.podman(podman)}')
+            with monkeypatch.context() as patch:
+                patch.setattr("scheduler_core.providers.host.machines.CALL_SECONDS", 0.1)
+                try:
+                    yield lambda: len(runs.read_text()) if runs.exists() else 0
+                finally:
+                    gate.touch()
+
+        program("podman", self.podman(podman))
+        containers.launch()  # so that the trial is over
+        containers.clear()
+        return slow_at
+
+    def test_a_step_that_outlasts_its_call_runs_on_and_is_not_begun_again(self, containers, slow_at):
+        attempt = containers.attempt()
+        with slow_at("cp") as runs:
+            until(lambda: containers.provider.create(attempt) and runs())
+            assert [containers.provider.create(attempt).presence for _ in range(3)] == ["starting"] * 3
+            assert containers.provider.delete(attempt).presence == "deleting"
+        until(lambda: containers.provider.observe(attempt).presence == "running")
+        assert runs() == 1
+
+    def test_a_machine_is_never_called_stopped_while_its_start_runs_on(self, containers, slow_at):
+        attempt = replace(containers.launch().attempt, has_run=True)
+        reach(containers.provider.stop, attempt, "stopped")
+        with slow_at("start") as runs:
+            until(lambda: containers.provider.create(attempt) and runs())
+            assert containers.provider.observe(attempt).presence == "starting"
+            assert containers.provider.stop(attempt).presence == "stopping"
+        reach(containers.provider.stop, attempt, "stopped")
+        assert containers.provider.observe(attempt).presence == "stopped"
+
+    def test_a_refusal_that_comes_after_its_call_reaches_the_next(self, containers, slow_at):
+        attempt = containers.attempt()
+        with slow_at("create", then="echo no room >&2; exit 125") as runs:
+            until(lambda: containers.provider.create(attempt) and runs())
+        until(lambda: containers.provider.observe(attempt).presence == "absent")
+        with pytest.raises(Refused, match="cannot make the container"):
+            containers.launch(attempt)
+        assert runs() == 1
+
     def test_mounts_are_each_users_own_keep_their_mode_and_outlive_the_machine(self, containers, data_folder):
         (data_folder / "sets").mkdir(mode=0o777)
         (data_folder / "sets/digits").write_text("0123\n")

@@ -1,10 +1,8 @@
 """The pod's own command, files and environment, run in a real container, since the control plane has no kubelet."""
 
 import contextlib
-import io
 import re
 import subprocess
-import tarfile
 import uuid
 from base64 import b64decode
 from datetime import UTC, datetime
@@ -19,8 +17,9 @@ from scheduler_core.providers.kubernetes.manifests import HOST_KEY_NOTE, Manifes
 from scheduler_core.providers.kubernetes.script_log import read_script_log
 from scheduler_core.providers.protocol import AttemptSpec
 from tests.programs import need
-from tests.rigs.podman import IMAGE, rootless_podman
+from tests.rigs.podman import IMAGE, packed, rootless_podman
 from tests.rigs.ports import free_port
+from tests.rigs.sshd import sshd_files
 from tests.rigs.waiting import until
 
 SCRIPT = '\ufeff#!/bin/sh\r\necho "ran with $FROM_IMAGE" | tee -a runs\r\nexit 3\r\n'
@@ -31,23 +30,6 @@ def podman():
     need("sshd"), need("ssh")
     with rootless_podman() as podman:
         yield podman
-
-
-def packed(files):
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path, (content, mode) in files.items():
-            entry = tarfile.TarInfo(path.lstrip("/"))
-            entry.size, entry.mode = len(content), mode
-            tar.addfile(entry, io.BytesIO(content))
-    return archive.getvalue()
-
-
-def sshd_files():
-    """This computer's sshd, with the programs and libraries that it needs."""
-    programs = [need("sshd"), *map(str, Path("/usr/lib/openssh").glob("sshd-*"))]
-    libraries = re.findall(r"(/\S+) \(0x", subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout)
-    return {path: (Path(path).read_bytes(), 0o755) for path in (*programs, *libraries)}
 
 
 class Pod:

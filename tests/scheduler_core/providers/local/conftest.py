@@ -39,7 +39,7 @@ def _path_ends_as_it_began(monkeypatch):
 @pytest.fixture(autouse=True)
 def _patience(monkeypatch):
     """So that a busy computer does not turn a trial or a copy into a timeout."""
-    for limit in ("READ_SECONDS", "CHECK_SECONDS", "COMMAND_SECONDS"):
+    for limit in ("READ_SECONDS", "CHECK_SECONDS"):
         monkeypatch.setattr(f"scheduler_core.providers.local.provider.{limit}", 120)
 
 

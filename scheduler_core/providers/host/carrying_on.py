@@ -1,0 +1,66 @@
+"""A change to a machine that outlasts its call goes on by itself, and a later call picks it up.
+
+So a slow computer is never asked to begin a step again, only to be cut off at the same place.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+
+from scheduler_core.model.observation import Observation
+
+KEPT_SECONDS = 120  # for a failure that no call has picked up, as when another process has taken the machine over
+
+
+@dataclass(eq=False)
+class Change:
+    name: str
+    future: Future[Observation] = field(default_factory=Future)
+    ended_at: float = float("inf")
+
+
+_changes: dict[Hashable, Change] = {}  # by machine
+_changes_lock = threading.Lock()
+
+
+def unfinished(machine: Hashable, name: str) -> Change | None:
+    """One of this name that still runs, or whose failure is untold. What a success saw may be out of date by now."""
+    with _changes_lock:
+        for key, change in list(_changes.items()):
+            is_of_no_use = key == machine and (change.name != name or not _has_failed(change))
+            if change.future.done() and (is_of_no_use or time.monotonic() - change.ended_at > KEPT_SECONDS):
+                del _changes[key]
+        return found if (found := _changes.get(machine)) and found.name == name else None
+
+
+def begin(machine: Hashable, name: str, work: Callable[[], Observation]) -> Change:
+    change = Change(name)
+
+    def run() -> None:
+        try:
+            change.future.set_result(work())
+        except BaseException as error:
+            change.future.set_exception(error)
+        change.ended_at = time.monotonic()
+
+    with _changes_lock:
+        _changes[machine] = change
+    # A daemon, since every step may be repeated by whoever comes after this process.
+    threading.Thread(target=run, name=f"host-{name}", daemon=True).start()
+    return change
+
+
+def pick_up(machine: Hashable, change: Change, deadline: float) -> Observation | None:
+    """None if it is not over by then."""
+    if not wait([change.future], max(deadline - time.monotonic(), 0)).done:
+        return None
+    with _changes_lock:
+        if _changes.get(machine) is change:
+            del _changes[machine]
+    return change.future.result()
+
+
+def _has_failed(change: Change) -> bool:
+    return change.future.done() and change.future.exception() is not None
