@@ -144,10 +144,3 @@ def lab(monkeypatch):
     monkeypatch.setattr(choice, "try_engine", in_turn)
     with open_lab() as opened:
         yield opened
-
-
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    """So that a busy computer does not turn a trial or a copy into a timeout."""
-    monkeypatch.setattr("scheduler_core.providers.ssh.reader.TRIAL_WAIT_SECONDS", 120)
-    monkeypatch.setattr("scheduler_core.providers.ssh.fleet.HOST_SECONDS", 150)

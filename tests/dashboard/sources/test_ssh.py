@@ -7,11 +7,11 @@ import pytest
 from dashboard.inventory.models import Source
 from dashboard.inventory.sync import sync_source
 from tests.rigs.podman import IMAGE, podman
-from tests.rigs.sshd import lab, new_key, patience
+from tests.rigs.sshd import lab, new_key
 from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
 
-__all__ = ["lab", "patience", "podman"]
+__all__ = ["lab", "podman"]
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from scheduler_core.providers.local import LocalConfig, LocalProvider
 from scheduler_core.providers.protocol import AttemptSpec, Refused, Site
 from scheduler_core.providers.ssh import KIND, SshConfig
 from scheduler_core.providers.ssh.launcher import handle_for
-from tests.rigs.sshd import lab, patience
+from tests.rigs.sshd import lab
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing
 from tests.scheduler_core.providers.host.scripted_engine import (
     NO_SUBORDINATE_IDS,
@@ -24,7 +24,7 @@ from tests.scheduler_core.providers.host.scripted_engine import (
     podman_info,
 )
 
-__all__ = ["lab", "patience"]
+__all__ = ["lab"]
 
 NO_SESSION = failing("Failed to get user: User ID 999 is not logged in or lingering")
 # In a tar file the owner's number is the only place for these digits.

@@ -9,6 +9,7 @@ from scheduler_core.providers.protocol import AttemptSpec
 from tests.programs import need
 from tests.rigs.sshd import new_key
 from tests.rigs.waiting import until
+from tests.scheduler_core.providers.host.settled import Settled
 
 
 def reach(call, attempt, presence):
@@ -26,7 +27,7 @@ class Bench:
 
     @property
     def reader(self):
-        return self.provider
+        return Settled(self.provider)
 
     def provider_with(self, runtime):
         return LocalProvider(self.config, replace(self.site, local_runtime=runtime))

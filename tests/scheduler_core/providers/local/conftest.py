@@ -36,13 +36,6 @@ def _path_ends_as_it_began(monkeypatch):
     monkeypatch.setenv("PATH", os.environ["PATH"])
 
 
-@pytest.fixture(autouse=True)
-def _patience(monkeypatch):
-    """So that a busy computer does not turn a trial or a copy into a timeout."""
-    for limit in ("READ_SECONDS", "CHECK_SECONDS"):
-        monkeypatch.setattr(f"scheduler_core.providers.local.provider.{limit}", 120)
-
-
 @pytest.fixture(params=["process", "podman"])
 def bench(request, tmp_path):
     with open_bench(request, request.param, tmp_path) as opened:

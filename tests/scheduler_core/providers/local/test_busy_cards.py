@@ -40,7 +40,7 @@ def test_a_card_that_was_filled_broke_or_went_since_the_reading_is_refused(plain
 
 def test_unlisted_work_on_a_machines_card_is_its_own_only_while_it_runs(plain, program):
     def holders():
-        return [work.id for work in plain.provider.read().nodes[0].workloads]
+        return [work.id for work in plain.reader.read().nodes[0].workloads]
 
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"))))
     machine = plain.launch(cards=CARDS)

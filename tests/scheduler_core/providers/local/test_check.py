@@ -5,7 +5,7 @@ from tests.scheduler_core.providers.host.on_any_host import configure
 def test_a_check_names_the_runtime_the_blocked_cards_and_a_missing_mount(containers, program):
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"))))
     configure(containers, mounts=["/no/such:/sets:ro"])
-    findings = containers.provider.check()
+    findings = containers.reader.check()
     cards, mount = (found for found in findings if found.tone == "bad")
     assert findings[0].text.endswith("machines run as Podman containers.")
     assert ("nvidia-ctk cdi generate" in cards.fix, "/no/such is missing" in mount.text) == (True, True)
@@ -24,5 +24,5 @@ def test_a_machine_runs_on_when_its_computer_stops_taking_launches(containers, p
     machine, in_session = containers.launch(), "s/cgroupfs/systemd/"
     program("podman", f'[ "$1" = info ] || exec {podman.bin}/podman "$@"\n{podman.bin}/podman "$@" | sed {in_session}')
     program("loginctl", "echo Linger=no")
-    assert "enable-linger" in containers.provider.read().nodes[0].obstacle
+    assert "enable-linger" in containers.reader.read().nodes[0].obstacle
     assert (containers.provider.create(machine.attempt).presence, machine.run("echo in")) == ("running", "in\n")

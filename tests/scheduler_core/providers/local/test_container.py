@@ -32,7 +32,7 @@ def test_it_has_the_images_environment_and_the_limits_that_the_traits_promise(co
     assert machine.run(f"$SHELL -l -c '{show}'").startswith("/opt/tools:/bin")
     assert machine.run("df -k /dev/shm").split()[-5] == str(512 * 1024)
     limit = machine.run("cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes; true")
-    admitted = any("memory limits" in caveat for caveat in containers.provider.read().traits.caveats)
+    admitted = any("memory limits" in caveat for caveat in containers.reader.read().traits.caveats)
     assert (limit == f"{2**30}\n") != admitted
 
 
@@ -135,7 +135,7 @@ def test_cards_that_cannot_be_passed_through_are_blocked_with_the_fix(containers
     first_pid = int(podman("inspect", "--format={{.State.Pid}}", podman("ps", "--quiet")))
     inside = psutil.Process(first_pid).children()[0].pid
     program("nvidia-smi", printing(nvidia_report(card("GPU-a", process(inside)))))
-    reading = containers.provider.read()
+    reading = containers.reader.read()
     assert [gpu.condition for gpu in reading.nodes[0].gpus] == ["blocked"]
     assert "nvidia-ctk cdi generate" in reading.traits.caveats[-1]
     assert [work.id for work in reading.nodes[0].workloads] == [machine.attempt.id]

@@ -14,7 +14,7 @@ from tests.scheduler_core.providers.host.on_any_host import OnAnyHost
 class TestContract(DialContract):
     @pytest.fixture
     def rig(self, containers, podman, monkeypatch):
-        containers.provider.read()  # so that the first create is not spent on the trial
+        containers.reader.read()  # so that the first create is not spent on the trial
         rig = ContainersRig(containers, podman, containers.site.data_dir)
         rig.tap(monkeypatch, LocalRun, ProviderError("The command broke off."))
         yield rig

@@ -30,7 +30,7 @@ def space(monkeypatch):
 
 
 def reserved(bench):
-    return bench.provider.read().nodes[0].reserved_disk_gib
+    return bench.reader.read().nodes[0].reserved_disk_gib
 
 
 def write(machine, space, path, mib):
@@ -48,10 +48,10 @@ def test_files_within_the_claim_are_not_reserved_too_running_or_stopped(plain, s
 
 def test_a_containers_layer_is_measured_and_frees_disk_only_where_it_can_be_looked_into(containers, podman, space):
     machine = containers.launch(disk_gib=300)
-    before = containers.provider.read()
+    before = containers.reader.read()
     write(machine, space, "file", 4)
     reach(containers.provider.stop, machine.attempt, "stopped")
-    after = containers.provider.read()
+    after = containers.reader.read()
     assert after.disk_uses[0].written_gib - before.disk_uses[0].written_gib == pytest.approx(4, abs=1)
     more = 4 if podman("info", "--format={{.Store.GraphDriverName}}") == "vfs" else 0
     assert after.nodes[0].reserved_disk_gib - before.nodes[0].reserved_disk_gib == pytest.approx(more, abs=1)
@@ -111,14 +111,14 @@ def test_dockers_figure_frees_nothing_and_counts_only_on_the_same_disk(plain, pr
     folder = MachineFolder(plain.site, "made-by-docker", run=None)
     folder.make()
     folder.save(MachineRecord("docker", "127.0.0.1", 0, "root", "", "", disk_gib=10))
-    seen = plain.provider.read()
+    seen = plain.reader.read()
     shutil.rmtree(folder.path)
     assert (seen.nodes[0].reserved_disk_gib, seen.disk_uses[0].written_gib) == (500, expected)
 
 
 def test_a_reading_says_how_far_a_machine_is_over_whether_the_disk_is_nearly_full_and_whether_it_writes(plain, space):
     def use():
-        [use] = plain.provider.read().disk_uses
+        [use] = plain.reader.read().disk_uses
         return round(use.over_gib), use.disk_is_nearly_full, use.is_growing
 
     machine = plain.launch(disk_gib=1)
@@ -133,4 +133,4 @@ def test_a_reading_says_how_far_a_machine_is_over_whether_the_disk_is_nearly_ful
 def test_a_machine_that_holds_no_disk_may_write_a_hundredth_of_it(plain, space):
     machine = plain.launch()
     write(machine, space, "file", 12)
-    assert [round(use.over_gib) for use in plain.provider.read().disk_uses] == [2]
+    assert [round(use.over_gib) for use in plain.reader.read().disk_uses] == [2]

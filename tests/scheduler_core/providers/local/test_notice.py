@@ -82,7 +82,7 @@ def test_programs_get_time_to_save_their_work_even_on_a_terminal(bench, call, pr
 
 
 def test_only_a_container_keeps_its_cards(bench):
-    assert bench.provider.read().traits.resizes
+    assert bench.reader.read().traits.resizes
 
 
 @pytest.mark.parametrize("terminal_option", ["-tt", "-T"], ids=["typing", "a copy to the client"])

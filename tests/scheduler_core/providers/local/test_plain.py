@@ -68,17 +68,17 @@ def test_a_watch_sees_the_crash_of_one_that_has_no_pulse_as_those_of_the_first_r
 def test_it_sees_only_its_cards_and_its_processes_are_counted_as_its_own(plain, program):
     program("rocm-smi", printing(ROCM_REPORT))
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", bus=2))))
-    gpus = plain.provider.read().nodes[0].gpus
+    gpus = plain.reader.read().nodes[0].gpus
     machine = plain.launch(cards=(gpus[1], gpus[3]))
     assert machine.run("echo $CUDA_VISIBLE_DEVICES $ROCR_VISIBLE_DEVICES") == "GPU-b GPU-04edfb117a17a07d\n"
     pid = int(machine.run("env -i sleep 600 > /dev/null 2>&1 & echo $!"))
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", process(pid), bus=2))))
-    assert [(work.id, work.cards) for work in plain.provider.read().nodes[0].workloads] == [(machine.attempt.id, (1,))]
+    assert [(work.id, work.cards) for work in plain.reader.read().nodes[0].workloads] == [(machine.attempt.id, (1,))]
 
 
 def test_it_starts_again_on_other_cards_and_names_those(plain, program):
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"), card("GPU-b", bus=2))))
-    first, second = plain.provider.read().nodes[0].gpus
+    first, second = plain.reader.read().nodes[0].gpus
     machine = plain.launch(cards=(first,))
     machine.run("echo $CUDA_VISIBLE_DEVICES > before")
     reach(plain.provider.stop, machine.attempt, "stopped")

@@ -15,7 +15,7 @@ from tests.scheduler_core.providers.gpu_tools import ROCM_REPORT, card, nvidia_r
 
 def test_this_computer_is_one_node_that_fits_the_starter_whatever_the_reserve(plain):
     plain.config = LocalConfig(reserved_cpus=9999, reserved_memory_gib=9999, default_cpus=3)
-    reading = plain.provider.read()
+    reading = plain.reader.read()
     (node,), traits = reading.nodes, reading.traits
     assert (node.name, node.cpus - node.reserved_cpus) == (socket.gethostname(), 1)
     assert 1 <= node.memory_gib - node.reserved_memory_gib < 2
@@ -28,7 +28,7 @@ def test_only_the_cpus_that_we_may_use_are_counted(plain):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})
     try:
-        (node,) = plain.provider.read().nodes
+        (node,) = plain.reader.read().nodes
     finally:
         os.sched_setaffinity(0, allowed)
     assert (node.cpus, node.reserved_cpus) == (1, 0)
@@ -37,7 +37,7 @@ def test_only_the_cpus_that_we_may_use_are_counted(plain):
 def test_a_busy_card_names_its_user_and_program(plain, program):
     mine, hidden = process(os.getpid(), name="/opt/bin/train"), process(2**22 + 1, name="serve")
     program("nvidia-smi", printing(nvidia_report(card("GPU-a", mine), card("GPU-b", hidden, bus=2))))
-    workloads = plain.provider.read().nodes[0].workloads
+    workloads = plain.reader.read().nodes[0].workloads
     assert {(work.owner, work.name, work.cards) for work in workloads} == {
         (psutil.Process().username(), "train", (0,)),
         ("", "serve", (1,)),
@@ -53,7 +53,7 @@ def test_a_gpu_tool_that_fails_or_hangs_takes_away_only_its_cards(plain, program
         monkeypatch.setattr(nvidia, "ANSWER_SECONDS", 1)
     program("nvidia-smi", script)
     program("rocm-smi", printing(ROCM_REPORT))
-    reading = plain.provider.read()
+    reading = plain.reader.read()
     (node,), (warning,) = reading.nodes, reading.warnings
     assert (node.status, [(gpu.vendor, gpu.condition) for gpu in node.gpus]) == ("up", [("AMD", "ok")] * 2)
     assert cause in node.gpu_faults["NVIDIA"]
@@ -63,7 +63,7 @@ def test_a_gpu_tool_that_fails_or_hangs_takes_away_only_its_cards(plain, program
 @pytest.mark.parametrize(("name", "is_unified"), [("NVIDIA GB10", True), ("NVIDIA L4", False)])
 def test_only_a_card_on_the_cpus_chip_has_the_computers_memory(plain, program, name, is_unified):
     program("nvidia-smi", printing(nvidia_report(card("GPU-a", name=name, memory="N/A"))))
-    (node,) = plain.provider.read().nodes
+    (node,) = plain.reader.read().nodes
     assert node.gpus[0].memory_gib == (pytest.approx(node.memory_gib, rel=0.1) if is_unified else None)
 
 

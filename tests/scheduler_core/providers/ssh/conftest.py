@@ -7,10 +7,11 @@ from scheduler_core.providers.protocol import Site
 from scheduler_core.providers.ssh import KIND, SshConfig
 from scheduler_core.providers.ssh.launcher import handle_for
 from tests.rigs.podman import IMAGE, data_folder, podman
-from tests.rigs.sshd import lab, open_lab, patience
+from tests.rigs.sshd import lab, open_lab
+from tests.scheduler_core.providers.host.settled import Settled
 from tests.scheduler_core.providers.local.bench import Bench
 
-__all__ = ["data_folder", "lab", "patience", "podman"]
+__all__ = ["data_folder", "lab", "podman"]
 
 INSTALLATION = uuid.uuid4().hex  # one for all tests, so that Podman is tried once
 
@@ -22,7 +23,7 @@ class SshBench(Bench):
 
     @property
     def reader(self):
-        return KIND.reader(self.config, self.site)
+        return Settled(KIND.reader(self.config, self.site))
 
     def attempt(self, **fields):
         name = self.config.listed_hosts[0].name
