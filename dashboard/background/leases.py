@@ -30,10 +30,15 @@ def is_due() -> Q:
 
 
 def due_work(rows: QuerySet[Row]) -> list[Work]:
-    """For the sweep. A leased row is listed for its lease's end, in case its holder is dead."""
+    """For the sweep."""
     horizon = timezone.now() + timedelta(seconds=HORIZON_SECONDS)
     due = _routes(rows.filter(Q(due_at__lte=horizon) | Q(lease_until__lte=horizon)))
-    return [work for row in due for work in row.work_at(row.lease_until or row.due_at)]
+    return [work for row in due for work in row.work_at(_free_at(row))]
+
+
+def _free_at(row: Leased) -> datetime | None:
+    """When it may next be taken. For a leased row that is its lease's end, in case its holder is dead."""
+    return row.lease_until or row.due_at
 
 
 def wake(rows: QuerySet[Row], at: datetime | None = None) -> None:
@@ -99,11 +104,12 @@ def leased(model: type[Row], key: object) -> Iterator[Lease[Row] | None]:
 @recording()
 def _take(model: type[Row], key: object) -> Row | None:
     row, now = _lock(model, key), timezone.now()
-    if row is None or (row.lease_until and row.lease_until >= now):
+    if row is None or (free_at := _free_at(row)) is None:
         return None
-    if not (row.lease_until or (row.due_at and row.due_at <= now)):
+    if free_at > now:
         # This run may have stood in for a later booking, or come from a computer whose clock is ahead.
-        start_when_due([row])
+        if works := row.work_at(free_at):
+            dispatch(row.TASK, *works)
         return None
     row.epoch, row.due_at, row.lease_until = row.epoch + 1, None, now + LEASE
     update_where(model, {"pk": key}, epoch=row.epoch, due_at=None, lease_until=row.lease_until)

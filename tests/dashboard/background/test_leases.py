@@ -60,6 +60,13 @@ def test_a_lease_that_a_crash_has_left_is_booked_for_its_end(rows):
         assert [work.delay_seconds for work in due_work(rows)] == [12]
 
 
+def test_a_run_that_finds_such_a_lease_books_another_for_its_end(rows, dispatched):
+    """An engine keeps one booking for a row, so this run has taken the place of the sweep's."""
+    with time_machine.travel(timezone.now(), tick=False):
+        rows.update(lease_until=timezone.now() + timedelta(seconds=2))
+        assert dispatched(lambda: sync_source(rows.get().pk)) == [("read_source", rows.get().pk, 2)]
+
+
 def test_healthz_follows_the_heartbeat(client, db):
     assert client.get("/healthz").status_code == 503
     health.beat()
