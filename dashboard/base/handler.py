@@ -1,6 +1,8 @@
 """Serves Django's pages to an ASGI server."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import IO, Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -28,13 +30,26 @@ class PooledHandler(ASGIHandler):
             return None
         with body:
             response = await self._respond_in_thread(scope, body)
-            if not response.streaming:
-                return await self.send_response(response, send)
-            async with ThreadSensitiveContext():
-                try:
-                    await self.send_response(response, send)
-                finally:
-                    await sync_to_async(response.close)()
+            if response.streaming:
+                return await self._stream(response, receive, send)
+            return await self.send_response(response, send)
+
+    async def _stream(self, response: HttpResponseBase, receive: Any, send: Any) -> None:
+        """Only while the client stays. After that the server would take the rest at full speed, and drop it."""
+        disconnect = asyncio.ensure_future(receive())  # the one message that can follow a body
+
+        async def send_if_heard(message: Any) -> None:
+            if disconnect.done():
+                raise RequestAborted
+            await send(message)
+
+        async with ThreadSensitiveContext():
+            try:
+                with suppress(RequestAborted):
+                    await self.send_response(response, send_if_heard)
+            finally:
+                disconnect.cancel()
+                await sync_to_async(response.close)()
 
     def _respond(self, scope: Any, body: IO[bytes]) -> HttpResponseBase:
         set_script_prefix(get_script_prefix(scope))
