@@ -1,18 +1,40 @@
 """Serves Django's pages to an ASGI server."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from typing import IO, Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core import signals
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler, get_script_prefix
+from django.db import close_old_connections
 from django.http.response import HttpResponseBase
 from django.urls import set_script_prefix
 
 MOST_THREADS = 1000  # they are started only when all others are busy
+MOST_IDLE = 32
+
+
+class _Threads:
+    """Lends single threads. One large ThreadPoolExecutor never ends any, and in Python 3.12 it loses count of the idle
+    ones, so that a steady load makes it start all that it may."""
+
+    def __init__(self) -> None:
+        self._idle: list[ThreadPoolExecutor] = []
+        self._room = asyncio.Semaphore(MOST_THREADS)
+
+    @asynccontextmanager
+    async def borrowed(self) -> AsyncIterator[ThreadPoolExecutor]:
+        async with self._room:
+            thread = self._idle.pop() if self._idle else ThreadPoolExecutor(1, "request")
+            yield thread  # after a cancellation it may still be busy, so it is not lent again
+            if len(self._idle) < MOST_IDLE:
+                self._idle.append(thread)
+            else:
+                thread.shutdown(wait=False)
 
 
 class PooledHandler(ASGIHandler):
@@ -20,8 +42,7 @@ class PooledHandler(ASGIHandler):
 
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
-        pool = ThreadPoolExecutor(MOST_THREADS, "request")
-        self._respond_in_thread = sync_to_async(self._respond, thread_sensitive=False, executor=pool)
+        self._threads = _Threads()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
@@ -29,7 +50,8 @@ class PooledHandler(ASGIHandler):
         except RequestAborted:
             return None
         with body:
-            response = await self._respond_in_thread(scope, body)
+            async with self._threads.borrowed() as thread:
+                response = await sync_to_async(self._respond, thread_sensitive=False, executor=thread)(scope, body)
             if response.streaming:
                 return await self._stream(response, receive, send)
             return await self.send_response(response, send)
@@ -56,6 +78,8 @@ class PooledHandler(ASGIHandler):
         signals.request_started.send(type(self), scope=scope)
         request, refusal = self.create_request(scope, body)
         response: HttpResponseBase = refusal if request is None else self.get_response(request)  # type: ignore[assignment]
-        if not response.streaming:
+        if response.streaming:
+            close_old_connections()  # it is closed later, on another thread
+        else:
             response.close()
         return response
