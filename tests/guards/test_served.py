@@ -1,9 +1,12 @@
-"""The guards that only a running server has: the socket's, and the limit on a body."""
+"""The guards that only a running server has: the socket's, the limit on a body, and keeping requests apart."""
 
 import json
+from contextvars import ContextVar
+from socket import create_connection
 
 import httpx
 import pytest
+from django.core.signals import request_started
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -52,3 +55,20 @@ def test_only_an_admin_may_send_a_large_upload(site, client_as, admin, member):
     for reply in (upload({}), upload(cookie(member))):
         assert (reply.status_code, "sign in as an admin" in reply.text) == (413, True)
     assert upload(cookie(admin)).status_code == 403  # it got as far as the CSRF check
+
+
+def test_a_request_inherits_nothing_from_the_one_before_it_on_its_connection(site):
+    """A proxy sends different people's requests down one."""
+    earlier, found = ContextVar("earlier", default=None), []
+
+    def note(scope, **signal):
+        found.append(earlier.get())
+        earlier.set(scope["path"])
+
+    request_started.connect(note)  # weakly, so for this test only
+    get = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+    with create_connection(("127.0.0.1", httpx.URL(site).port), timeout=60) as connection:
+        connection.sendall(get + b"\r\n" + get + b"Connection: close\r\n\r\n")
+        while connection.recv(2**16):
+            pass
+    assert found == [None, None]

@@ -94,6 +94,7 @@ def server_config() -> uvicorn.Config:
         log_config=None,
         access_log=False,
         server_header=False,
+        reset_contextvars=True,  # or a request can inherit those of the one before it on its connection
         ws_max_size=MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # pages' updates are compressed already, and a tunnel's bytes cannot be
         timeout_graceful_shutdown=5,
