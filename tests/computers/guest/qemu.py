@@ -36,7 +36,7 @@ class Guest:
         ]
         forwards += [f"guestfwd=tcp:10.0.2.100:{port}-cmd:{need('busybox')} nc 127.0.0.1 {port}" for port in outward]
         self._command = [
-            *(need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "4096"),
+            *(need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "4096"),
             *("-nodefaults", "-display", "none", "-serial", f"file:{self._console}", "-device", "virtio-rng-pci"),
             *("-kernel", built / "kernel", "-initrd", built / "initrd"),
             *("-append", KERNEL_LINE + ("" if has_seed else " cloud-init=disabled")),
