@@ -11,6 +11,7 @@ from django.db import connection
 from django.utils import timezone
 
 from dashboard.accounts.models import AuditEntry
+from dashboard.machines.scheduling.queue import admit_when_changed
 from tests.clients import Filled
 from tests.guards.changes import CHANGES, NO_CHANGES
 from tests.guards.walking import request
@@ -23,6 +24,7 @@ NOT_AUDITED = {
     "sessions.Session": "a browser's own state",
     "background.Heartbeat": "whichever request first needs this computer's name registers it",
     "inventory.FleetState": "a counter that whoever takes the fleet's lock moves on",
+    "machines.QueueState": "what the queue's last pass saw, and a launch or a start begins with a pass",
     "notifications.Notification": "reading and dismissing one's own messages",
     "machines.Shortage": "the statistics of refused launches",
 }
@@ -55,6 +57,7 @@ def changed_since(before):
 
 def outcome(send):
     """The models whose rows the request changed, and the entries that it left."""
+    admit_when_changed()  # or the request would make that pass for what came before it
     before, last = contents(), AuditEntry.objects.first().pk
     send()
     return changed_since(before), list(AuditEntry.objects.filter(pk__gt=last))

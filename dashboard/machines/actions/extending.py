@@ -26,6 +26,7 @@ LONGEST_RUN = timedelta(days=120)
 def extend_machine(user: User, machine_id: UUID, more: timedelta | datetime, *, force: bool = False) -> Machine:
     """By a length of time, or until a moment. With `force`, an admin's, whoever that delays."""
     (require_admin if force else require_member)(user)
+    managed_machine(user, machine_id)  # so that nobody who is refused causes a pass
     admit_when_changed()
     return claiming(lambda state: _extend(state, user, managed_machine(user, machine_id), more, force))
 

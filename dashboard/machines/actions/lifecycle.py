@@ -108,6 +108,7 @@ def start_machine(
     require_member(user)
     if wait and until:  # the end could delete it, with its files, before it had run again
         raise Invalid("A start that waits takes no end. Send one or the other.", fields=["wait", "ends_at"])
+    managed_machine(user, machine_id)  # so that nobody who is refused causes a pass
     admit_when_changed()
     return claiming(
         lambda state: _start(state, user, managed_machine(user, machine_id), wait, resources or {}, run_again, until)

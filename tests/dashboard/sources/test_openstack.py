@@ -91,10 +91,17 @@ def test_our_own_anti_affinity_group_spreads_servers_and_makes_nothing_in_nova(o
     )
 
 
-def test_a_default_image_that_is_gone_fails_the_launch_at_the_first_host(ours):
+def test_a_default_image_that_is_gone_refuses_the_launch_before_nova_is_asked(ours):
     ours.add(default_image="Ubuntu 20.04")
-    [machine_id] = ours.launch()
-    assert "no image Ubuntu 20.04" in ours.wait(machine_id, "failed")["message"]
+    reply = ours.api.post("/machines", json={"resources": SMALL})
+    assert (reply.status_code, "Ubuntu 20.04 is gone" in reply.json()["detail"]) == (409, True)
+
+
+def test_a_named_image_that_is_gone_fails_the_launch_at_the_first_host(ours):
+    ours.add()
+    ours.nova.sent.clear()
+    [machine_id] = ours.launch(machine={"image": "ubuntu-20.04"})
+    assert "no image ubuntu-20.04" in ours.wait(machine_id, "failed")["message"]
     assert sum("/v2/images" in request.url for request in ours.nova.sent) == 1
 
 

@@ -1,5 +1,6 @@
 """Free disk. A "GiB" is a MiB here, and the disk's free space is set by the test, since others write to it too."""
 
+import json
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -9,6 +10,8 @@ import pytest
 from scheduler_core.providers.host import disk, probe
 from scheduler_core.providers.host.folder import MachineRecord
 from scheduler_core.providers.local.folder import MachineFolder
+from tests.scheduler_core.providers.gpu_tools import printing
+from tests.scheduler_core.providers.host.scripted_engine import docker_info
 from tests.scheduler_core.providers.local.bench import reach
 
 MIB = 2**20
@@ -106,7 +109,8 @@ def test_a_reading_does_not_wait_for_a_slow_measurement(plain, space, program, m
 
 @pytest.mark.parametrize(("store", "expected"), [("{here}", 4), ("/dev", 0), ("/no/such", 0)])
 def test_dockers_figure_frees_nothing_and_counts_only_on_the_same_disk(plain, program, store, expected):
-    answers = f'info*) echo {store.format(here=plain.folder)};; *--size*) echo {4 * MIB};; *) echo "[{{}}]"'
+    info = printing(json.dumps(docker_info(DockerRootDir=store.format(here=plain.folder))))
+    answers = f'info*) {info};; *--size*) echo {4 * MIB};; *) echo "[{{}}]"'
     program("docker", f'case "$*" in {answers};; esac')
     folder = MachineFolder(plain.site, "made-by-docker", run=None)
     folder.make()
