@@ -17,7 +17,7 @@ from dashboard.base.transactions import writing
 from dashboard.inventory.models import FleetState
 from dashboard.live.topics import publish
 
-GATHER_SECONDS = 0.1  # so that a burst of changes earns the queue one pass
+GATHER_SECONDS = 0.25  # so that a burst of changes earns the queue one pass
 _FIELDS = [field.name for field in FleetState._meta.concrete_fields if not field.primary_key]
 
 
