@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from dashboard.accounts.models import AuditEntry
@@ -154,7 +154,7 @@ def test_an_address_under_a_lost_key_is_asked_for_again_and_then_gets_what_waits
 @only_on_postgres
 def test_an_alert_that_is_stored_just_as_its_channel_is_found_empty_is_sent(transactional_db, chat):
     Channel.objects.update(due_at=timezone.now())
-    with ExitStack() as later, held_open(writing(), tell):
+    with ExitStack() as later, held_open(transaction.atomic(), tell):
         later.enter_context(meanwhile(partial(run_due, Channel.TASK)))
         until_one_waits()
     assert chat.titles == ["The node n0 is down"]
