@@ -70,14 +70,18 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.waiting $(LAB)
 	$(BIN)/python -m tests.benchmarks.server
 	$(BIN)/python -m tests.benchmarks.pairs
+	TEST_DATABASE=postgres $(BIN)/python -m tests.benchmarks.pairs
 	$(BIN)/python -m tests.benchmarks.decision --offers 200000
 	$(BIN)/python -m tests.benchmarks.sockets
+	$(BIN)/python -m tests.benchmarks.sockets --cluster
 	$(BIN)/python -m tests.benchmarks.samples
 	$(BIN)/python -m tests.benchmarks.timeline
 	$(BIN)/python -m tests.benchmarks.growth
 	TEST_DATABASE=postgres $(BIN)/python -m tests.benchmarks.growth
 	$(BIN)/python -m tests.benchmarks.weight
 	$(BIN)/python -m tests.benchmarks.engine
+	TEST_DATABASE=postgres $(BIN)/python -m tests.benchmarks.engine
+	$(BIN)/python -m tests.benchmarks.job_end
 	$(BIN)/python -m tests.benchmarks.watching
 	$(BIN)/python -m tests.benchmarks.gateway
 

@@ -62,3 +62,9 @@ def test_a_port_in_use_names_the_fix(nodeyard):
     assert server.returncode == 1
     assert f"--port {port + 1}" in errors
     assert "Traceback" not in errors
+
+
+def test_a_start_loads_no_ssh_library_and_no_celery(tmp_path):
+    program = "import sys, dashboard.asgi, dashboard.urls; print(*{'asyncssh', 'celery'} & sys.modules.keys())"
+    own = {"NODEYARD_DATA_DIR": str(tmp_path), "DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=os.environ | own, text=True).split() == []
