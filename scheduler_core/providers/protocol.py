@@ -103,6 +103,7 @@ class AttemptSpec:
     expires_at: datetime | None = None  # unknown until it runs, unless it was launched with a deadline
     ssh: SshAddress | None = None  # as last observed, with the host key that is known for it
     started_at: datetime | None = None  # when it last began to run
+    is_leaving: bool = False  # its stop or delete is next, and must not wait long for a look at it
     has_run: bool = False  # so a create must start what is there, and never make a new, empty machine
 
     @property
@@ -193,6 +194,7 @@ class Reader(Protocol):
 class Launcher(Protocol):
     """Every call may be repeated, may race with its twin in another process, and returns within 20 seconds.
 
+    `watch` and `follow` hold up no change to a machine, and may take 30.
     A launcher is built anew for each call. One that inherits from this class may leave out the calls that do nothing.
     """
 

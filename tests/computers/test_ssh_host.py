@@ -23,6 +23,7 @@ def host(engine, team, tmp_path_factory):
     with Guest(tmp_path_factory.mktemp(engine)) as guest:
         guest.add_user("lab", "docker")
         guest.run(f"{SET_UP[engine]}; install -d -o lab /srv/data /srv/sets; echo cats > /srv/sets/list")
+        guest.run("cat > /etc/containers/storage.conf", b'[storage]\ndriver = "overlay"\n')
         guest.run(f"{engine} load", machine_image(), user="lab")
         team.add_source(
             *(engine, "ssh"),

@@ -5,6 +5,7 @@ no lease is needed: a machine starts a program once however often it is asked, a
 """
 
 import itertools
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -95,6 +96,7 @@ def _catch_up(log: Log | None, spec_of: SpecOf, state: str) -> float:
             break
         if log.machine.source is None or log.machine.attempt is None or log.machine.is_unchecked:
             return QUIET_SECONDS
+        began = time.monotonic()
         try:
             output = _read(log, log.machine.source, spec_of(log.machine, log.machine.attempt))
         except ProviderError as error:
@@ -104,7 +106,7 @@ def _catch_up(log: Log | None, spec_of: SpecOf, state: str) -> float:
         if output and reads_since_end >= BACKLOG_READS:  # the rest is from what the program has left running
             output = replace(output, has_more=False)
         if seconds := _take(log, output):
-            return seconds
+            return max(seconds, time.monotonic() - began)  # a slow machine gets as long a rest as its answer took
         if output and output.phase == "running" and reads >= BACKLOG_READS:  # it must not keep a thread to itself
             return FLOWING_SECONDS
         log = _followed(log.pk)
@@ -116,8 +118,9 @@ def _read(log: Log, source: Source, attempt: AttemptSpec) -> Output | None:
     may_start = machine.state == State.RUNNING and (program == "script" or machine.job_state in _NOT_BEGUN)
     address = SshAddress(**machine.ssh_address) if machine.ssh_address else None  # also while it is on its way out
     offset = log.offsets.get(program, 0)
+    attempt = replace(attempt, ssh=address, is_leaving=machine.state != State.RUNNING)
     with calling(source):
-        return launcher_for(source).follow(replace(attempt, ssh=address), program, offset, may_start=may_start)
+        return launcher_for(source).follow(attempt, program, offset, may_start=may_start)
 
 
 def _take(log: Log, output: Output | None) -> float:

@@ -83,7 +83,9 @@ def watch(key: str) -> Work | None:
     digests = _digests(source, now)
     wake([one.id for one in machines if digests[one] not in last.seen or _may_have_news(one, now[one])])
     LAST_WATCHES.put(key, LastWatch(frozenset(digests.values())))
-    return place.work(_pause_seconds(source, machines) - (timezone.now() - began).total_seconds())
+    took_seconds = (timezone.now() - began).total_seconds()
+    # A slow host gets as long a rest as its answer took, or watching would take the time that its launches need.
+    return place.work(max(_pause_seconds(source, machines) - took_seconds, took_seconds))
 
 
 def wake(machine_ids: Sequence[UUID]) -> None:

@@ -47,7 +47,7 @@ def follow_by_login(
     }
     lines = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in given.items())
     script = f"{{\n{lines}{_SCRIPT}}} </dev/null\n"
-    said = run_script(launcher, attempt, script, _MOST_BYTES, _SECONDS if may_start else _LAST_LOOK_SECONDS)
+    said = run_script(launcher, attempt, script, _MOST_BYTES, _LAST_LOOK_SECONDS if attempt.is_leaving else _SECONDS)
     if (output := read_output(said.decode(errors="replace"))) is None:
         raise ProviderError("The machine gave no report. It needs sh and base64, and a home folder with free space.")
     return output

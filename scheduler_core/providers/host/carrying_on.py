@@ -16,7 +16,7 @@ KEPT_SECONDS = 120  # for a failure that no call has picked up, as when another 
 
 @dataclass(eq=False)
 class Change:
-    name: str
+    name: Hashable
     future: Future[Observation] = field(default_factory=Future)
     ended_at: float = float("inf")
 
@@ -25,7 +25,7 @@ _changes: dict[Hashable, Change] = {}  # by machine
 _changes_lock = threading.Lock()
 
 
-def unfinished(machine: Hashable, name: str) -> Change | None:
+def unfinished(machine: Hashable, name: Hashable) -> Change | None:
     """One of this name that still runs, or whose failure is untold. What a success saw may be out of date by now."""
     with _changes_lock:
         for key, change in list(_changes.items()):
@@ -35,7 +35,7 @@ def unfinished(machine: Hashable, name: str) -> Change | None:
         return found if (found := _changes.get(machine)) and found.name == name else None
 
 
-def begin(machine: Hashable, name: str, work: Callable[[], Observation]) -> Change:
+def begin(machine: Hashable, name: Hashable, work: Callable[[], Observation]) -> Change:
     change = Change(name)
 
     def run() -> None:
@@ -48,7 +48,7 @@ def begin(machine: Hashable, name: str, work: Callable[[], Observation]) -> Chan
     with _changes_lock:
         _changes[machine] = change
     # A daemon, since every step may be repeated by whoever comes after this process.
-    threading.Thread(target=run, name=f"host-{name}", daemon=True).start()
+    threading.Thread(target=run, name="host-change", daemon=True).start()
     return change
 
 

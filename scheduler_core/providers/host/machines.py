@@ -3,7 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from scheduler_core.providers.host import carrying_on
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.computer import Computer
 from scheduler_core.providers.host.containers.choice import StillTrying
-from scheduler_core.providers.host.containers.engine import Engine
+from scheduler_core.providers.host.containers.engine import UNUSED_SECONDS, Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
 from scheduler_core.providers.host.folder import CHANGE_SECONDS, PULL_LOG, Folder, MachineRecord
@@ -27,6 +27,8 @@ from scheduler_core.providers.host.settings import HostConfig
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError, Refused
 
 CALL_SECONDS = 15  # with the wait for ssh's greeting and a lock's release, a call stays within its 20 seconds
+LOOK_SECONDS = 30  # for a watch or a look at a log. Cut off sooner, they would only add to a busy host's load
+ERRAND_SECONDS = 60  # for passing on keys or a notice, which a stop waits for
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
 START_UP_SECONDS = 2
@@ -87,15 +89,41 @@ class Machines:
         return self._change(attempt, "deleting", begin, Machines._delete)
 
     def _change(self, attempt: AttemptSpec, meanwhile: Presence, begin: Beginning, steps: Steps) -> Observation:
+        return self._carry_on(attempt, meanwhile, begin, steps, CHANGE_SECONDS) or Observation(meanwhile)
+
+    def _carry_on(
+        self, attempt: AttemptSpec, name: Hashable, begin: Beginning, steps: Steps, seconds: float
+    ) -> Observation | None:
         """The lock is taken within the call. So every later call, in any process, knows of steps that still run."""
         machine = self._computer.key, self._computer.folder(attempt.id).place
-        if not (change := carrying_on.unfinished(machine, meanwhile)):
+        if not (change := carrying_on.unfinished(machine, name)):
             with contextlib.ExitStack() as lock:
                 if answer := begin(self._computer.folder(attempt.id), lock):
                     return answer
-                patient = Machines(self._computer.afresh(CHANGE_SECONDS), self._config)
-                change = carrying_on.begin(machine, meanwhile, partial(steps, patient, attempt, lock.pop_all()))
-        return carrying_on.pick_up(machine, change, self._deadline) or Observation(meanwhile)
+                patient = Machines(self._computer.afresh(seconds), self._config)
+                change = carrying_on.begin(machine, name, partial(steps, patient, attempt, lock.pop_all()))
+        return carrying_on.pick_up(machine, change, self._deadline)
+
+    def _pass_on(self, attempt: AttemptSpec, what: str, value: Hashable, errand: Callable[[Runtime], None]) -> bool:
+        """Whether the machine has a record, and so got it."""
+
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            if lock.enter_context(folder.locked()):
+                return None
+            if folder.exists():
+                raise ProviderError(f"The machine is busy with another change, so it has not got {what} yet.")
+            return Observation("absent")
+
+        def steps(patient: Machines, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+            with lock:
+                folder = patient._computer.folder(attempt.id)
+                if record := folder.record():
+                    errand(patient._computer.runtime(folder, record))
+            return Observation("running" if record else "absent")
+
+        if not (outcome := self._carry_on(attempt, (what, value), begin, steps, ERRAND_SECONDS)):
+            raise ProviderError(f"The machine is slow to take {what}.")
+        return outcome.presence != "absent"
 
     def _create(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
         with lock:
@@ -144,12 +172,7 @@ class Machines:
             remove_machine(engine, folder.id)
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
-        folder = self._computer.folder(attempt.id)
-        with folder.locked() as ours:
-            if not ours and folder.exists():
-                raise ProviderError("The machine is busy with another change.")
-            if ours and (record := folder.record()):
-                self._computer.runtime(folder, record).warn(text and notice_line(text))
+        self._pass_on(attempt, "its notice", text, lambda runtime: runtime.warn(text and notice_line(text)))
 
     def follow(
         self, launcher: Launcher, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool
@@ -161,23 +184,19 @@ class Machines:
             return follow_by_login(launcher, attempt, program, offset, may_start=may_start, logins_read="nothing")
         if not attempt.startup_script:
             return Output("unstarted")
-        folder = self._computer.folder(attempt.id)
+        computer = self._computer if attempt.is_leaving else self._computer.afresh(LOOK_SECONDS)
+        folder = computer.folder(attempt.id)
         if not (record := folder.record()):
             raise ProviderError(FOLDER_LOST)
-        if not (output := read_output(self._computer.runtime(folder, record).script_report(offset))):
+        if not (output := read_output(computer.runtime(folder, record).script_report(offset))):
             raise ProviderError("The machine's report on its start-up script cannot be read.")
         return output
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """A machine that is not running needs nothing: a start takes the keys from its own attempt."""
-        folder = self._computer.folder(attempt.id)
-        with folder.locked() as ours:
-            if not ours and folder.exists():
-                raise ProviderError("The machine is busy with another change, so its keys are not replaced yet.")
-            if ours and (record := folder.record()):
-                self._computer.runtime(folder, record).authorize(attempt)
-            elif folder.id in self._containers():
-                raise ProviderError(FOLDER_LOST)
+        has_record = self._pass_on(attempt, "its keys", attempt.public_keys, lambda runtime: runtime.authorize(attempt))
+        if not has_record and attempt.id in self._containers():
+            raise ProviderError(FOLDER_LOST)
 
     def ids(self) -> dict[str, bool]:
         """Each with whether its record is here, and not only its container or a bare folder."""
@@ -190,11 +209,12 @@ class Machines:
         An engine that is installed but not in use need not answer, unless somebody's files hang on the answer.
         """
         found: dict[str, Engine] = {}
+        seconds = None if for_certain else UNUSED_SECONDS
         for engine in map(self._computer.engine, self._computer.engines):
             try:
-                found |= dict.fromkeys(engine.attempt_ids(BRIEF_WAIT_SECONDS), engine)
+                found |= dict.fromkeys(engine.attempt_ids(seconds), engine)
                 if with_saved or for_certain:
-                    found |= dict.fromkeys(saved_images(engine, BRIEF_WAIT_SECONDS).values(), engine)
+                    found |= dict.fromkeys(saved_images(engine, seconds).values(), engine)
             except Unreachable:
                 raise
             except ProviderError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from scheduler_core.providers.host.agent.pulse import Pulse
 from scheduler_core.providers.host.computer import Computer, Glance
-from scheduler_core.providers.host.containers.engine import ListedContainer
+from scheduler_core.providers.host.containers.engine import UNUSED_SECONDS, ListedContainer
 from scheduler_core.providers.protocol import ProviderError, Sighting
 
 LISTING_SECONDS = 60  # nothing else shows that a stopped container was removed or started behind our back
@@ -66,10 +66,11 @@ def _is_alike(before: Glance, now: Glance) -> bool:
 def _list_containers(computer: Computer) -> dict[str, ListedContainer]:
     """An engine that is installed but not in use need not answer."""
     found: dict[str, ListedContainer] = {}
+    in_use = {record.runtime for _, record in computer.records()}
     for program in computer.engines:
         try:
-            found |= computer.engine(program).listed_containers()
+            found |= computer.engine(program).listed_containers(None if program in in_use else UNUSED_SECONDS)
         except ProviderError:
-            if any(record.runtime == program for _, record in computer.records()):
+            if program in in_use:
                 raise
     return found

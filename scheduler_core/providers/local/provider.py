@@ -14,7 +14,7 @@ from scheduler_core.providers.dialing.streams import direct
 from scheduler_core.providers.host.containers.choice import forget_trials, if_it_still_works
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.launch import own_address
-from scheduler_core.providers.host.machines import CALL_SECONDS, Machines
+from scheduler_core.providers.host.machines import CALL_SECONDS, LOOK_SECONDS, Machines
 from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.reading import ENGINE_FIX, NO_ENGINE, HostReading, read_computer, with_defaults
 from scheduler_core.providers.host.watching import watch_computer
@@ -120,7 +120,7 @@ class LocalProvider(Launcher):
 
     @_system_errors()
     def watch(self, node_name: str) -> dict[str, Sighting]:
-        return watch_computer(self._computer(CALL_SECONDS))
+        return watch_computer(self._computer(LOOK_SECONDS))
 
     @_system_errors()
     def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:

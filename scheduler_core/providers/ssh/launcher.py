@@ -10,7 +10,7 @@ from scheduler_core.model.observation import Observation, SshAddress
 from scheduler_core.model.output import Output, Program
 from scheduler_core.providers.host.commands import CommandTimeout, Unreachable
 from scheduler_core.providers.host.launch import own_address
-from scheduler_core.providers.host.machines import CALL_SECONDS, Machines
+from scheduler_core.providers.host.machines import CALL_SECONDS, LOOK_SECONDS, Machines
 from scheduler_core.providers.host.measuring import measure_computer
 from scheduler_core.providers.host.watching import watch_computer
 from scheduler_core.providers.protocol import (
@@ -90,7 +90,7 @@ class SshLauncher(Launcher):
         }
 
     def watch(self, node_name: str) -> dict[str, Sighting]:
-        return watch_computer(one_host(self._config, self._site, node_name, CALL_SECONDS))
+        return watch_computer(one_host(self._config, self._site, node_name, LOOK_SECONDS))
 
     def measure(self, attempts: Sequence[AttemptSpec]) -> dict[str, Meter]:
         return measure_computer(one_host(self._config, self._site, _host_of(attempts[0]), CALL_SECONDS), attempts)

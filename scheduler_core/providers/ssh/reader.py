@@ -55,10 +55,12 @@ class SshReader:
         return findings + [Finding("warn", text) for text in _warnings(seen)]
 
     def _see(self, computer: RemoteComputer) -> _Seen:
+        began = time.monotonic()
         ip, boot_id = _ip(computer), computer.run(["cat", "/proc/sys/kernel/random/boot_id"]).output
-        deadline = time.monotonic() + TRIAL_WAIT_SECONDS
+        # A host that is slow at these two commands needs more of its time for those that come after the wait.
+        deadline = began + TRIAL_WAIT_SECONDS - 2 * (time.monotonic() - began)
         try:
-            choice = if_it_still_works(computer, computer.choose(TRIAL_WAIT_SECONDS))
+            choice = if_it_still_works(computer, computer.choose(deadline - time.monotonic()))
             reading = self._read(computer, choice, deadline - time.monotonic())
             obstacle = choice.obstacle if choice.runtime else computer.misfit or NO_ENGINE
         except StillTrying:

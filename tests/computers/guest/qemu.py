@@ -11,7 +11,8 @@ from tests.rigs.waiting import until
 
 SLOW_SECONDS = 900  # for anything that an emulated processor does
 ADDRESS = "10.0.2.15"
-KERNEL_LINE = "root=/dev/vda rw console=ttyS0 quiet apparmor=0 mitigations=off"
+# With random addresses, QEMU translates a program's code anew at each of its starts.
+KERNEL_LINE = "root=/dev/vda rw console=ttyS0 quiet apparmor=0 mitigations=off norandmaps"
 SSH_OPTIONS = "BatchMode=yes IdentitiesOnly=yes StrictHostKeyChecking=no UserKnownHostsFile=/dev/null LogLevel=ERROR"
 
 

@@ -32,7 +32,7 @@ from scheduler_core.providers.quoting import Quoting
 
 ENGINES = ("docker", "podman")
 STOP_SECONDS = 5
-LISTING_SECONDS = 5
+UNUSED_SECONDS = 4  # for an engine that holds no machine of ours, so that one which hangs leaves time for the other
 INSTALLATION_LABEL = "nodeyard.installation"
 KIT_VOLUMES = "nodeyard.kit."  # how their names start
 # Runs an engine's command with all its settings but its registry logins. Podman looks for those in three places, and
@@ -130,15 +130,15 @@ class Engine:
     def container_name(self, attempt_id: str) -> str:
         return self._prefix + attempt_id
 
-    def attempt_ids(self, seconds: float) -> set[str]:
+    def attempt_ids(self, seconds: float | None) -> set[str]:
         label = f"label={INSTALLATION_LABEL}={self.installation_id}"
         listing = self("ps", "--all", f"--filter={label}", "--format={{.Names}}", seconds=seconds)
         names = "" if listing.code == NOT_INSTALLED else output_of(listing, self.title)
         return {name.removeprefix(self._prefix) for name in names.split() if name.startswith(self._prefix)}
 
-    def listed_containers(self) -> dict[str, ListedContainer]:
+    def listed_containers(self, seconds: float | None) -> dict[str, ListedContainer]:
         """By attempt, in two commands for any number."""
-        if not (names := [self.container_name(attempt_id) for attempt_id in self.attempt_ids(LISTING_SECONDS)]):
+        if not (names := [self.container_name(attempt_id) for attempt_id in self.attempt_ids(seconds)]):
             return {}
         result = self("container", "inspect", "--format={{.Name}} {{.Id}} {{.State.Status}} {{.State.Pid}}", *names)
         has_lost_one = "no such container" in result.errors.lower()  # between the two

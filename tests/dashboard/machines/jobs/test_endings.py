@@ -83,6 +83,15 @@ def test_a_stop_takes_a_last_look_and_the_next_start_runs_the_command(programs, 
     assert (len(programs.begun), read(machine)["job_state"]) == (2, "running")
 
 
+def test_only_the_last_look_at_a_job_is_hurried(world, programs, job, work, wait, act):
+    machine, hurried = job(), []
+    world.follow = lambda attempt, *asked, may_start: hurried.append(attempt.is_leaving) or Output("running")
+    work(1)
+    assert set(hurried) == {False}
+    act(machine, "stop"), wait()
+    assert hurried[-1]
+
+
 def test_a_job_that_cannot_be_reached_does_not_hold_its_capacity_for_ever(
     programs, job, work, wait, read, client_as, member
 ):

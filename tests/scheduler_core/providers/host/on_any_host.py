@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from scheduler_core.model.node import Gpu
-from scheduler_core.providers.protocol import Refused
+from scheduler_core.providers.protocol import ProviderError, Refused
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
@@ -62,6 +62,18 @@ class OnAnyHost:
             assert containers.provider.stop(attempt).presence == "stopping"
         reach(containers.provider.stop, attempt, "stopped")
         assert containers.provider.observe(attempt).presence == "stopped"
+
+    def test_keys_that_outlast_their_call_are_passed_on_once(self, containers, slow_at):
+        attempt = containers.launch().attempt
+        with slow_at("exec") as runs:
+            for _ in range(3):
+                with pytest.raises(ProviderError, match="slow to take its keys"):
+                    containers.provider.authorize(attempt)
+                until(runs)
+            with pytest.raises(ProviderError, match="busy with another change"):
+                containers.provider.authorize(replace(attempt, public_keys=()))
+            assert runs() == 1
+        containers.provider.authorize(attempt)
 
     def test_a_refusal_that_comes_after_its_call_reaches_the_next(self, containers, slow_at):
         attempt = containers.attempt()
