@@ -61,6 +61,14 @@ def test_the_documented_rights_are_enough(team, node):
     assert team.api.post("/sources/cluster/test").json()["ok"]
 
 
+def test_a_job_ends_with_its_exit_code_and_log(team, node):
+    """First, since the other tests' machine holds the guest's one CPU."""
+    work = {"command": 'echo "trained with $TOKEN"; exit 4', "env": {"TOKEN": "s3cret"}}
+    job = team.launch("cluster", resources=SIZE, machine=work, scheduling={"instance_termination_action": "DELETE"})
+    assert team.reach(job, "deleted")["exit_code"] == 4, team.story(job)
+    assert "trained with s3cret" in team.log(job)
+
+
 def test_its_script_runs_in_its_home_with_its_own_interpreter(team, machine):
     slowly(lambda: team.get(f"/machines/{machine['id']}")["script_exit_code"] == 3, "the script ends")
     assert RAN in team.log(machine)
@@ -74,13 +82,6 @@ def test_its_limits_hold_and_it_answers_at_its_node_port(node, machine, key):
 def test_its_terminal_has_a_shell(team, machine):
     with team.terminal(machine) as terminal:
         assert terminal.run("tty").startswith("/dev/pts/")
-
-
-def test_a_job_ends_with_its_exit_code_and_log(team, machine):
-    work = {"command": 'echo "trained with $TOKEN"; exit 4', "env": {"TOKEN": "s3cret"}}
-    job = team.launch("cluster", resources=SIZE, machine=work, scheduling={"instance_termination_action": "DELETE"})
-    assert team.reach(job, "deleted")["exit_code"] == 4, team.story(job)
-    assert "trained with s3cret" in team.log(job)
 
 
 def test_it_keeps_its_files_through_a_stop_and_takes_a_new_key_through_the_tunnel(team, machine):

@@ -46,6 +46,14 @@ def machine(host, engine, team):
     assert host.run(f"{engine} ps --all --quiet; ls .local/state/nodeyard/*/*", user="lab") == ""
 
 
+def test_a_job_ends_with_its_exit_code_and_log(team, host, engine):
+    """First, since the other tests' machine holds the guest's one CPU."""
+    work = {"command": 'echo "trained with $TOKEN"; exit 4', "env": {"TOKEN": "s3cret"}}
+    job = team.launch(engine, machine=work, scheduling={"instance_termination_action": "DELETE"})
+    assert team.reach(job, "deleted")["exit_code"] == 4, team.story(job)
+    assert "trained with s3cret" in team.log(job)
+
+
 def test_its_script_runs_in_its_home_with_its_own_interpreter(team, machine):
     slowly(lambda: team.get(f"/machines/{machine['id']}")["script_exit_code"] == 3, "the script ends")
     assert RAN in team.log(machine)
@@ -74,13 +82,6 @@ def test_its_mounts_are_the_hosts_folders(team, host, machine):
 def test_its_terminal_has_a_shell(team, machine):
     with team.terminal(machine) as terminal:
         assert terminal.run("tty").startswith("/dev/pts/")
-
-
-def test_a_job_ends_with_its_exit_code_and_log(team, engine, machine):
-    work = {"command": 'echo "trained with $TOKEN"; exit 4', "env": {"TOKEN": "s3cret"}}
-    job = team.launch(engine, machine=work, scheduling={"instance_termination_action": "DELETE"})
-    assert team.reach(job, "deleted")["exit_code"] == 4, team.story(job)
-    assert "trained with s3cret" in team.log(job)
 
 
 def test_it_keeps_its_files_through_a_stop_and_comes_back_after_a_reboot(team, host, machine):
