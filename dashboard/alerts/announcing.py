@@ -61,7 +61,8 @@ def announce(incidents: Sequence[Incident], *, is_recovery: bool) -> None:
     title, text = title_of(incidents, is_recovery=is_recovery), _text(incidents, is_recovery)
     path = wording.path_for_many if len(incidents) > 1 else incidents[0].path
     path = path.partition("?")[0] if is_recovery else path  # that filter no longer finds them
-    channels = [channel for channel in Channel.objects.all() if topic in channel.topics]
+    # Locked, so that a delivery which is ending either sees these alerts or leaves its channel to be woken here.
+    channels = [channel for channel in Channel.objects.select_for_update(no_key=True) if topic in channel.topics]
     Alert.objects.bulk_create(
         Alert(channel=channel, title=title, text=text, path=path, is_recovery=is_recovery) for channel in channels
     )

@@ -12,7 +12,7 @@ from dashboard.background.leases import Lease, leased
 from dashboard.base.encryption import decrypt
 from dashboard.base.installation import site_url
 from dashboard.base.refusals import Conflict
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import recording_or_writing
 from dashboard.live.topics import publish
 from dashboard.notifications.sending import notify_admins
 from scheduler_core.model.durations import duration_text
@@ -46,12 +46,13 @@ def deliver(channel_id: int) -> None:
         channel = lease.row
         alert = channel.alerts.filter(created_at__gt=timezone.now() - TOO_OLD).order_by("pk").first()
         error = send(channel, alert) if alert else ""
-        with writing():
-            if lease.lock():
-                _record(lease, alert, error)
+        _record(lease, alert, error)
 
 
+@recording_or_writing
 def _record(lease: Lease[Channel], alert: Alert | None, error: str) -> None:
+    if not lease.lock():
+        return
     channel, now = lease.row, timezone.now()
     channel.alerts.filter(created_at__lte=now - TOO_OLD).delete()
     publish("alerts")

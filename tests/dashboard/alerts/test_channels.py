@@ -158,3 +158,11 @@ def test_an_alert_that_is_stored_just_as_its_channel_is_found_empty_is_sent(tran
         later.enter_context(meanwhile(partial(run_due, Channel.TASK)))
         until_one_waits()
     assert chat.titles == ["The node n0 is down"]
+
+
+@only_on_postgres
+def test_an_alert_is_delivered_while_the_fleet_is_locked(transactional_db, chat):
+    tell()
+    with held_open(transaction.atomic(), Channel.objects.count):
+        run_due(Channel.TASK)
+        assert (chat.titles, Alert.objects.count()) == (["The node n0 is down"], 0)
