@@ -36,7 +36,10 @@ def searches_for(fleet: Fleet, machine: Machine, scopes: Scopes | None = None) -
     launch = machine.launch
     scope = for_its_time((scopes or Scopes()).of(launch), machine, fleet.now)
     if machine.holding == Holding.NOTHING or machine.node_id is None:
-        return [_first_place(fleet, machine, scope)]
+        first = _first_place(fleet, machine, scope)
+        if machine.is_booked and machine.refused_by:  # its time is kept for it, so those nodes are asked again, last
+            return [first, first._replace(scope=replace(first.scope, without_nodes=frozenset()))]
+        return [first]
     scope = replace(scope, movers=frozenset({str(machine.id)}))
     source, entry = fleet.source(machine.source_name), fleet.entry(machine.node_id)
     tenancy = entry.node.tenancy if entry else None

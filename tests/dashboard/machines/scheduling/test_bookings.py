@@ -9,6 +9,7 @@ from dashboard.inventory.sources import effects_of_deleting
 from dashboard.machines.models import Machine
 from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Workload
+from scheduler_core.providers.protocol import Refused
 from tests.dashboard.machines.scheduling.test_lending import limited
 from tests.fixtures import host
 
@@ -103,6 +104,27 @@ def test_it_moves_when_its_node_fails_and_its_owner_hears_only_of_doubt(load, bo
     assert titles() == ["The booking of booking holds again"]
     live(hours=5)
     assert read(booking)["state"] == "running"
+
+
+def test_a_booking_that_its_only_node_refuses_once_starts_there_all_the_same(world, book, wait, read):
+    booking, create, refusals = book(2, "1h", 1), world.create, [Refused("Not now.")]
+
+    def refusing_once(attempt):
+        if refusals:
+            raise refusals.pop()
+        return create(attempt)
+
+    world.create = refusing_once
+    wait(hours=1), wait(seconds=1), wait(seconds=1)
+    assert (refusals, read(booking)["state"]) == ([], "running")
+
+
+def test_a_booking_tries_another_node_first_and_fails_when_refusals_do_not_end(real_nodes, book, wait, read):
+    world = real_nodes(host("n0", gpus=2), host("n1", gpus=2))
+    booking, world.refusing = book(2, "1h", 1), {"n0", "n1"}
+    wait(hours=1), [wait(seconds=1) for _ in range(10)]
+    tried = Machine.objects.get().refused_by
+    assert (read(booking)["state"], len(tried), len(set(tried[:2]))) == ("failed", 5, 2)
 
 
 def test_a_real_booking_never_moves_to_a_simulated_node(world, load, book, on_node, read):
