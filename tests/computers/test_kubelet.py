@@ -28,8 +28,9 @@ def node(cluster, team, tmp_path_factory):
     (folder / "admin").write_text(cluster.kubeconfig("admin"))
     environment = {"PATH": f"{os.environ['TOOLS']}:/usr/bin", "KUBECONFIG": "admin", "HOME": folder}
     enforcing = "kubectl label namespace nodeyard pod-security.kubernetes.io/enforce=baseline"
+    clearing = "kubectl delete clusterrole,clusterrolebinding nodeyard\n"  # the control plane comes with its own
     [commands] = commands_in("sources/kubernetes.md")
-    subprocess.run(["sh", "-ec", commands + enforcing], cwd=folder, env=environment, check=True)
+    subprocess.run(["sh", "-ec", clearing + commands + enforcing], cwd=folder, env=environment, check=True)
     for name in ("one", "two", "three"):
         cluster.add_volume(name, "local")
     with cluster.guest(folder) as guest:
