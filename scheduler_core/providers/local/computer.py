@@ -30,8 +30,6 @@ RUNTIMES = ("auto", *ENGINES, PROCESS)
 
 
 class ThisComputer(Computer):
-    trial_seconds = 60
-
     def __init__(self, config: LocalConfig, site: Site, seconds: float) -> None:
         self._config = config
         self._site = site

@@ -34,7 +34,6 @@ exit 0
 class RemoteComputer(Computer):
     run: RemoteRun
     private_folders = (".", STATE_FOLDER)
-    trial_seconds = 600  # the first one also sends the agent
 
     def __init__(self, route: Route, config: SshConfig, installation_id: str, seconds: float) -> None:
         self.route = route

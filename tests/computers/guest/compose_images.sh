@@ -3,15 +3,16 @@
 # Its base image and those of PostgreSQL and Redis are one Debian 12 made on the spot, with this computer's mirrors.
 set -eu
 work=$1 archive=$2
-podman="podman --root $work/store --runroot $work/run --events-backend none"
+run=$(mktemp -d)  # Podman refuses a long path here
+podman="podman --root $work/store --runroot $run --events-backend none"
 build="$podman build --quiet --pull=never --network host --isolation chroot"
-trap '$podman rmi --all --force > /dev/null' EXIT
+trap '$podman rmi --all --force > /dev/null; rm -rf $run' EXIT
 
 mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | head -n 1)
 mmdebstrap --quiet --variant=apt --include=python3-venv,python-is-python3,ca-certificates \
-  --customize-hook='copy-in /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs' bookworm - "$mirror" |
-  $podman import --quiet --change 'ENV PATH=/usr/bin:/usr/sbin' --change 'ENV PIP_CERT=/etc/ssl/certs/ca-certificates.crt' \
-    - docker.io/library/python:3.12-slim-bookworm
+  --customize-hook='copy-in /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs' bookworm "$work/base.tar" "$mirror"
+$podman import --quiet --change 'ENV PATH=/usr/bin:/usr/sbin' --change 'ENV PIP_CERT=/etc/ssl/certs/ca-certificates.crt' \
+  "$work/base.tar" docker.io/library/python:3.12-slim-bookworm
 $build --file deploy/Dockerfile --tag docker.io/library/nodeyard-site .
 $podman tag nodeyard-site docker.io/library/nodeyard-worker
 

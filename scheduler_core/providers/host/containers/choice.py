@@ -30,6 +30,8 @@ from scheduler_core.providers.protocol import ProviderError
 RETRY_SECONDS = 300  # a failure is not kept for ever, since someone may be mending its cause
 FRESH_SECONDS = 60
 ENGINE_SECONDS = 8
+TRIAL_SECONDS = 600  # the first one also installs the agent, and a busy computer must not pass for one without an engine
+FIRST_ANSWER_SECONDS = 60  # so that a hung daemon does not hold up readings for a whole trial
 
 
 class StillTrying(ProviderError):
@@ -148,13 +150,13 @@ def _settle(
 
 
 def _try(computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]) -> _Verdict:
-    seconds = computer.trial_seconds
     try:
-        with computer.afresh(2 * seconds).turn("trial", seconds) as ours:
+        with computer.afresh(2 * TRIAL_SECONDS).turn("trial", TRIAL_SECONDS) as ours:
             if not ours:
                 raise StillTrying("Another process is finding out whether containers can start.")
-            aside = computer.afresh(seconds)
+            aside = computer.afresh(TRIAL_SECONDS)
             engine = aside.engine(program)
+            engine("version", seconds=FIRST_ANSWER_SECONDS)
             if cards:
                 try_cards(engine, cards, needs)
                 return _Verdict(Choice(program))

@@ -23,6 +23,7 @@ from tests.scheduler_core.providers.host.scripted_engine import (
     failing,
     podman_info,
 )
+from tests.scheduler_core.providers.host.settled import Settled
 
 __all__ = ["lab"]
 
@@ -46,14 +47,14 @@ def here(tmp_path, monkeypatch):
     for name in ("docker", "podman", "loginctl", "nvidia-modprobe"):
         install(name, "exit 1")
     provider = LocalProvider(LocalConfig(), site)
-    return SimpleNamespace(install=install, reader=provider, launcher=provider, site=site, name="here")
+    return SimpleNamespace(install=install, reader=Settled(provider), launcher=provider, site=site, name="here")
 
 
 @pytest.fixture
 def there(lab, tmp_path):
     host = lab.host()
     config, site = SshConfig(**lab.settings(host)), Site(uuid.uuid4().hex, tmp_path / "data")
-    reader, launcher = KIND.reader(config, site), KIND.launcher(config, site)
+    reader, launcher = Settled(KIND.reader(config, site)), KIND.launcher(config, site)
     return SimpleNamespace(install=host.install, reader=reader, launcher=launcher, name=host.name)
 
 
@@ -181,3 +182,10 @@ def test_this_computers_disk_is_the_one_that_containers_write_to(here):
     here.install("docker", engine_script(docker_info(DockerRootDir="/dev")))
     here.install("df", f'[ "$2" = /dev ] && printf "Filesystem\\n/dev/sdb {7 * 2**20} 0 {7 * 2**20} 0%% /dev\\n"')
     assert node_of(here).disk_gib == 7
+
+
+def test_a_hung_daemon_is_passed_over_and_an_engine_that_is_only_slow_is_waited_for(here, monkeypatch):
+    monkeypatch.setattr(choice, "FIRST_ANSWER_SECONDS", 2)
+    here.install("docker", "sleep 600")
+    here.install("podman", engine_script(podman_info(session=False), first='[ "$1" != import ] || sleep 2.5'))
+    assert here.reader.read().traits.runtime == "Podman container"
