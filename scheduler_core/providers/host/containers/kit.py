@@ -34,7 +34,7 @@ AGENT_ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "OPENSSL_CONF": "/dev/nul
 # The C library opens these by itself, so ldd does not list them.
 LATE_LIBRARIES = ("libgcc_s.so.1", "libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2")
 LDD_LINE = re.compile(r"^\s+(?:(\S+) => )?(/.*) \(0x", re.MULTILINE)
-LISTING_SECONDS = 15
+LISTING_SECONDS = 300  # it runs aside, in a trial or a change
 END_MARKER_BYTES = 2 * tarfile.BLOCKSIZE
 
 _packing = threading.Lock()
