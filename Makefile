@@ -28,9 +28,10 @@ run: $(READY)
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(ARGS)
 
-test-computers: $(READY) $(addprefix $(RIGS)/,slurm guest tools kubernetes)
-	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) GUEST=$(abspath $(RIGS)/guest) \
-		TOOLS=$(abspath $(RIGS)/tools/bin) K8S_BIN=$(abspath $(RIGS)/kubernetes/bin) $(BIN)/pytest -ra tests/computers $(ARGS)
+test-computers: $(READY) $(addprefix $(RIGS)/,slurm docker guest tools kubernetes)
+	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) DOCKER_PACKAGES=$(abspath $(RIGS)/docker) \
+		GUEST=$(abspath $(RIGS)/guest) TOOLS=$(abspath $(RIGS)/tools/bin) K8S_BIN=$(abspath $(RIGS)/kubernetes/bin) \
+		$(BIN)/pytest -ra tests/computers $(ARGS)
 
 $(RIGS)/guest:
 	tests/computers/guest/build.sh $@
@@ -43,6 +44,9 @@ $(RIGS)/kubernetes:
 
 $(RIGS)/slurm:
 	tests/computers/unpack.sh $@ slurmctld slurmd slurm-client munge openssh-server
+
+$(RIGS)/docker:
+	tests/computers/unpack.sh $@ docker.io containerd
 
 rigs: $(RIGS)/kubernetes
 	test -x $(RIGS)/apps/bin/code-server || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/apps \

@@ -15,7 +15,7 @@ from tests.rigs.namespaces import Computer
 SETTINGS = f"NODEYARD_URL={PUBLIC_URL}\nNODEYARD_SECRET_KEY={'0123456789abcdef' * 4}\nPOSTGRES_PASSWORD=made-up\n"
 NODES = "name,cpus,gpus,gpu_model\nn1,8,2,L4\n"
 SET_UP = """
-mount -L clone /mnt && systemctl start docker && docker load --input /mnt/images.tar
+mount -L clone /mnt && mount --bind --mkdir /mnt/docker /var/lib/docker && systemctl start docker
 install -D /mnt/docker-compose /usr/local/lib/docker/cli-plugins/docker-compose
 """
 IN_SITE = "docker compose -f /mnt/deploy/compose.yaml exec -T site"
@@ -25,9 +25,7 @@ def clone_with_images(folder):
     shutil.copytree(ROOT / "deploy", (clone := folder / "clone") / "deploy")
     (clone / "deploy/.env").write_text(SETTINGS)
     shutil.copy(Path(os.environ["TOOLS"], "docker-compose"), clone)
-    subprocess.run(
-        [Path(__file__).parent / "guest/compose_images.sh", folder, clone / "images.tar"], cwd=ROOT, check=True
-    )
+    subprocess.run([Path(__file__).parent / "guest/compose_images.sh", folder, clone / "docker"], cwd=ROOT, check=True)
     return disk_of(clone, "clone")
 
 

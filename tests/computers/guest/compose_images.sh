@@ -1,8 +1,8 @@
 #!/bin/sh
-# compose_images.sh WORK ARCHIVE, in a clone: builds deploy/Dockerfile with Podman, and saves what compose.yaml runs.
+# compose_images.sh WORK STORE, in a clone: builds deploy/Dockerfile with Podman, and fills a Docker store for compose.yaml.
 # Its base image and those of PostgreSQL and Redis are one Debian 12 made on the spot, with this computer's mirrors.
 set -eu
-work=$1 archive=$2
+work=$1 store=$2
 run=$(mktemp -d)  # Podman refuses a long path here
 podman="podman --root $work/store --runroot $run --events-backend none"
 build="$podman build --quiet --pull=never --network host --isolation chroot"
@@ -43,4 +43,12 @@ USER postgres
 CMD ["sh", "-e", "/start"]
 END
 $build --tag docker.io/library/postgres:15 --tag docker.io/library/redis:7 "$work/servers"
-$podman save --quiet --multi-image-archive --output "$archive" nodeyard-site nodeyard-worker postgres:15 redis:7
+$podman save --quiet --multi-image-archive --output "$work/images.tar" nodeyard-site nodeyard-worker postgres:15 redis:7
+
+# The guest's own version of Docker loads them here in seconds. On the guest that takes over a quarter of an hour.
+PATH=$DOCKER_PACKAGES/usr/bin:$DOCKER_PACKAGES/usr/sbin:$PATH unshare --net --pid --fork --mount-proc sh -ec '
+  mount -t tmpfs none /run
+  dockerd --data-root "$0" --storage-driver overlay2 --bridge none --iptables=false --log-level error &
+  timeout 120 sh -c "until docker version > /dev/null 2>&1; do sleep 1; done"
+  docker load --quiet --input "$1"
+  kill $! && wait' "$store" "$work/images.tar"
