@@ -18,7 +18,7 @@ LISTS_LOWEST_SPOT = frozenset({"aws"})
 # pattern that finds a type's vCPUs, the vCPUs that come with a whole card, and that card's GiB.
 _SLICED_SERIES = {
     "azure": (
-        (r"nc(\d+)ads_a10_v4", 16, 24),
+        (r"nc(\d+)ads_a10_v4", 16, 24),  # the NC8 is half a card, as gpuhunt has it
         (r"nv(\d+)adm?s_a10_v5", 36, 24),
         (r"nv(\d+)as_v4", 32, 16),
         (r"ng(\d+)adm?s_v620_v1", 32, 32),

@@ -16,6 +16,7 @@ from scheduler_core.providers.config import RARE, Lines, is_among
 from scheduler_core.providers.protocol import AttemptSpec, Refused
 
 # All three default GPU images have NVIDIA's open kernel modules, which need a card of Turing's age or younger.
+# Of Google's, that is inferred from its own use of the image on Blackwell cards.
 _BEFORE_TURING = re.compile(r"[KMP]\d+|V100S?")
 _FOR_GPUS = {"default_image": False, "default_gpu_image": True}
 

@@ -59,6 +59,7 @@ def tagged_processes(tag: str) -> set[psutil.Process]:
 
 def processes_by_tag() -> dict[str, set[psutil.Process]]:
     """Those that carry a machine's tag, and their descendants, which may have dropped it."""
+    # On macOS this misses a process that has both detached itself and cleared its environment.
     # Not process_iter: it shares its objects between threads.
     parents, tagged = {}, dict[str, set[psutil.Process]]()
     for pid in psutil.pids():

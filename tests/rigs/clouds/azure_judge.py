@@ -1,4 +1,7 @@
-"""Judges bodies by Azure's own descriptions: the SDK's models and, if AZURE_COMPUTE_SCHEMA names it, the ARM schema."""
+"""Judges bodies by Azure's own descriptions: the SDK's models and, if AZURE_COMPUTE_SCHEMA names it, the ARM schema.
+
+That is the file schemas/2024-11-01/Microsoft.Compute.json of Azure/azure-resource-manager-schemas.
+"""
 
 import enum
 import json
