@@ -27,6 +27,11 @@ def test_a_template_is_saved_from_real_fields(client):
     assert "2 GPUs · 1.5 GiB" in client.get(LIST).text
 
 
+def test_the_notice_after_a_save_links_to_the_template(client):
+    reply = client.post(f"{LIST}add/", {"name": "train"}, follow=True)
+    assert f'“<a href="{LIST}{MachineTemplate.objects.get().pk}/change/">train</a>” was added' in reply.text
+
+
 def test_a_refused_save_keeps_what_was_typed_and_changes_nothing(client):
     template = MachineTemplate.objects.create(name="train")
     fields = {"name": "a/b", "gpus": "1", "on_host_maintenance": "MIGRATE", "locked": ["resources.cpus"]}
