@@ -22,6 +22,10 @@ services:
   site:
     <<: *nodeyard
     ports: ["127.0.0.1:8000:8000"]
+    healthcheck: # lets `up --wait` return only once the first start has made the admin
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+      interval: 20s
+      start_period: 15m
   worker:
     <<: *nodeyard
     command: [worker]
