@@ -235,8 +235,5 @@ def rig(monkeypatch):
         return nova.wire.carry(lambda: nova.intercept(request, real), requests.ConnectionError("cut"))
 
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", carry)
-    # On a crowded computer this Nova, which answers one call at a time, can be slower than any real cloud.
-    for limit in ("launcher.STEP_SECONDS", "cloud.CALL_SECONDS", "cloud.LOGIN_SECONDS", "reader.CHECK_SECONDS"):
-        monkeypatch.setattr(f"scheduler_core.providers.openstack.{limit}", PATIENCE_SECONDS)
     yield nova
     nova.clear()

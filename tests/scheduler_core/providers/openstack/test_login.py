@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from scheduler_core.providers.openstack import cloud
-from scheduler_core.providers.protocol import Busy, ProviderError
+from scheduler_core.providers.protocol import LAUNCHER_SECONDS, Busy, ProviderError
 from tests.rigs.clouds import nova_front
-from tests.rigs.clouds.nova import PATIENCE_SECONDS, answer, clouds_yaml
+from tests.rigs.clouds.nova import answer, clouds_yaml
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +102,7 @@ def test_a_reading_waits_as_long_as_it_is_told_and_a_launcher_never_waits(rig, m
 def test_a_launchers_calls_share_one_time_limit(rig, monkeypatch):
     launcher = rig.launcher()
     launcher.observe(rig.attempt())
-    later = time.monotonic() + PATIENCE_SECONDS
+    later = time.monotonic() + LAUNCHER_SECONDS
     monkeypatch.setattr(time, "monotonic", lambda: later)
     with pytest.raises(Busy, match="in time"):
         launcher.observe(rig.attempt())
