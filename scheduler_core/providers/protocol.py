@@ -103,6 +103,7 @@ class AttemptSpec:
     expires_at: datetime | None = None  # unknown until it runs, unless it was launched with a deadline
     ssh: SshAddress | None = None  # as last observed, with the host key that is known for it
     started_at: datetime | None = None  # when it last began to run
+    notice_id: str = ""  # stays the same while the words of one notice count down
     is_leaving: bool = False  # its stop or delete is next, and must not wait long for a look at it
     has_run: bool = False  # so a create must start what is there, and never make a new, empty machine
 

@@ -22,7 +22,7 @@ from dashboard.machines.models import Attempt, Machine
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.reconciling.following import look_again, take_last_look
 from dashboard.machines.reconciling.key_errand import KeysSent, keys_are_due, note_first_keys
-from dashboard.machines.reconciling.notice_errand import NoticeSent, guest_text, notice_is_due
+from dashboard.machines.reconciling.notice_errand import NoticeSent, NoticeVisit, guest_text, notice_is_due
 from dashboard.machines.reconciling.outcomes import Outcome, next_look, note_quote, settle, take
 from scheduler_core.lifecycle.progress import NodeCondition
 from scheduler_core.lifecycle.states import State
@@ -195,6 +195,7 @@ def spec_of(machine: Machine, attempt: Attempt) -> AttemptSpec:
         expires_at=_deadline(machine),
         ssh=machine.ssh,
         started_at=machine.started_at,
+        notice_id=NoticeVisit(**machine.notice_visit).goal,
         has_run=machine.has_run or machine.is_unchecked,  # so that a host out of reach is not taken for empty
     )
 

@@ -1,11 +1,13 @@
 """The machines of one computer: the steps from absent to running and back, each of which may be repeated."""
 
 import contextlib
+import hashlib
 import random
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from scheduler_core.model.observation import Observation, Presence, SshAddress
 from scheduler_core.model.output import Output, Program
@@ -21,7 +23,7 @@ from scheduler_core.providers.host.containers.saving import remove_machine, save
 from scheduler_core.providers.host.folder import CHANGE_SECONDS, PULL_LOG, Folder, MachineRecord
 from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
-from scheduler_core.providers.host.launch import notice_line
+from scheduler_core.providers.host.launch import keys_text, notice_line
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.host.settings import HostConfig
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError, Refused
@@ -35,6 +37,9 @@ START_UP_SECONDS = 2
 ALERT = "alert"  # a file with the last one
 FOLDER_LOST = "This machine's container exists, but the folder with its record is gone."
 
+Errand = Literal["its keys", "its notice"]
+# Files with a digest of what was last passed on in this run.
+RECEIPTS: dict[Errand, str] = {"its keys": "keys.receipt", "its notice": "notice.receipt"}
 
 # The two parts of a change: one takes the folder's lock, or else answers the call; the other lets go of it.
 Beginning = Callable[[Folder, contextlib.ExitStack], Observation | None]
@@ -104,12 +109,13 @@ class Machines:
                 change = carrying_on.begin(machine, name, partial(steps, patient, attempt, lock.pop_all()))
         return carrying_on.pick_up(machine, change, self._deadline)
 
-    def _pass_on(self, attempt: AttemptSpec, what: str, value: Hashable, errand: Callable[[Runtime], None]) -> bool:
-        """Whether the machine has a record, and so got it."""
+    def _pass_on(self, attempt: AttemptSpec, what: Errand, value: str, errand: Callable[[Runtime], None]) -> bool:
+        """Whether the machine has a record, and so got it. One that ends between two calls leaves a receipt."""
+        digest = hashlib.sha256(value.encode()).hexdigest()
 
         def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
             if lock.enter_context(folder.locked()):
-                return None
+                return Observation("running") if folder.read(RECEIPTS[what]) == digest else None
             if folder.exists():
                 raise ProviderError(f"The machine is busy with another change, so it has not got {what} yet.")
             return Observation("absent")
@@ -118,10 +124,13 @@ class Machines:
             with lock:
                 folder = patient._computer.folder(attempt.id)
                 if record := folder.record():
+                    folder.unlink(RECEIPTS[what])
                     errand(patient._computer.runtime(folder, record))
+                    with contextlib.suppress(Refused):  # a full disk takes none
+                        folder.write(RECEIPTS[what], digest)
             return Observation("running" if record else "absent")
 
-        if not (outcome := self._carry_on(attempt, (what, value), begin, steps, ERRAND_SECONDS)):
+        if not (outcome := self._carry_on(attempt, (what, digest), begin, steps, ERRAND_SECONDS)):
             raise ProviderError(f"The machine is slow to take {what}.")
         return outcome.presence != "absent"
 
@@ -172,7 +181,8 @@ class Machines:
             remove_machine(engine, folder.id)
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
-        self._pass_on(attempt, "its notice", text, lambda runtime: runtime.warn(text and notice_line(text)))
+        notice_id, line = text and (attempt.notice_id or text), text and notice_line(text)
+        self._pass_on(attempt, "its notice", notice_id, lambda runtime: runtime.warn(line))
 
     def follow(
         self, launcher: Launcher, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool
@@ -194,7 +204,7 @@ class Machines:
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """A machine that is not running needs nothing: a start takes the keys from its own attempt."""
-        has_record = self._pass_on(attempt, "its keys", attempt.public_keys, lambda runtime: runtime.authorize(attempt))
+        has_record = self._pass_on(attempt, "its keys", keys_text(attempt), lambda runtime: runtime.authorize(attempt))
         if not has_record and attempt.id in self._containers():
             raise ProviderError(FOLDER_LOST)
 
@@ -266,7 +276,11 @@ class Machines:
         runtime = self._computer.runtime(folder, record)
         runtime.check(attempt)
         status = runtime.status()
-        if status.alive or status.preparing or status.vanished or not runtime.prepare(attempt):
+        if status.alive or status.preparing or status.vanished:
+            return
+        for receipt in RECEIPTS.values():
+            folder.unlink(receipt)
+        if not runtime.prepare(attempt):
             return
         if not self._computer.port_is_free(record.address, record.port):
             raise ProviderError(f"Another program is using this machine's port, {record.port}.")

@@ -109,6 +109,20 @@ def test_one_that_cannot_be_told_is_tried_again_takes_keys_and_ends_on_time(worl
     assert states(machine) == ["stopped"]
 
 
+def test_a_notice_keeps_its_id_while_its_words_count_down_and_the_next_has_another(world, start, wait, act):
+    machine, tries = start(scheduling=HOUR_WITH_NOTICE), []
+
+    def warn(attempt, text):
+        tries.append((attempt.notice_id, text))
+        raise ProviderError("The machine is slow to take its notice.")
+
+    world.warn = warn
+    wait(minutes=55), wait(seconds=5)
+    act(machine, "extend", by="1h"), wait(minutes=60)
+    ids, texts = zip(tries[0], tries[1], tries[-1], strict=True)
+    assert (ids[0] == ids[1] != ids[2], texts[0] != texts[1], all(ids)) == (True, True, True)
+
+
 def test_a_notice_whose_reply_was_lost_is_withdrawn_all_the_same(world, heard, start, wait, act):
     machine = start(scheduling=HOUR_WITH_NOTICE)
     world.fail_after["warn"] = True

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import threading
 from dataclasses import replace
 
 import psutil
@@ -20,6 +21,10 @@ CARD = Gpu("NVIDIA L4", "NVIDIA", device_id="GPU-a")
 
 def configure(bench, **settings):
     bench.config = type(bench.config)(**bench.config.model_dump() | settings)
+
+
+def nothing_runs_on():
+    return all(thread.name != "host-change" for thread in threading.enumerate())
 
 
 class OnAnyHost:
@@ -73,7 +78,26 @@ class OnAnyHost:
             with pytest.raises(ProviderError, match="busy with another change"):
                 containers.provider.authorize(replace(attempt, public_keys=()))
             assert runs() == 1
+        until(nothing_runs_on)
         containers.provider.authorize(attempt)
+        assert runs() == 1
+        for keys in ((), attempt.public_keys):
+            containers.provider.authorize(replace(attempt, public_keys=keys))
+        assert runs() == 3
+
+    def test_a_notice_that_outlasts_its_call_is_shown_once_in_each_run(self, containers, slow_at):
+        attempt = replace(containers.launch().attempt, notice_id="expired at noon")
+        with slow_at("exec") as runs:
+            for seconds in (30, 15):
+                with pytest.raises(ProviderError, match="slow to take its notice"):
+                    containers.provider.warn(attempt, f"In {seconds} s it is stopped.")
+        until(nothing_runs_on)
+        containers.provider.warn(attempt, "In 5 s it is stopped.")
+        assert runs() == 1
+        reach(containers.provider.stop, attempt, "stopped")
+        machine = containers.launch(attempt)
+        containers.provider.warn(attempt, "In 1 s it is stopped.")
+        assert machine.run('cat "$NODEYARD_NOTICE"') == "In 1 s it is stopped.\n"
 
     def test_a_refusal_that_comes_after_its_call_reaches_the_next(self, containers, slow_at):
         attempt = containers.attempt()
