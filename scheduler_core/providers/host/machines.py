@@ -94,7 +94,8 @@ class Machines:
         return self._change(attempt, "deleting", begin, Machines._delete)
 
     def _change(self, attempt: AttemptSpec, meanwhile: Presence, begin: Beginning, steps: Steps) -> Observation:
-        return self._carry_on(attempt, meanwhile, begin, steps, CHANGE_SECONDS) or Observation(meanwhile)
+        name = meanwhile, attempt.cpus, attempt.memory_gib, attempt.cards  # a refusal holds for what was asked
+        return self._carry_on(attempt, name, begin, steps, CHANGE_SECONDS) or Observation(meanwhile)
 
     def _carry_on(
         self, attempt: AttemptSpec, name: Hashable, begin: Beginning, steps: Steps, seconds: float

@@ -108,6 +108,14 @@ class OnAnyHost:
             containers.launch(attempt)
         assert runs() == 1
 
+    def test_a_late_refusal_is_not_given_to_a_start_with_other_resources(self, containers, slow_at):
+        attempt = replace(containers.launch().attempt, has_run=True)
+        reach(containers.provider.stop, attempt, "stopped")
+        with slow_at("start", then="echo no room >&2; exit 125") as runs:
+            until(lambda: containers.provider.create(attempt) and runs())
+        until(nothing_runs_on)
+        assert containers.provider.create(replace(attempt, memory_gib=2)).presence == "starting"
+
     def test_mounts_are_each_users_own_keep_their_mode_and_outlive_the_machine(self, containers, data_folder):
         (data_folder / "sets").mkdir(mode=0o777)
         (data_folder / "sets/digits").write_text("0123\n")
