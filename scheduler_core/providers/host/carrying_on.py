@@ -35,6 +35,12 @@ def unfinished(machine: Hashable, name: Hashable) -> Change | None:
         return found if (found := _changes.get(machine)) and found.name == name else None
 
 
+def runs_on(machine: Hashable, wait_seconds: float = 0) -> bool:
+    with _changes_lock:
+        change = _changes.get(machine)
+    return change is not None and not wait([change.future], wait_seconds).done
+
+
 def begin(machine: Hashable, name: Hashable, work: Callable[[], Observation]) -> Change:
     change = Change(name)
 

@@ -20,7 +20,7 @@ from scheduler_core.providers.host.containers.choice import StillTrying
 from scheduler_core.providers.host.containers.engine import UNUSED_SECONDS, Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
-from scheduler_core.providers.host.folder import CHANGE_SECONDS, PULL_LOG, Folder, MachineRecord
+from scheduler_core.providers.host.folder import CHANGE_SECONDS, LOCK_WAIT_SECONDS, PULL_LOG, Folder, MachineRecord
 from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
 from scheduler_core.providers.host.launch import keys_text, notice_line
@@ -59,7 +59,7 @@ class Machines:
             if attempt.has_run and not folder.exists() and folder.id not in self._containers(for_certain=True):
                 return Observation("absent")
             folder.make()
-            if not lock.enter_context(folder.locked()):
+            if not self._take(folder, lock):
                 return Observation("deleting" if folder.has("deleting") else "starting")
             return None
 
@@ -67,7 +67,8 @@ class Machines:
 
     def observe(self, attempt: AttemptSpec) -> Observation:
         folder = self._computer.folder(attempt.id)
-        may_be_starting = folder.is_locked()  # asked first, or a start could end between the two looks
+        # Asked first, or a start could end between the two looks.
+        may_be_starting = carrying_on.runs_on(self._key(folder)) or folder.is_locked()
         seen = self._observe(attempt, folder)
         if may_be_starting and seen.presence == "stopped":
             return replace(seen, presence="starting")
@@ -79,19 +80,26 @@ class Machines:
             if not folder.exists() or folder.has("deleting"):
                 self._stop_unrecorded(folder)
                 return self._observe(attempt, folder)
-            return None if lock.enter_context(folder.locked()) else Observation("stopping")
+            return None if self._take(folder, lock) else Observation("stopping")
 
         return self._change(attempt, "stopping", begin, Machines._stop)
 
     def delete(self, attempt: AttemptSpec) -> Observation:
         def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
-            if lock.enter_context(folder.locked()):
+            if self._take(folder, lock):
                 return None
             if not folder.exists():
                 self._remove_unrecorded(folder)
             return Observation("deleting" if folder.exists() else "absent")
 
         return self._change(attempt, "deleting", begin, Machines._delete)
+
+    def _key(self, folder: Folder) -> Hashable:
+        return self._computer.key, folder.place
+
+    def _take(self, folder: Folder, lock: contextlib.ExitStack) -> bool:
+        """A host's lock ends with the connection that holds it, and the steps go on over other connections."""
+        return not carrying_on.runs_on(self._key(folder), LOCK_WAIT_SECONDS) and lock.enter_context(folder.locked())
 
     def _change(self, attempt: AttemptSpec, meanwhile: Presence, begin: Beginning, steps: Steps) -> Observation:
         name = meanwhile, attempt.cpus, attempt.memory_gib, attempt.cards  # a refusal holds for what was asked
@@ -101,7 +109,7 @@ class Machines:
         self, attempt: AttemptSpec, name: Hashable, begin: Beginning, steps: Steps, seconds: float
     ) -> Observation | None:
         """The lock is taken within the call. So every later call, in any process, knows of steps that still run."""
-        machine = self._computer.key, self._computer.folder(attempt.id).place
+        machine = self._key(self._computer.folder(attempt.id))
         if not (change := carrying_on.unfinished(machine, name)):
             with contextlib.ExitStack() as lock:
                 if answer := begin(self._computer.folder(attempt.id), lock):
@@ -115,7 +123,7 @@ class Machines:
         digest = hashlib.sha256(value.encode()).hexdigest()
 
         def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
-            if lock.enter_context(folder.locked()):
+            if self._take(folder, lock):
                 return Observation("running") if folder.read(RECEIPTS[what]) == digest else None
             if folder.exists():
                 raise ProviderError(f"The machine is busy with another change, so it has not got {what} yet.")
