@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from scheduler_core.model.observation import Observation
 
-KEPT_SECONDS = 120  # for a failure that no call has picked up, as when another process has taken the machine over
+KEPT_SECONDS = 120  # for an end that no call has picked up, as when another process has taken the machine over
 
 
 @dataclass(eq=False)
@@ -26,11 +26,13 @@ _changes_lock = threading.Lock()
 
 
 def unfinished(machine: Hashable, name: Hashable) -> Change | None:
-    """One of this name that still runs, or whose failure is untold. What a success saw may be out of date by now."""
+    """One of this name that still runs, or whose end is untold and still holds."""
     with _changes_lock:
         for key, change in list(_changes.items()):
-            is_of_no_use = key == machine and (change.name != name or not _has_failed(change))
-            if change.future.done() and (is_of_no_use or time.monotonic() - change.ended_at > KEPT_SECONDS):
+            if not change.future.done():
+                continue
+            is_of_no_use = key == machine and (change.name != name or not _still_holds(change))
+            if is_of_no_use or time.monotonic() - change.ended_at > KEPT_SECONDS:
                 del _changes[key]
         return found if (found := _changes.get(machine)) and found.name == name else None
 
@@ -68,5 +70,6 @@ def pick_up(machine: Hashable, change: Change, deadline: float) -> Observation |
     return change.future.result()
 
 
-def _has_failed(change: Change) -> bool:
-    return change.future.done() and change.future.exception() is not None
+def _still_holds(change: Change) -> bool:
+    """Whatever else a success saw may be out of date by now."""
+    return change.future.exception() is not None or change.future.result().presence == "absent"

@@ -31,6 +31,7 @@ from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderErr
 CALL_SECONDS = 15  # with the wait for ssh's greeting and a lock's release, a call stays within its 20 seconds
 LOOK_SECONDS = 30  # for a watch or a look at a log. Cut off sooner, they would only add to a busy host's load
 ERRAND_SECONDS = 60  # for passing on keys or a notice, which a stop waits for
+SEARCH_SECONDS = 30  # for an engine's listing, where a container that is missed would stay for good
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
 START_UP_SECONDS = 2
@@ -85,14 +86,15 @@ class Machines:
         return self._change(attempt, "stopping", begin, Machines._stop)
 
     def delete(self, attempt: AttemptSpec) -> Observation:
-        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
-            if self._take(folder, lock):
-                return None
-            if not folder.exists():
-                self._remove_unrecorded(folder)
-            return Observation("deleting" if folder.exists() else "absent")
+        is_ours = False
 
-        return self._change(attempt, "deleting", begin, Machines._delete)
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            nonlocal is_ours
+            is_ours = self._take(folder, lock)
+            is_busy = not is_ours and (folder.exists() or carrying_on.runs_on(self._key(folder)))
+            return Observation("deleting") if is_busy else None
+
+        return self._change(attempt, "deleting", begin, lambda *given: Machines._delete(*given, is_ours=is_ours))
 
     def _key(self, folder: Folder) -> Hashable:
         return self._computer.key, folder.place
@@ -178,16 +180,15 @@ class Machines:
         if not folder.record() and (engine := self._containers().get(folder.id)):
             engine.stop(engine.container_name(folder.id))
 
-    def _delete(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+    def _delete(self, attempt: AttemptSpec, lock: contextlib.ExitStack, *, is_ours: bool) -> Observation:
+        """Without a folder there is no lock to hold, but there may be a container."""
         with lock:
             folder = self._computer.folder(attempt.id)
-            self._remove_unrecorded(folder)
-            self._remove(folder)
+            if not folder.record() and (engine := self._containers(SEARCH_SECONDS, with_saved=True).get(folder.id)):
+                remove_machine(engine, folder.id)
+            if is_ours:
+                self._remove(folder)
         return Observation("deleting" if folder.exists() else "absent")
-
-    def _remove_unrecorded(self, folder: Folder) -> None:
-        if not folder.record() and (engine := self._containers(with_saved=True).get(folder.id)):
-            remove_machine(engine, folder.id)
 
     def warn(self, attempt: AttemptSpec, text: str) -> None:
         notice_id, line = text and (attempt.notice_id or text), text and notice_line(text)
@@ -220,15 +221,18 @@ class Machines:
     def ids(self) -> dict[str, bool]:
         """Each with whether its record is here, and not only its container or a bare folder."""
         with_folder = {folder.id: folder.has_record() for folder in self._computer.folders()}
-        return dict.fromkeys(self._containers(with_saved=True), False) | with_folder
+        patient = Machines(self._computer.afresh(CHANGE_SECONDS), self._config)
+        return dict.fromkeys(patient._containers(SEARCH_SECONDS, with_saved=True), False) | with_folder
 
-    def _containers(self, *, for_certain: bool = False, with_saved: bool = False) -> dict[str, Engine]:
+    def _containers(
+        self, patience_seconds: float = UNUSED_SECONDS, *, for_certain: bool = False, with_saved: bool = False
+    ) -> dict[str, Engine]:
         """Finds containers whose folder was lost, and, if asked or for certain, the images that such were saved as.
 
         An engine that is installed but not in use need not answer, unless somebody's files hang on the answer.
         """
         found: dict[str, Engine] = {}
-        seconds = None if for_certain else UNUSED_SECONDS
+        seconds = None if for_certain else patience_seconds
         for engine in map(self._computer.engine, self._computer.engines):
             try:
                 found |= dict.fromkeys(engine.attempt_ids(seconds), engine)

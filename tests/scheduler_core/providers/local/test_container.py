@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from scheduler_core.model.node import Gpu
+from scheduler_core.providers.host.containers.engine import UNUSED_SECONDS
 from scheduler_core.providers.protocol import ProviderError, Refused
 from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
@@ -77,6 +78,15 @@ def test_a_container_whose_folder_was_lost_is_still_listed_stopped_and_deleted(c
     seen = machine.observe()
     assert (seen.presence, "its record is gone" in seen.alert) == ("running", True)
     assert (containers.provider.stop(machine.attempt).presence, podman("ps", "--quiet")) == ("stopped", "")
+    containers.delete(machine.attempt.id)
+    assert podman("ps", "--all", "--quiet") == ""
+
+
+def test_an_engine_that_is_slow_to_list_keeps_no_container_whose_folder_was_lost(containers, podman, program):
+    machine = containers.launch()
+    shutil.rmtree(containers.site.data_dir)
+    program("podman", f'[ "$1" != ps ] || sleep {UNUSED_SECONDS + 0.2}\nexec {podman.bin}/podman "$@"')
+    assert containers.provider.list_machines().keys() == {machine.attempt.id}
     containers.delete(machine.attempt.id)
     assert podman("ps", "--all", "--quiet") == ""
 
