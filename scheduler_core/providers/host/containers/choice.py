@@ -30,6 +30,13 @@ from scheduler_core.providers.protocol import ProviderError
 RETRY_SECONDS = 300  # a failure is not kept for ever, since someone may be mending its cause
 FRESH_SECONDS = 60
 ENGINE_SECONDS = 8
+# These print where the engine is, and then what a trial's answer rests on. When that changes, it is tried again.
+_ENGINE_SETUP = 'command -v "$1" && [ "$1" = podman ] && cat /etc/subuid /etc/subgid'
+_CARDS_SETUP = """
+command -v "$1" || exit
+cat /proc/driver/nvidia/version; command -v nvidia-container-runtime-hook; id -G
+stat -c '%n %s %Y' /etc/cdi/* /var/run/cdi/* /etc/docker/daemon.json /etc/nvidia-container-runtime/config.toml
+"""
 
 
 class StillTrying(ProviderError):
@@ -44,6 +51,12 @@ class _Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class _Trial:
+    setup: str
+    future: Future[_Verdict] = field(default_factory=Future)
+
+
+@dataclass(frozen=True, slots=True)
 class Blockage:
     """Why containers do not get a vendor's cards, in sentences."""
 
@@ -52,7 +65,7 @@ class Blockage:
     cause: str  # may quote the engine, and so is for admins
 
 
-_verdicts: dict[Hashable, dict[Hashable, Future[_Verdict]]] = {}  # by computer, then by what was tried
+_verdicts: dict[Hashable, dict[Hashable, _Trial]] = {}  # by computer, then by what was tried
 _verdicts_lock = threading.Lock()
 
 
@@ -106,7 +119,7 @@ def forget_trials(computer: Computer, older_than_seconds: float = FRESH_SECONDS)
     """Fresh answers stay, so that a trial which outlasted one check is there for the next."""
     with _verdicts_lock:
         known = _verdicts.get(computer.key, {})
-        for subject, future in list(known.items()):
+        for subject, future in [(subject, trial.future) for subject, trial in known.items()]:
             if future.done() and (future.exception() or time.monotonic() - future.result().at > older_than_seconds):
                 del known[subject]
 
@@ -114,37 +127,36 @@ def forget_trials(computer: Computer, older_than_seconds: float = FRESH_SECONDS)
 def _outcome(
     computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str], deadline: float
 ) -> _Verdict:
-    if not (path := shell(computer.run, 'command -v "$1"', program).output):
+    path, _, setup = shell(computer.run, _CARDS_SETUP if cards else _ENGINE_SETUP, program).output.partition("\n")
+    if not path:
         return _Verdict(Choice(problems=(f"{program.title()} is not installed.",)))
     with _verdicts_lock:
         known = _verdicts.setdefault(computer.key, {})
-        future = known.get(subject := (path, cards, *needs.items()))
-        if not future or _is_spent(future):
-            future = known[subject] = Future()
+        trial = known.get(subject := (path, cards, *needs.items()))
+        if not trial or _is_spent(trial, setup):
+            trial = known[subject] = _Trial(setup)
             # A daemon, so that the server's exit does not wait for it. The next trial clears up after it.
-            threading.Thread(target=_settle, args=(future, computer, program, cards, needs), daemon=True).start()
+            threading.Thread(target=_settle, args=(trial, computer, program, cards, needs), daemon=True).start()
     try:
-        return future.result(deadline - time.monotonic())
+        return trial.future.result(deadline - time.monotonic())
     except TimeoutError:
         raise StillTrying(f"Still finding out whether {program.title()} can start containers.") from None
 
 
-def _is_spent(future: Future[_Verdict]) -> bool:
-    if not future.done():
+def _is_spent(trial: _Trial, setup: str) -> bool:
+    if not trial.future.done():
         return False
-    if future.exception():
+    if trial.future.exception() or trial.setup != setup:
         return True
-    verdict = future.result()
+    verdict = trial.future.result()
     return bool(verdict.choice.problems or verdict.choice.obstacle) and time.monotonic() - verdict.at > RETRY_SECONDS
 
 
-def _settle(
-    future: Future[_Verdict], computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]
-) -> None:
+def _settle(trial: _Trial, computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]) -> None:
     try:
-        future.set_result(_try(computer, program, cards, needs))
+        trial.future.set_result(_try(computer, program, cards, needs))
     except Exception as error:
-        future.set_exception(error)
+        trial.future.set_exception(error)
 
 
 def _try(computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]) -> _Verdict:

@@ -145,6 +145,30 @@ def test_a_driver_too_old_for_the_default_image_blocks_the_cards_with_the_fix(co
     assert ("cuda>=12.8" in finding.text, "default image" in finding.fix) == (True, True)
 
 
+def with_file(computer, path, text):
+    computer.install("cat", f'[ "$1" = {path} ] || exec /bin/cat "$@"\n{printing(text)}')
+
+
+def test_cards_that_passed_are_tried_again_once_the_driver_has_changed(computer):
+    computer.install("docker", engine_script(docker_info()))
+    computer.install("nvidia-smi", printing(nvidia_report(card("GPU-a", name="NVIDIA GeForce RTX 4090"))))
+    module = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}\nGCC version:  gcc version 12.2.0 (Debian 12.2.0-14)"
+    with_file(computer, "/proc/driver/nvidia/version", module.format("570.86.15  Thu Jan 23 23:23:10 UTC 2025"))
+    assert node_of(computer).gpus[0].condition == "ok"
+    with_an_old_driver(computer)
+    with_file(computer, "/proc/driver/nvidia/version", module.format("535.216.01  Tue Sep 17 16:54:04 UTC 2024"))
+    assert "driver is too old" in node_of(computer).gpus[0].reason
+
+
+def test_an_engine_that_passed_is_tried_again_once_the_subordinate_ids_have_changed(computer):
+    computer.install("podman", engine_script(podman_info(session=False)))
+    with_file(computer, "/etc/subuid", "ada:100000:65536\nlab:165536:65536")
+    assert node_of(computer).obstacle == ""
+    computer.install("podman", engine_script(podman_info(session=False, subordinate_ids=False), REFUSES_OTHERS_FILES))
+    with_file(computer, "/etc/subuid", "ada:100000:65536")
+    assert "for lack of subordinate ids" in node_of(computer).obstacle
+
+
 def test_another_default_image_counts_at_once_and_by_its_own_needs(here):
     with_an_old_driver(here)
     providers = [LocalProvider(LocalConfig(default_cuda_image=name), here.site) for name in ("lab/new", "lab/old")]
