@@ -53,7 +53,12 @@ class _Verdict:
 @dataclass(frozen=True, slots=True)
 class _Trial:
     setup: str
+    earlier: _Verdict | None  # which stands meanwhile, or a slow repeat would take launches from a host that works
     future: Future[_Verdict] = field(default_factory=Future)
+
+    @property
+    def last_answer(self) -> _Verdict | None:
+        return self.future.result() if self.future.done() and not self.future.exception() else self.earlier
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,12 +139,14 @@ def _outcome(
         known = _verdicts.setdefault(computer.key, {})
         trial = known.get(subject := (path, cards, *needs.items()))
         if not trial or _is_spent(trial, setup):
-            trial = known[subject] = _Trial(setup)
+            trial = known[subject] = _Trial(setup, trial.last_answer if trial and trial.setup == setup else None)
             # A daemon, so that the server's exit does not wait for it. The next trial clears up after it.
             threading.Thread(target=_settle, args=(trial, computer, program, cards, needs), daemon=True).start()
     try:
         return trial.future.result(deadline - time.monotonic())
     except TimeoutError:
+        if trial.earlier:
+            return trial.earlier
         raise StillTrying(f"Still finding out whether {program.title()} can start containers.") from None
 
 

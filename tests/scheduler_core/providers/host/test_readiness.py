@@ -128,6 +128,16 @@ def test_a_docker_daemon_that_has_stopped_since_its_trial_is_an_obstacle(here):
     assert [(found.tone, "Cannot connect" in found.text) for found in here.reader.check()] == [("bad", True)]
 
 
+def test_the_last_answer_stands_while_a_failed_trial_is_slowly_repeated(there, monkeypatch):
+    there.install("podman", engine_script(podman_info(session=False)))
+    there.install("docker", failing("Cannot connect to the Docker daemon"))
+    assert node_of(there).obstacle == ""
+    there.install("docker", '[ "$1" != --version ] || exec sleep 60')
+    monkeypatch.setattr(choice, "RETRY_SECONDS", 0)
+    monkeypatch.setattr("scheduler_core.providers.ssh.reader.TRIAL_WAIT_SECONDS", 0)
+    assert node_of(there).obstacle == ""
+
+
 def with_an_old_driver(computer):
     hook = f'[ "$1" != start ] || case $made in *"REQUIRE_CUDA=cuda>=12.8"*) {failing(OLD_DRIVER)} ;; esac'
     image = json.dumps([{"Id": "a", "Config": {"Env": ["NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla"]}}])
