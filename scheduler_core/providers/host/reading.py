@@ -10,7 +10,7 @@ from scheduler_core.model.node import Gpu, Node, Workload
 from scheduler_core.model.source import DiskUse, Traits
 from scheduler_core.model.use import CardUse
 from scheduler_core.providers.host.computer import Choice, Computer
-from scheduler_core.providers.host.containers.binds import binds_for, exposure, missing_origins
+from scheduler_core.providers.host.containers.binds import binds_for, exposure, missing_origins, mount_obstacle
 from scheduler_core.providers.host.containers.choice import Blockage, blocked_vendors
 from scheduler_core.providers.host.containers.engine import ENGINES
 from scheduler_core.providers.host.containers.trial import LIMITS_FIX, loose_limits
@@ -71,7 +71,7 @@ class HostReading:
                 yield Finding("good", f"{name}: containers can use the {vendor} GPUs.")
         if not self.node.gpus and not self.node.gpu_faults:
             yield Finding("good", f"{name}: it has no GPU that nvidia-smi or rocm-smi lists.")
-        for origin in missing_origins(computer.run, config.mounts):
+        for origin in () if self.choice.obstacle else missing_origins(computer.run, config.mounts):
             yield Finding("bad", f"{name}: {origin} is missing or closed.", "Make that folder, or remove its mount.")
         private = [*computer.private_folders, *self.choice.facts.folders]
         if config.mounts and (exposed := exposure(computer.run, binds_for(config.mounts, "user"), private)):
@@ -103,6 +103,9 @@ def read_computer(
     orphans = {work.id: work for work in _orphans(computer, gpus, orphan_ids)} if orphan_ids else {}
     blocked: dict[str, Blockage] = {}
     if choice.runtime in ENGINES:
+        if not choice.obstacle:
+            lacked = mount_obstacle(computer.run, config.mounts, choice.runtime, choice.facts.root)
+            choice = replace(choice, obstacle=lacked)
         gpus, blocked = _for_containers(computer, choice, gpus, config.gpu_image, wait_seconds)
     memory_gib = round(hardware.memory_bytes / GIB, 1)
     node = Node(

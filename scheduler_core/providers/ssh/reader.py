@@ -62,7 +62,7 @@ class SshReader:
         try:
             choice = if_it_still_works(computer, computer.choose(deadline - time.monotonic()))
             reading = self._read(computer, choice, deadline - time.monotonic())
-            obstacle = choice.obstacle if choice.runtime else computer.misfit or NO_ENGINE
+            obstacle = reading.node.obstacle if choice.runtime else computer.misfit or NO_ENGINE
         except StillTrying:
             reading, obstacle = self._read(computer, Choice(), 0), STILL_TRYING
         node = replace(reading.node, obstacle=obstacle, ip=ip)

@@ -10,6 +10,18 @@ from scheduler_core.providers.host.containers.kit import KIT
 from scheduler_core.providers.mounts import Mount, read_mount
 from scheduler_core.providers.protocol import Refused
 
+# Prints the first of the folders that the engine will certainly not find. Docker's daemon may open what is closed to
+# us, and where we cannot even see its own folder, it has other folders than ours.
+_LACKED = """
+engine=$1 root=$2; shift 2
+[ "$engine" = podman ] || [ -e "$root" ] || exit 0
+for origin; do
+    [ -e "$origin" ] && continue
+    at=$origin; until [ -e "$at/" ] || [ -z "$at" ]; do at=${at%/*}; done
+    [ "$engine" = podman ] || [ -x "$at/" ] && printf %s "$origin" && exit
+done
+"""
+
 
 def binds_for(lines: Sequence[str], username: str) -> list[Mount]:
     """Raises ValueError for mounts that a host cannot give to this user."""
@@ -59,6 +71,12 @@ def exposure(run: RunCommand, mounts: Sequence[Mount], private_folders: Sequence
         if held := next((path for path in paths[len(mounts) :] if path.is_relative_to(origin)), None):
             return f"Only admins' machines may mount {mount.origin}: {held} holds Nodeyard's keys or others' machines."
     return ""
+
+
+def mount_obstacle(run: RunCommand, lines: Sequence[str], engine: str, engine_root: str) -> str:
+    shared = [mount.origin for mount in map(read_mount, lines) if not mount.personal]
+    lacked = shell(run, _LACKED, engine, engine_root, *shared).output if shared else ""
+    return lacked and f"lacks the folder {lacked}, until someone makes or opens it there, or an admin removes its mount"
 
 
 def missing_origins(run: RunCommand, lines: Sequence[str]) -> list[str]:

@@ -138,6 +138,37 @@ def test_the_last_answer_stands_while_a_failed_trial_is_slowly_repeated(there, m
     assert node_of(there).obstacle == ""
 
 
+@pytest.mark.parametrize(
+    ("program", "info", "is_refused"),
+    [
+        ("podman", podman_info(session=False), True),
+        ("docker", docker_info(DockerRootDir="/tmp"), True),
+        ("docker", docker_info(DockerRootDir="/out/of/sight"), False),
+    ],
+    ids=["Podman", "a daemon", "a daemon that sees other folders than we do"],
+)
+def test_without_a_mounts_folder_it_takes_no_launches_until_that_is_back(here, tmp_path, program, info, is_refused):
+    here.install(program, engine_script(info))
+    mounts = [f"{tmp_path}/homes/{{user}}:/work", f"{tmp_path}/nfs/sets:/sets:ro"]
+    reader = LocalProvider(LocalConfig(mounts=mounts), here.site)
+    assert (f"lacks the folder {tmp_path}/nfs/sets" in reader.read().nodes[0].obstacle) == is_refused
+    (tmp_path / "nfs/sets").mkdir(parents=True)
+    assert reader.read().nodes[0].obstacle == ""
+
+
+@pytest.mark.parametrize(
+    ("program", "info"), [("podman", podman_info(session=False)), ("docker", docker_info(DockerRootDir="/tmp"))]
+)
+def test_a_folder_that_is_closed_to_the_login_is_no_obstacle_to_a_daemon(lab, tmp_path, program, info):
+    host = lab.host()
+    host.install(program, engine_script(info))
+    (lab.folder / "closed/sets").mkdir(parents=True)
+    (lab.folder / "closed").chmod(0o600)
+    config = SshConfig(**lab.settings(host, mounts=[f"{lab.folder}/closed/sets:/sets:ro"]))
+    (node,) = KIND.reader(config, Site(uuid.uuid4().hex, tmp_path)).read().nodes
+    assert node.obstacle.startswith("lacks the folder") if program == "podman" else node.obstacle == ""
+
+
 def with_an_old_driver(computer):
     hook = f'[ "$1" != start ] || case $made in *"REQUIRE_CUDA=cuda>=12.8"*) {failing(OLD_DRIVER)} ;; esac'
     image = json.dumps([{"Id": "a", "Config": {"Env": ["NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla"]}}])

@@ -6,9 +6,10 @@ def test_a_check_names_the_runtime_the_blocked_cards_and_a_missing_mount(contain
     program("nvidia-smi", printing(nvidia_report(card("GPU-a"))))
     configure(containers, mounts=["/no/such:/sets:ro"])
     findings = containers.reader.check()
-    cards, mount = (found for found in findings if found.tone == "bad")
-    assert findings[0].text.endswith("machines run as Podman containers.")
-    assert ("nvidia-ctk cdi generate" in cards.fix, "/no/such is missing" in mount.text) == (True, True)
+    mount, cards = (found for found in findings if found.tone == "bad")
+    assert ("nvidia-ctk cdi generate" in cards.fix, "lacks the folder /no/such" in mount.fix) == (True, True)
+    configure(containers, mounts=[])
+    assert containers.reader.check()[0].text.endswith("machines run as Podman containers.")
     assert findings[-1].text == "Machines accept ssh only from this computer."
 
 
