@@ -17,7 +17,7 @@ from scheduler_core.providers.ssh.hosts import SshHost
 from scheduler_core.providers.ssh.keys import open_key
 
 HOSTS_AT_ONCE = 64
-HOST_SECONDS = 22  # after first contact, and within the 30 seconds of a check
+HOST_SECONDS = 90  # after first contact
 MAX_NAMED = 5
 
 T = TypeVar("T")

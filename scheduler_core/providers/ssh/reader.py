@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from scheduler_core.formats.node_records import ip_or_none
 from scheduler_core.model.source import Inventory, Traits
@@ -15,8 +16,13 @@ from scheduler_core.providers.protocol import Finding, Site
 from scheduler_core.providers.ssh.computer import RemoteComputer
 from scheduler_core.providers.ssh.config import SshConfig
 from scheduler_core.providers.ssh.fleet import answered, on_every_host
+from scheduler_core.providers.ssh.slow_hosts import latest
 
+WAIT_SECONDS = 22  # after first contact, and within the 30 seconds of a check
 TRIAL_WAIT_SECONDS = 14
+ENGINE_SECONDS = 18  # so that a daemon that hangs shows in the same reading
+STILL_READING = "is slow, and is still being read"
+TRY_AGAIN = "Test the connection again in half a minute."
 STILL_TRYING = "is still being tried with a first container"
 
 
@@ -32,7 +38,7 @@ class SshReader:
         self._site = site
 
     def read(self) -> Inventory:
-        outcomes = on_every_host(self._config, self._site, self._see)
+        outcomes = on_every_host(self._config, self._site, self._last_seen)
         seen = list(answered(outcomes).values())
         readings = [host.reading for host in seen]
         return Inventory(
@@ -46,13 +52,28 @@ class SshReader:
 
     def check(self) -> list[Finding]:
         findings, seen = [], []
-        for outcome in on_every_host(self._config, self._site, self._check).values():
-            if isinstance(outcome, Unreachable):
+        for outcome in on_every_host(self._config, self._site, self._last_check).values():
+            if isinstance(outcome, Unreachable) and outcome.obstacle == STILL_READING:
+                findings.append(Finding("warn", str(outcome), TRY_AGAIN))
+            elif isinstance(outcome, Unreachable):
                 findings.append(Finding("bad", str(outcome)))
             else:
                 seen.append(outcome[0])
                 findings += outcome[1]
         return findings + [Finding("warn", text) for text in _warnings(seen)]
+
+    def _last_seen(self, computer: RemoteComputer) -> _Seen:
+        if not (answer := latest(("read", computer.key, self._config), partial(self._see, computer), WAIT_SECONDS)):
+            raise Unreachable(computer.host.name, STILL_READING)
+        seen = answer.value
+        # What was measured counts once.
+        return seen if answer.is_news else replace(seen, reading=replace(seen.reading, disk_uses=(), card_uses=()))
+
+    def _last_check(self, computer: RemoteComputer) -> tuple[_Seen, list[Finding]]:
+        answer = latest(("check", computer.key, self._config), partial(self._check, computer), WAIT_SECONDS)
+        if not (answer and answer.is_news):
+            raise Unreachable(computer.host.name, STILL_READING)
+        return answer.value
 
     def _see(self, computer: RemoteComputer) -> _Seen:
         began = time.monotonic()
@@ -60,7 +81,7 @@ class SshReader:
         # A host that is slow at these two commands needs more of its time for those that come after the wait.
         deadline = began + TRIAL_WAIT_SECONDS - 2 * (time.monotonic() - began)
         try:
-            choice = if_it_still_works(computer, computer.choose(deadline - time.monotonic()))
+            choice = if_it_still_works(computer, computer.choose(deadline - time.monotonic()), ENGINE_SECONDS)
             reading = self._read(computer, choice, deadline - time.monotonic())
             obstacle = reading.node.obstacle if choice.runtime else computer.misfit or NO_ENGINE
         except StillTrying:
@@ -78,7 +99,7 @@ class SshReader:
         reading, name, obstacle = seen.reading, computer.host.name, seen.reading.node.obstacle
         text = f"{name} lets {computer.host.login} log in. It {obstacle}."
         if obstacle == STILL_TRYING:
-            return seen, [Finding("warn", text, "Test the connection again in half a minute.")]
+            return seen, [Finding("warn", text, TRY_AGAIN)]
         if computer.misfit:
             return seen, [Finding("warn", text, "It is listed, but launch on other hosts.")]
         if obstacle == NO_ENGINE:

@@ -86,11 +86,11 @@ def choose_engine(computer: Computer, wait_seconds: float) -> Choice:
     return Choice(problems=tuple(problems))
 
 
-def if_it_still_works(computer: Computer, choice: Choice) -> Choice:
+def if_it_still_works(computer: Computer, choice: Choice, seconds: float = ENGINE_SECONDS) -> Choice:
     """A trial's answer is kept, and the engine's daemon may have stopped since."""
     try:
         if choice.runtime:
-            computer.engine(choice.runtime).attempt_ids(ENGINE_SECONDS)
+            computer.engine(choice.runtime).attempt_ids(seconds)
     except Unreachable:
         raise
     except ProviderError as error:

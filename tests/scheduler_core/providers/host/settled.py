@@ -1,7 +1,6 @@
-import contextlib
-
 from scheduler_core.providers.host.containers.choice import StillTrying
-from scheduler_core.providers.ssh.reader import STILL_TRYING
+from scheduler_core.providers.protocol import ProviderError
+from scheduler_core.providers.ssh.reader import STILL_READING, STILL_TRYING
 from tests.rigs.waiting import until
 
 
@@ -20,8 +19,12 @@ class Settled:
     @staticmethod
     def _ask(call, texts_of):
         def settled():
-            with contextlib.suppress(StillTrying):
+            try:
                 answer = call()
-                return not any(STILL_TRYING in text for text in texts_of(answer)) and [answer]
+            except ProviderError as error:
+                if isinstance(error, StillTrying) or STILL_READING in str(error):
+                    return None
+                raise
+            return not any(STILL_TRYING in text or STILL_READING in text for text in texts_of(answer)) and [answer]
 
         return until(settled, "the trial is over")[0]

@@ -1,5 +1,6 @@
 import os
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -8,8 +9,9 @@ import pytest
 from scheduler_core.providers.host.commands import NOT_INSTALLED, CommandTimeout
 from scheduler_core.providers.host.gpus import nvidia
 from scheduler_core.providers.protocol import ProviderError
-from scheduler_core.providers.ssh import connections, fleet
+from scheduler_core.providers.ssh import KIND, connections, fleet, reader, slow_hosts
 from tests.rigs.sshd import new_key
+from tests.rigs.waiting import until
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
 
 
@@ -82,6 +84,49 @@ def test_hosts_that_are_dead_silent_or_stuck_leave_the_others_fresh(lab, bench_f
     for call in (bench.reader.read, bench.provider.list_machines):
         with pytest.raises(ProviderError, match="None of the 4 hosts can be read"):
             call()
+
+
+@pytest.fixture
+def slow(lab, bench_for, monkeypatch):
+    """The reader of a host that outlasts every call, and a function that lets the look at it end."""
+    host = lab.host()
+    gate = host.home / "gate"
+    host.install("nproc", f"until [ -e {gate} ]; do sleep 0.1; done; cat {gate}")
+    host.install("nvidia-smi", printing(nvidia_report(card("GPU-a"))))
+    bench = bench_for(lab.settings(host))
+    monkeypatch.setattr(reader, "WAIT_SECONDS", 0)
+
+    def finish(cpus):
+        (host.home / "next").write_text(f"{cpus}\n")
+        (host.home / "next").rename(gate)
+        until(lambda: all(thread.name != "ssh-look" for thread in threading.enumerate()))
+        gate.unlink()
+
+    yield KIND.reader(bench.config, bench.site), finish
+    finish(1)
+
+
+def test_a_reading_that_outlasts_its_call_runs_on_and_stands_until_the_next_ends(slow, monkeypatch):
+    slow_reader, finish = slow
+    for _ in range(2):
+        with pytest.raises(ProviderError, match="is slow, and is still being read"):
+            slow_reader.read()
+    finish(cpus=7)
+    readings = [slow_reader.read(), slow_reader.read()]
+    assert [(one.nodes[0].cpus, any(one.card_uses.values())) for one in readings] == [(7, True), (7, False)]
+    finish(cpus=9)
+    assert slow_reader.read().nodes[0].cpus == 9
+    monkeypatch.setattr(slow_hosts, "STANDS_SECONDS", 0)
+    with pytest.raises(ProviderError, match="still being read"):
+        slow_reader.read()
+
+
+def test_a_check_that_outlasts_its_call_answers_the_next_and_no_later_one(slow):
+    slow_reader, finish = slow
+    assert [(found.tone, "still being read" in found.text) for found in slow_reader.check()] == [("warn", True)]
+    finish(cpus=7)
+    assert "has no container runtime" in slow_reader.check()[0].text
+    assert "still being read" in slow_reader.check()[0].text
 
 
 def test_a_host_whose_gpu_tools_hang_or_are_not_understood_stays_up_with_a_warning(lab, bench_for, monkeypatch):
