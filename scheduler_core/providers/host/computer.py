@@ -54,7 +54,7 @@ class Computer(ABC):
     engines: Sequence[str]  # that may be used, the preferred one first
     listen_address: str
     private_folders: Sequence[str]  # which give whoever can open them Nodeyard's own rights
-    trial_seconds: float
+    trial_seconds: float  # for each of a trial's commands
 
     @abstractmethod
     def afresh(self, seconds: float) -> "Computer":

@@ -30,7 +30,7 @@ RUNTIMES = ("auto", *ENGINES, PROCESS)
 
 
 class ThisComputer(Computer):
-    trial_seconds = 60
+    trial_seconds = 120
 
     def __init__(self, config: LocalConfig, site: Site, seconds: float) -> None:
         self._config = config

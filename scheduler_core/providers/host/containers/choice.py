@@ -7,8 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 from scheduler_core.model.node import Gpu
-from scheduler_core.providers.host.commands import Unreachable, shell
+from scheduler_core.providers.host.commands import CommandResult, RunCommand, Unreachable, shell
 from scheduler_core.providers.host.computer import Choice, Computer
+from scheduler_core.providers.host.containers.engine import Engine
 from scheduler_core.providers.host.containers.facts import read_facts
 from scheduler_core.providers.host.containers.fixes import (
     OLD_DRIVER_FIX,
@@ -29,6 +30,7 @@ from scheduler_core.providers.protocol import ProviderError
 
 RETRY_SECONDS = 300  # a failure is not kept for ever, since someone may be mending its cause
 FRESH_SECONDS = 60
+TRIAL_SECONDS = 600
 ENGINE_SECONDS = 8
 # These print where the engine is, and then what a trial's answer rests on. When that changes, it is tried again.
 _ENGINE_SETUP = 'command -v "$1" && [ "$1" = podman ] && cat /etc/subuid /etc/subgid'
@@ -166,20 +168,28 @@ def _settle(trial: _Trial, computer: Computer, program: str, cards: tuple[Gpu, .
         trial.future.set_exception(error)
 
 
+def _each_within(run: RunCommand, most_seconds: float) -> RunCommand:
+    """So an engine that hangs fails soon, and one that is only slow has the time for all its commands."""
+
+    def limited(argv: Sequence[str], stdin: bytes | memoryview = b"", seconds: float | None = None) -> CommandResult:
+        return run(argv, stdin, seconds or most_seconds)
+
+    return limited
+
+
 def _try(computer: Computer, program: str, cards: tuple[Gpu, ...], needs: Mapping[str, str]) -> _Verdict:
-    seconds = computer.trial_seconds
     try:
-        with computer.afresh(2 * seconds).turn("trial", seconds) as ours:
+        with computer.afresh(2 * TRIAL_SECONDS).turn("trial", computer.trial_seconds) as ours:
             if not ours:
                 raise StillTrying("Another process is finding out whether containers can start.")
-            aside = computer.afresh(seconds)
-            engine = aside.engine(program)
+            run = _each_within(computer.afresh(TRIAL_SECONDS).run, computer.trial_seconds)
+            engine = Engine(program, run, computer.installation_id)
             if cards:
                 try_cards(engine, cards, needs)
                 return _Verdict(Choice(program))
             limits, facts = try_engine(engine), read_facts(engine)
             lacks_ids = facts.has_one_id and not unpacks_others_files(engine)
-            obstacle = subordinate_ids_obstacle(aside.run) if lacks_ids else ""
+            obstacle = subordinate_ids_obstacle(run) if lacks_ids else ""
             return _Verdict(Choice(program, container_traits(program, limits), limits, facts, obstacle))
     except (StillTrying, Unreachable):
         raise  # these say nothing of the engine

@@ -23,6 +23,7 @@ from tests.scheduler_core.providers.host.scripted_engine import (
     failing,
     podman_info,
 )
+from tests.scheduler_core.providers.host.settled import Settled
 
 __all__ = ["lab"]
 
@@ -167,6 +168,13 @@ def test_a_folder_that_is_closed_to_the_login_is_no_obstacle_to_a_daemon(lab, tm
     config = SshConfig(**lab.settings(host, mounts=[f"{lab.folder}/closed/sets:/sets:ro"]))
     (node,) = KIND.reader(config, Site(uuid.uuid4().hex, tmp_path)).read().nodes
     assert node.obstacle.startswith("lacks the folder") if program == "podman" else node.obstacle == ""
+
+
+def test_a_slow_engine_passes_its_trial_and_one_that_hangs_does_not(here, monkeypatch):
+    monkeypatch.setattr("scheduler_core.providers.local.computer.ThisComputer.trial_seconds", 4)
+    here.install("docker", "exec sleep 600")
+    here.install("podman", engine_script(podman_info(session=False), "sleep 0.4"))
+    assert Settled(here.reader).read().traits.runtime == "Podman container"
 
 
 def with_an_old_driver(computer):
