@@ -1,11 +1,13 @@
 """The machines of one computer: the steps from absent to running and back, each of which may be repeated."""
 
 import contextlib
+import hashlib
 import random
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from scheduler_core.model.observation import Observation, Presence, SshAddress
 from scheduler_core.model.output import Output, Program
@@ -18,10 +20,10 @@ from scheduler_core.providers.host.containers.choice import StillTrying
 from scheduler_core.providers.host.containers.engine import UNUSED_SECONDS, Engine
 from scheduler_core.providers.host.containers.images import checked_image, must_be_public
 from scheduler_core.providers.host.containers.saving import remove_machine, saved_images
-from scheduler_core.providers.host.folder import CHANGE_SECONDS, PULL_LOG, Folder, MachineRecord
+from scheduler_core.providers.host.folder import CHANGE_SECONDS, LOCK_WAIT_SECONDS, PULL_LOG, Folder, MachineRecord
 from scheduler_core.providers.host.gpus.cards import NVIDIA
 from scheduler_core.providers.host.gpus.holders import card_alert, check_still_free, read_cards
-from scheduler_core.providers.host.launch import notice_line
+from scheduler_core.providers.host.launch import keys_text, notice_line
 from scheduler_core.providers.host.runtime import Runtime
 from scheduler_core.providers.host.settings import HostConfig
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError, Refused
@@ -29,12 +31,16 @@ from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderErr
 CALL_SECONDS = 15  # with the wait for ssh's greeting and a lock's release, a call stays within its 20 seconds
 LOOK_SECONDS = 30  # for a watch or a look at a log. Cut off sooner, they would only add to a busy host's load
 ERRAND_SECONDS = 60  # for passing on keys or a notice, which a stop waits for
+SEARCH_SECONDS = 30  # for an engine's listing, where a container that is missed would stay for good
 BRIEF_WAIT_SECONDS = 4
 MAX_STARTS_A_MINUTE = 3
 START_UP_SECONDS = 2
 ALERT = "alert"  # a file with the last one
 FOLDER_LOST = "This machine's container exists, but the folder with its record is gone."
 
+Errand = Literal["its keys", "its notice"]
+# Files with a digest of what was last passed on in this run.
+RECEIPTS: dict[Errand, str] = {"its keys": "keys.receipt", "its notice": "notice.receipt"}
 
 # The two parts of a change: one takes the folder's lock, or else answers the call; the other lets go of it.
 Beginning = Callable[[Folder, contextlib.ExitStack], Observation | None]
@@ -54,7 +60,7 @@ class Machines:
             if attempt.has_run and not folder.exists() and folder.id not in self._containers(for_certain=True):
                 return Observation("absent")
             folder.make()
-            if not lock.enter_context(folder.locked()):
+            if not self._take(folder, lock):
                 return Observation("deleting" if folder.has("deleting") else "starting")
             return None
 
@@ -62,7 +68,8 @@ class Machines:
 
     def observe(self, attempt: AttemptSpec) -> Observation:
         folder = self._computer.folder(attempt.id)
-        may_be_starting = folder.is_locked()  # asked first, or a start could end between the two looks
+        # Asked first, or a start could end between the two looks.
+        may_be_starting = carrying_on.runs_on(self._key(folder)) or folder.is_locked()
         seen = self._observe(attempt, folder)
         if may_be_starting and seen.presence == "stopped":
             return replace(seen, presence="starting")
@@ -74,28 +81,37 @@ class Machines:
             if not folder.exists() or folder.has("deleting"):
                 self._stop_unrecorded(folder)
                 return self._observe(attempt, folder)
-            return None if lock.enter_context(folder.locked()) else Observation("stopping")
+            return None if self._take(folder, lock) else Observation("stopping")
 
         return self._change(attempt, "stopping", begin, Machines._stop)
 
     def delete(self, attempt: AttemptSpec) -> Observation:
-        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
-            if lock.enter_context(folder.locked()):
-                return None
-            if not folder.exists():
-                self._remove_unrecorded(folder)
-            return Observation("deleting" if folder.exists() else "absent")
+        is_ours = False
 
-        return self._change(attempt, "deleting", begin, Machines._delete)
+        def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
+            nonlocal is_ours
+            is_ours = self._take(folder, lock)
+            is_busy = not is_ours and (folder.exists() or carrying_on.runs_on(self._key(folder)))
+            return Observation("deleting") if is_busy else None
+
+        return self._change(attempt, "deleting", begin, lambda *given: Machines._delete(*given, is_ours=is_ours))
+
+    def _key(self, folder: Folder) -> Hashable:
+        return self._computer.key, folder.place
+
+    def _take(self, folder: Folder, lock: contextlib.ExitStack) -> bool:
+        """A host's lock ends with the connection that holds it, and the steps go on over other connections."""
+        return not carrying_on.runs_on(self._key(folder), LOCK_WAIT_SECONDS) and lock.enter_context(folder.locked())
 
     def _change(self, attempt: AttemptSpec, meanwhile: Presence, begin: Beginning, steps: Steps) -> Observation:
-        return self._carry_on(attempt, meanwhile, begin, steps, CHANGE_SECONDS) or Observation(meanwhile)
+        name = meanwhile, attempt.cpus, attempt.memory_gib, attempt.cards  # a refusal holds for what was asked
+        return self._carry_on(attempt, name, begin, steps, CHANGE_SECONDS) or Observation(meanwhile)
 
     def _carry_on(
         self, attempt: AttemptSpec, name: Hashable, begin: Beginning, steps: Steps, seconds: float
     ) -> Observation | None:
         """The lock is taken within the call. So every later call, in any process, knows of steps that still run."""
-        machine = self._computer.key, self._computer.folder(attempt.id).place
+        machine = self._key(self._computer.folder(attempt.id))
         if not (change := carrying_on.unfinished(machine, name)):
             with contextlib.ExitStack() as lock:
                 if answer := begin(self._computer.folder(attempt.id), lock):
@@ -104,12 +120,13 @@ class Machines:
                 change = carrying_on.begin(machine, name, partial(steps, patient, attempt, lock.pop_all()))
         return carrying_on.pick_up(machine, change, self._deadline)
 
-    def _pass_on(self, attempt: AttemptSpec, what: str, value: Hashable, errand: Callable[[Runtime], None]) -> bool:
-        """Whether the machine has a record, and so got it."""
+    def _pass_on(self, attempt: AttemptSpec, what: Errand, value: str, errand: Callable[[Runtime], None]) -> bool:
+        """Whether the machine has a record, and so got it. One that ends between two calls leaves a receipt."""
+        digest = hashlib.sha256(value.encode()).hexdigest()
 
         def begin(folder: Folder, lock: contextlib.ExitStack) -> Observation | None:
-            if lock.enter_context(folder.locked()):
-                return None
+            if self._take(folder, lock):
+                return Observation("running") if folder.read(RECEIPTS[what]) == digest else None
             if folder.exists():
                 raise ProviderError(f"The machine is busy with another change, so it has not got {what} yet.")
             return Observation("absent")
@@ -118,10 +135,13 @@ class Machines:
             with lock:
                 folder = patient._computer.folder(attempt.id)
                 if record := folder.record():
+                    folder.unlink(RECEIPTS[what])
                     errand(patient._computer.runtime(folder, record))
+                    with contextlib.suppress(Refused):  # a full disk takes none
+                        folder.write(RECEIPTS[what], digest)
             return Observation("running" if record else "absent")
 
-        if not (outcome := self._carry_on(attempt, (what, value), begin, steps, ERRAND_SECONDS)):
+        if not (outcome := self._carry_on(attempt, (what, digest), begin, steps, ERRAND_SECONDS)):
             raise ProviderError(f"The machine is slow to take {what}.")
         return outcome.presence != "absent"
 
@@ -160,19 +180,19 @@ class Machines:
         if not folder.record() and (engine := self._containers().get(folder.id)):
             engine.stop(engine.container_name(folder.id))
 
-    def _delete(self, attempt: AttemptSpec, lock: contextlib.ExitStack) -> Observation:
+    def _delete(self, attempt: AttemptSpec, lock: contextlib.ExitStack, *, is_ours: bool) -> Observation:
+        """Without a folder there is no lock to hold, but there may be a container."""
         with lock:
             folder = self._computer.folder(attempt.id)
-            self._remove_unrecorded(folder)
-            self._remove(folder)
+            if not folder.record() and (engine := self._containers(SEARCH_SECONDS, with_saved=True).get(folder.id)):
+                remove_machine(engine, folder.id)
+            if is_ours:
+                self._remove(folder)
         return Observation("deleting" if folder.exists() else "absent")
 
-    def _remove_unrecorded(self, folder: Folder) -> None:
-        if not folder.record() and (engine := self._containers(with_saved=True).get(folder.id)):
-            remove_machine(engine, folder.id)
-
     def warn(self, attempt: AttemptSpec, text: str) -> None:
-        self._pass_on(attempt, "its notice", text, lambda runtime: runtime.warn(text and notice_line(text)))
+        notice_id, line = text and (attempt.notice_id or text), text and notice_line(text)
+        self._pass_on(attempt, "its notice", notice_id, lambda runtime: runtime.warn(line))
 
     def follow(
         self, launcher: Launcher, attempt: AttemptSpec, program: Program, offset: int, *, may_start: bool
@@ -194,22 +214,25 @@ class Machines:
 
     def authorize(self, attempt: AttemptSpec) -> None:
         """A machine that is not running needs nothing: a start takes the keys from its own attempt."""
-        has_record = self._pass_on(attempt, "its keys", attempt.public_keys, lambda runtime: runtime.authorize(attempt))
+        has_record = self._pass_on(attempt, "its keys", keys_text(attempt), lambda runtime: runtime.authorize(attempt))
         if not has_record and attempt.id in self._containers():
             raise ProviderError(FOLDER_LOST)
 
     def ids(self) -> dict[str, bool]:
         """Each with whether its record is here, and not only its container or a bare folder."""
         with_folder = {folder.id: folder.has_record() for folder in self._computer.folders()}
-        return dict.fromkeys(self._containers(with_saved=True), False) | with_folder
+        patient = Machines(self._computer.afresh(CHANGE_SECONDS), self._config)
+        return dict.fromkeys(patient._containers(SEARCH_SECONDS, with_saved=True), False) | with_folder
 
-    def _containers(self, *, for_certain: bool = False, with_saved: bool = False) -> dict[str, Engine]:
+    def _containers(
+        self, patience_seconds: float = UNUSED_SECONDS, *, for_certain: bool = False, with_saved: bool = False
+    ) -> dict[str, Engine]:
         """Finds containers whose folder was lost, and, if asked or for certain, the images that such were saved as.
 
         An engine that is installed but not in use need not answer, unless somebody's files hang on the answer.
         """
         found: dict[str, Engine] = {}
-        seconds = None if for_certain else UNUSED_SECONDS
+        seconds = None if for_certain else patience_seconds
         for engine in map(self._computer.engine, self._computer.engines):
             try:
                 found |= dict.fromkeys(engine.attempt_ids(seconds), engine)
@@ -266,7 +289,11 @@ class Machines:
         runtime = self._computer.runtime(folder, record)
         runtime.check(attempt)
         status = runtime.status()
-        if status.alive or status.preparing or status.vanished or not runtime.prepare(attempt):
+        if status.alive or status.preparing or status.vanished:
+            return
+        for receipt in RECEIPTS.values():
+            folder.unlink(receipt)
+        if not runtime.prepare(attempt):
             return
         if not self._computer.port_is_free(record.address, record.port):
             raise ProviderError(f"Another program is using this machine's port, {record.port}.")

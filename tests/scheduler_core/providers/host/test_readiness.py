@@ -47,14 +47,14 @@ def here(tmp_path, monkeypatch):
     for name in ("docker", "podman", "loginctl", "nvidia-modprobe"):
         install(name, "exit 1")
     provider = LocalProvider(LocalConfig(), site)
-    return SimpleNamespace(install=install, reader=Settled(provider), launcher=provider, site=site, name="here")
+    return SimpleNamespace(install=install, reader=provider, launcher=provider, site=site, name="here")
 
 
 @pytest.fixture
 def there(lab, tmp_path):
     host = lab.host()
     config, site = SshConfig(**lab.settings(host)), Site(uuid.uuid4().hex, tmp_path / "data")
-    reader, launcher = Settled(KIND.reader(config, site)), KIND.launcher(config, site)
+    reader, launcher = KIND.reader(config, site), KIND.launcher(config, site)
     return SimpleNamespace(install=host.install, reader=reader, launcher=launcher, name=host.name)
 
 
@@ -129,6 +129,54 @@ def test_a_docker_daemon_that_has_stopped_since_its_trial_is_an_obstacle(here):
     assert [(found.tone, "Cannot connect" in found.text) for found in here.reader.check()] == [("bad", True)]
 
 
+def test_the_last_answer_stands_while_a_failed_trial_is_slowly_repeated(there, monkeypatch):
+    there.install("podman", engine_script(podman_info(session=False)))
+    there.install("docker", failing("Cannot connect to the Docker daemon"))
+    assert node_of(there).obstacle == ""
+    there.install("docker", '[ "$1" != --version ] || exec sleep 60')
+    monkeypatch.setattr(choice, "RETRY_SECONDS", 0)
+    monkeypatch.setattr("scheduler_core.providers.ssh.reader.TRIAL_WAIT_SECONDS", 0)
+    assert node_of(there).obstacle == ""
+
+
+@pytest.mark.parametrize(
+    ("program", "info", "is_refused"),
+    [
+        ("podman", podman_info(session=False), True),
+        ("docker", docker_info(DockerRootDir="/tmp"), True),
+        ("docker", docker_info(DockerRootDir="/out/of/sight"), False),
+    ],
+    ids=["Podman", "a daemon", "a daemon that sees other folders than we do"],
+)
+def test_without_a_mounts_folder_it_takes_no_launches_until_that_is_back(here, tmp_path, program, info, is_refused):
+    here.install(program, engine_script(info))
+    mounts = [f"{tmp_path}/homes/{{user}}:/work", f"{tmp_path}/nfs/sets:/sets:ro"]
+    reader = LocalProvider(LocalConfig(mounts=mounts), here.site)
+    assert (f"lacks the folder {tmp_path}/nfs/sets" in reader.read().nodes[0].obstacle) == is_refused
+    (tmp_path / "nfs/sets").mkdir(parents=True)
+    assert reader.read().nodes[0].obstacle == ""
+
+
+@pytest.mark.parametrize(
+    ("program", "info"), [("podman", podman_info(session=False)), ("docker", docker_info(DockerRootDir="/tmp"))]
+)
+def test_a_folder_that_is_closed_to_the_login_is_no_obstacle_to_a_daemon(lab, tmp_path, program, info):
+    host = lab.host()
+    host.install(program, engine_script(info))
+    (lab.folder / "closed/sets").mkdir(parents=True)
+    (lab.folder / "closed").chmod(0o600)
+    config = SshConfig(**lab.settings(host, mounts=[f"{lab.folder}/closed/sets:/sets:ro"]))
+    (node,) = KIND.reader(config, Site(uuid.uuid4().hex, tmp_path)).read().nodes
+    assert node.obstacle.startswith("lacks the folder") if program == "podman" else node.obstacle == ""
+
+
+def test_a_slow_engine_passes_its_trial_and_one_that_hangs_does_not(here, monkeypatch):
+    monkeypatch.setattr("scheduler_core.providers.local.computer.ThisComputer.trial_seconds", 4)
+    here.install("docker", "exec sleep 600")
+    here.install("podman", engine_script(podman_info(session=False), "sleep 0.4"))
+    assert Settled(here.reader).read().traits.runtime == "Podman container"
+
+
 def with_an_old_driver(computer):
     hook = f'[ "$1" != start ] || case $made in *"REQUIRE_CUDA=cuda>=12.8"*) {failing(OLD_DRIVER)} ;; esac'
     image = json.dumps([{"Id": "a", "Config": {"Env": ["NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla"]}}])
@@ -144,6 +192,30 @@ def test_a_driver_too_old_for_the_default_image_blocks_the_cards_with_the_fix(co
     assert re.match(r"The NVIDIA driver is too old for nvidia/cuda:12\.8.* Upgrade the", node.gpus[0].reason)
     (finding,) = (found for found in computer.reader.check() if found.tone == "bad")
     assert ("cuda>=12.8" in finding.text, "default image" in finding.fix) == (True, True)
+
+
+def with_file(computer, path, text):
+    computer.install("cat", f'[ "$1" = {path} ] || exec /bin/cat "$@"\n{printing(text)}')
+
+
+def test_cards_that_passed_are_tried_again_once_the_driver_has_changed(computer):
+    computer.install("docker", engine_script(docker_info()))
+    computer.install("nvidia-smi", printing(nvidia_report(card("GPU-a", name="NVIDIA GeForce RTX 4090"))))
+    module = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}\nGCC version:  gcc version 12.2.0 (Debian 12.2.0-14)"
+    with_file(computer, "/proc/driver/nvidia/version", module.format("570.86.15  Thu Jan 23 23:23:10 UTC 2025"))
+    assert node_of(computer).gpus[0].condition == "ok"
+    with_an_old_driver(computer)
+    with_file(computer, "/proc/driver/nvidia/version", module.format("535.216.01  Tue Sep 17 16:54:04 UTC 2024"))
+    assert "driver is too old" in node_of(computer).gpus[0].reason
+
+
+def test_an_engine_that_passed_is_tried_again_once_the_subordinate_ids_have_changed(computer):
+    computer.install("podman", engine_script(podman_info(session=False)))
+    with_file(computer, "/etc/subuid", "ada:100000:65536\nlab:165536:65536")
+    assert node_of(computer).obstacle == ""
+    computer.install("podman", engine_script(podman_info(session=False, subordinate_ids=False), REFUSES_OTHERS_FILES))
+    with_file(computer, "/etc/subuid", "ada:100000:65536")
+    assert "for lack of subordinate ids" in node_of(computer).obstacle
 
 
 def test_another_default_image_counts_at_once_and_by_its_own_needs(here):
@@ -182,10 +254,3 @@ def test_this_computers_disk_is_the_one_that_containers_write_to(here):
     here.install("docker", engine_script(docker_info(DockerRootDir="/dev")))
     here.install("df", f'[ "$2" = /dev ] && printf "Filesystem\\n/dev/sdb {7 * 2**20} 0 {7 * 2**20} 0%% /dev\\n"')
     assert node_of(here).disk_gib == 7
-
-
-def test_a_hung_daemon_is_passed_over_and_an_engine_that_is_only_slow_is_waited_for(here, monkeypatch):
-    monkeypatch.setattr(choice, "FIRST_ANSWER_SECONDS", 2)
-    here.install("docker", "sleep 600")
-    here.install("podman", engine_script(podman_info(session=False), first='[ "$1" != import ] || sleep 2.5'))
-    assert here.reader.read().traits.runtime == "Podman container"
