@@ -64,13 +64,13 @@ def computer(request):
 
 
 def node_of(computer):
-    return computer.reader.read().nodes[0]
+    return Settled(computer.reader).read().nodes[0]
 
 
 def assert_takes_no_launches(computer, fix):
     node = node_of(computer)
     assert (node.status, bool(re.search(fix, node.obstacle))) == ("up", True), node.obstacle
-    first = computer.reader.check()[0]
+    first = Settled(computer.reader).check()[0]
     assert (first.tone, node.obstacle in first.fix) == ("bad", True)
     with pytest.raises(Refused, match=fix):
         computer.launcher.create(AttemptSpec("a", "", computer.name, handle=handle_for(computer.name)))
@@ -136,7 +136,7 @@ def test_the_last_answer_stands_while_a_failed_trial_is_slowly_repeated(there, m
     there.install("docker", '[ "$1" != --version ] || exec sleep 60')
     monkeypatch.setattr(choice, "RETRY_SECONDS", 0)
     monkeypatch.setattr("scheduler_core.providers.ssh.reader.TRIAL_WAIT_SECONDS", 0)
-    assert node_of(there).obstacle == ""
+    assert there.reader.read().nodes[0].obstacle == ""
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_a_driver_too_old_for_the_default_image_blocks_the_cards_with_the_fix(co
     node = node_of(computer)
     assert (node.obstacle, node.gpus[0].condition) == ("", "blocked")
     assert re.match(r"The NVIDIA driver is too old for nvidia/cuda:12\.8.* Upgrade the", node.gpus[0].reason)
-    (finding,) = (found for found in computer.reader.check() if found.tone == "bad")
+    (finding,) = (found for found in Settled(computer.reader).check() if found.tone == "bad")
     assert ("cuda>=12.8" in finding.text, "default image" in finding.fix) == (True, True)
 
 
