@@ -24,7 +24,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     healthcheck: # lets `up --wait` return only once the first start has made the admin
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
-      interval: 20s
+      interval: 30s
       start_period: 15m
   worker:
     <<: *nodeyard
@@ -38,7 +38,7 @@ services:
     volumes: [postgres:/var/lib/postgresql/data]
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, nodeyard]
-      interval: 3s
+      interval: 15s
       retries: 20
   redis:
     image: redis:7
