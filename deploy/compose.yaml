@@ -25,6 +25,7 @@ services:
     healthcheck: # lets `up --wait` return only once the first start has made the admin
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
       interval: 30s
+      timeout: 2m
       start_period: 15m
   worker:
     <<: *nodeyard
