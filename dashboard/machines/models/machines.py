@@ -1,7 +1,8 @@
+"""A machine, with its attempts and its events."""
+
 import uuid
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import Any
 
 from django.db import models
@@ -9,23 +10,21 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.accounts.models import Project, Role, User
+from dashboard.accounts.models import Role, User
 from dashboard.background.models import Leased
 from dashboard.background.registry import Work
-from dashboard.base.stored_requests import holds_requests
 from dashboard.base.transactions import LockingQuerySet
 from dashboard.inventory.models import Source
+from dashboard.machines.models.launches import Launch
 from scheduler_core.lifecycle.idling import stop_due_at
 from scheduler_core.lifecycle.jobs import Job, JobState
 from scheduler_core.lifecycle.progress import Progress, Rules
 from scheduler_core.lifecycle.states import ENDED, Reason, State
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SshAddress
-from scheduler_core.model.requests.request import Request, Resources, Scheduling, SizedRequest
+from scheduler_core.model.requests.request import Resources, Scheduling
 from scheduler_core.model.source import PLAIN_PROCESS
 
-FURTHEST_BOOKING = timedelta(days=120)
-TIME_LIMIT = "scheduling.max_run_duration"
 ACTIVE = (State.STARTING, State.RUNNING)
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # SQLite takes an index for a range, and none for IS NOT NULL
 _PROGRESS_FIELDS = (
@@ -40,50 +39,6 @@ _PROGRESS_FIELDS = (
     "restored",
     "undecided",
 )
-
-
-class Launch(models.Model):
-    """One accepted request, copied whole: a template that changes later does not change its machines."""
-
-    owner = models.ForeignKey(User, models.PROTECT, related_name="launches")
-    project = models.ForeignKey(Project, models.PROTECT, related_name="launches")
-    request_id = models.UUIDField(null=True)
-    request_digest = models.CharField(max_length=64)  # tells a repeat from another request under the same id
-    given = models.JSONField(default=dict)  # as its owner wrote it, without a key, to launch it again
-    document = models.JSONField()  # the resolved request, without its script
-    startup_script = models.TextField(blank=True)
-    encrypted_env = models.TextField(blank=True, default="")  # as `env.py` writes it
-    job_count = models.IntegerField(default=0)  # of its machines, if they have a command. Several are a sweep
-    machine_id = models.TextField(blank=True, db_index=True)  # the caller's own label
-    owner_was_admin = models.BooleanField()
-    ssh_public = models.TextField()  # the key given or generated for this launch, or else its owner's first saved key
-    has_own_key = models.BooleanField()  # given or generated, so it logs in whatever its owner's profile says
-    encrypted_key = models.TextField(blank=True)  # the generated private key, until the last machine ends
-    locked = models.JSONField(default=list)  # the template's locked paths
-    pinned_node_id = models.BigIntegerField(null=True)
-    only_sources = models.JSONField(null=True)  # the names of those that grant what it asks for
-    may_wait = models.BooleanField(default=False)
-    together = models.BooleanField(default=True)  # otherwise each of its machines starts when it fits
-    decision = models.JSONField(default=dict)  # how many nodes fitted, and the best of them
-    created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["owner", "request_id"], name="request_id_unique_per_user")]
-
-    def __str__(self) -> str:
-        return f"Launch {self.pk}"
-
-    @cached_property
-    def request(self) -> Request:
-        return SizedRequest.model_validate(self.document)
-
-    @property
-    def is_sweep(self) -> bool:
-        return self.job_count > 1
-
-
-holds_requests(Launch, "given")
-holds_requests(Launch, "document", only=("template", "machine.region"))
 
 
 class Holding(models.TextChoices):
@@ -260,7 +215,7 @@ class Machine(Leased):
         """Only while it runs, since each start begins its command anew."""
         if not self.job_state or self.state != State.RUNNING:
             return None
-        problems = Log.objects.filter(machine=self.id).exclude(problem="")
+        problems = Machine.objects.filter(pk=self.id, log__problem__gt="")
         return Job(JobState(self.job_state), self.exit_code, self.job_state == JobState.PENDING and problems.exists())
 
     @property
@@ -396,161 +351,3 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return self.title
-
-
-class Log(models.Model):
-    """How far a machine's output has been read. `logs.py` reads and writes it."""
-
-    machine = models.OneToOneField(Machine, models.CASCADE, primary_key=True, related_name="log")
-    size = models.BigIntegerField(default=0)  # in bytes, with those that are no longer kept
-    following = models.CharField(max_length=10, blank=True, db_index=True)  # the program that is being read
-    offsets = models.JSONField(default=dict)  # by program, in its file in the machine
-    console = models.TextField(blank=True)  # as it was last seen, to tell what is new on it
-    problem = models.TextField(blank=True)  # why it cannot be read at present
-
-    def __str__(self) -> str:
-        return f"Log of {self.machine_id}"
-
-
-class LogChunk(models.Model):
-    log = models.ForeignKey(Log, models.CASCADE, related_name="chunks", db_index=False)
-    end = models.BigIntegerField()  # the offset after its last byte
-    program = models.CharField(max_length=10)
-    data = models.BinaryField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["log", "end"], name="one_chunk_for_each_offset")]
-
-    def __str__(self) -> str:
-        return f"{self.start} to {self.end} of {self.log_id}"
-
-    @property
-    def start(self) -> int:
-        return self.end - len(self.data)
-
-
-class Run(models.Model):
-    """A span in which a machine held its capacity on one node."""
-
-    machine = models.ForeignKey(Machine, models.CASCADE, related_name="runs")
-    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
-    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
-    source_name = models.CharField(max_length=63)
-    simulated = models.BooleanField()
-    gpus = models.FloatField()
-    usd_per_hour = models.FloatField(null=True)
-    began_at = models.DateTimeField()
-    ended_at = models.DateTimeField(null=True, db_index=True)
-    spared_until = models.DateTimeField(null=True, db_index=True)  # its likely end, had it not been stopped as idle
-    summed = models.BooleanField(default=False)  # it has ended, and its cost is part of a Spend
-
-    class Meta:
-        indexes = [
-            models.Index(
-                fields=["project", "simulated", "usd_per_hour", "began_at", "ended_at", "summed"],
-                condition=Q(summed=False),
-                name="runs_not_summed",
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"Run of {self.machine_id}"
-
-
-class Spend(models.Model):
-    """What summed runs cost in one month, so that a budget need not read them again."""
-
-    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
-    month = models.DateTimeField()  # its first moment
-    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
-    simulated = models.BooleanField()
-    usd = models.FloatField(default=0)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "month", "owner", "simulated"], name="one_spend")]
-
-    def __str__(self) -> str:
-        return f"${self.usd:,.2f} in {self.month:%B %Y}"
-
-
-class LimitUse(models.Model):
-    """What one machine takes of its project's limits, in a row that is quick to sum. Times are in Unix seconds."""
-
-    HELD, BOOKED, QUEUED = "held", "booked", "queued"
-
-    machine = models.OneToOneField(Machine, models.CASCADE, primary_key=True, related_name="+")
-    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
-    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
-    simulated = models.BooleanField()
-    kind = models.CharField(max_length=6)
-    gpus = models.FloatField()
-    usd_per_hour = models.FloatField()
-    starts_at = models.FloatField(null=True)  # booked, or promised in the queue
-    ends_at = models.FloatField(null=True)
-    run_s = models.FloatField(null=True)  # its time limit, while its clock has yet to start
-    first_ran_at = models.FloatField(null=True)  # of one in the queue, for its project's lifetime
-
-    class Meta:
-        # All that the sums read, in the order in which they group.
-        indexes = [
-            models.Index(
-                fields=[
-                    "project",
-                    "simulated",
-                    "kind",
-                    "owner",
-                    "starts_at",
-                    "gpus",
-                    "usd_per_hour",
-                    "ends_at",
-                    "run_s",
-                ],
-                name="limit_uses_to_sum",
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"Use of {self.machine_id}"
-
-
-class QueueState(models.Model):
-    """The one row that says what the queue's last pass had seen. See `scheduling/concerns.py`."""
-
-    revision = models.BigIntegerField(default=-1)  # of the fleet
-    chances = models.BigIntegerField(default=-1)  # how many of its revisions did more than take capacity
-    planned_at = models.FloatField(default=0)  # in Unix seconds
-    marks = models.JSONField(default=dict)  # by concern, how it stood
-    due = models.JSONField(default=dict)  # by concern, when time alone changes it
-
-    def __str__(self) -> str:
-        return f"Pass at revision {self.revision}"
-
-
-class GpuDay(models.Model):
-    """How much of one day, in UTC, a machine's cards were watched, and how much of that they were idle."""
-
-    machine = models.ForeignKey(Machine, models.CASCADE, related_name="gpu_days", db_index=False)
-    day = models.DateField(db_index=True)
-    watched_gpu_hours = models.FloatField(default=0)
-    idle_gpu_hours = models.FloatField(default=0)
-    sampled_at = models.DateTimeField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["machine", "day"], name="one_gpu_day_per_machine")]
-
-    def __str__(self) -> str:
-        return f"{self.machine_id} on {self.day}"
-
-
-class Shortage(models.Model):
-    """A launch that found no capacity, and so was refused or had to wait."""
-
-    at = models.DateTimeField(default=timezone.now, db_index=True)
-    owner = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
-    resources = models.JSONField()  # of each machine, as asked
-    count = models.IntegerField()
-    waited = models.BooleanField()
-
-    def __str__(self) -> str:
-        return f"No capacity at {self.at}"
