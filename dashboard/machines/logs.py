@@ -9,7 +9,7 @@ from uuid import UUID
 
 from dashboard.live.topics import publish
 from dashboard.machines.models import Log, LogChunk
-from scheduler_core.model.output import KEPT_BYTES, Output, Program
+from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output, Program
 
 CHUNK_BYTES = 16 * 1024  # a chunk grows up to this, or a progress bar would take a row for each step
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
@@ -48,7 +48,8 @@ def take_output(log: Log, program: Program, output: Output) -> None:
         log.size += output.start - offset
         log.chunks.all().delete()
     log.offsets[program] = output.end
-    _append(log, program, data)
+    for first in range(0, len(data), READ_BYTES):  # old output goes a chunk at a time
+        _append(log, program, data[first : first + READ_BYTES])
 
 
 def take_console(machine_id: UUID, console: str) -> None:

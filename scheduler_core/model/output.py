@@ -16,8 +16,8 @@ class Output:
     phase: Phase
     exit_code: int | None = None
     data: bytes = b""
-    start: int = 0  # of the data. Not the offset asked for if that is too far behind to be kept, or past the end
-    has_more: bool = False
+    start: int = 0  # of the data. Not the offset asked for if that is past the end
+    unread_bytes: int = 0  # after the data
 
     @property
     def end(self) -> int:
@@ -26,4 +26,4 @@ class Output:
     @property
     def is_complete(self) -> bool:
         """The program is over, and all that it printed has been read."""
-        return self.phase != "running" and not self.has_more
+        return self.phase != "running" and not self.unread_bytes

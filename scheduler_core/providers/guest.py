@@ -54,5 +54,5 @@ def read_output(report: str) -> Output | None:
         data = base64.b64decode(found[4])[:READ_BYTES]
     except ValueError:
         return None
-    has_more = len(data) == READ_BYTES and start + len(data) < size
-    return Output(_PHASES.get(status, "exited"), int(status) if status.isdecimal() else None, data, start, has_more)
+    unread = max(size - start - len(data), 0) if len(data) == READ_BYTES else 0
+    return Output(_PHASES.get(status, "exited"), int(status) if status.isdecimal() else None, data, start, unread)

@@ -4,11 +4,11 @@ An end is stored with the last of the output, so no machine goes before its log 
 no lease is needed: a machine starts a program once however often it is asked, and output is stored only at its offset.
 """
 
-import itertools
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import cast
 from uuid import UUID
 
@@ -29,7 +29,8 @@ from dashboard.machines.reconciling.outcomes import take_script
 from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.observation import Observation, SshAddress
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output, Program
+from scheduler_core.model.output import Output, Program
+from scheduler_core.providers.backlog import with_backlog
 from scheduler_core.providers.protocol import AttemptSpec, ProviderError
 from scheduler_core.providers.quoting import our_words
 
@@ -38,7 +39,6 @@ YOUNG = timedelta(seconds=30)  # while someone is likely to be watching it start
 YOUNG_SECONDS, FLOWING_SECONDS, QUIET_SECONDS, FAILING_SECONDS = 0.3, 1, 2, 5
 SERVICE_SECONDS = 15  # at a quiet script that no command waits for, which may never end
 LOOKS_PER_SECOND = 10  # for each source. More machines take turns, and a host's watch still shows an end at once
-BACKLOG_READS = KEPT_BYTES // READ_BYTES + 2  # enough for all that is kept
 _NOT_BEGUN = (JobState.PENDING, JobState.PREPARING)
 
 SpecOf = Callable[[Machine, Attempt], AttemptSpec]
@@ -90,10 +90,7 @@ def _followed(machine_id: UUID) -> Log | None:
 
 def _catch_up(log: Log | None, spec_of: SpecOf, state: str) -> float:
     """While the machine is in this state. Returns the seconds until the next look: none, if all has been read."""
-    reads_since_end = 0
-    for reads in itertools.count(1):
-        if not log or log.machine.state != state:
-            break
+    while log and log.machine.state == state:
         if log.machine.source is None or log.machine.attempt is None or log.machine.is_unchecked:
             return QUIET_SECONDS
         began = time.monotonic()
@@ -102,13 +99,8 @@ def _catch_up(log: Log | None, spec_of: SpecOf, state: str) -> float:
         except ProviderError as error:
             _note_problem(log, our_words(error.args[0]))
             return FLOWING_SECONDS if _is_young(log.machine) else FAILING_SECONDS
-        reads_since_end = reads_since_end + 1 if output and output.has_more and output.phase != "running" else 0
-        if output and reads_since_end >= BACKLOG_READS:  # the rest is from what the program has left running
-            output = replace(output, has_more=False)
         if seconds := _take(log, output):
             return max(seconds, time.monotonic() - began)  # a slow machine gets as long a rest as its answer took
-        if output and output.phase == "running" and reads >= BACKLOG_READS:  # it must not keep a thread to itself
-            return FLOWING_SECONDS
         log = _followed(log.pk)
     return 0
 
@@ -120,7 +112,9 @@ def _read(log: Log, source: Source, attempt: AttemptSpec) -> Output | None:
     offset = log.offsets.get(program, 0)
     attempt = replace(attempt, ssh=address, is_leaving=machine.state != State.RUNNING)
     with calling(source):
-        return launcher_for(source).follow(attempt, program, offset, may_start=may_start)
+        follow = partial(launcher_for(source).follow, attempt, program)
+        first = follow(offset, may_start=may_start)
+        return first and with_backlog(first, partial(follow, may_start=False))
 
 
 def _take(log: Log, output: Output | None) -> float:
@@ -129,7 +123,7 @@ def _take(log: Log, output: Output | None) -> float:
     is_news = output is None or output.data or output.phase != "running" or log.problem
     if is_news or _states(machine) != _states_while_running(machine, program):
         _record(log, program, output)
-    if output is None or output.has_more or output.is_complete:
+    if output is None or output.is_complete:
         return 0
     if _is_young(machine):
         return YOUNG_SECONDS

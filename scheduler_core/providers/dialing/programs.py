@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Literal
 
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output, Program
+from scheduler_core.model.output import READ_BYTES, Output, Program
 from scheduler_core.providers.dialing.kept_logins import run_script
 from scheduler_core.providers.guest import RUN_AT_HOME, read_output, with_interpreter
 from scheduler_core.providers.protocol import AttemptSpec, Launcher, ProviderError
@@ -37,7 +37,6 @@ def follow_by_login(
         "try": f"{attempt.started_at:%Y%m%d%H%M%S%f}" if program == "command" and attempt.started_at else 0,
         "offset": offset,
         "most_bytes": READ_BYTES,
-        "kept_bytes": KEPT_BYTES,
         "may_start": "yes" if may_start else "",
         "text": _text_of(attempt, program) if may_start else "",
         "run_at_home": RUN_AT_HOME,

@@ -92,7 +92,6 @@ fi
 now=$(status) size=0
 [ ! -f "$folder/log" ] || size=$(($(wc -c <"$folder/log")))
 [ "$offset" -le $size ] || offset=0
-[ $((size - offset)) -le "$kept_bytes" ] || offset=$((size - kept_bytes))
 [ $((size - offset)) -ge "$most_bytes" ] || most_bytes=$((size - offset))
 printf '\nnodeyard-output %s %s %s\n' "$now" "$offset" $size
 [ "$most_bytes" = 0 ] || tail -c +$((offset + 1)) "$folder/log" 2>/dev/null | head -c "$most_bytes" | base64 || exit

@@ -5,7 +5,7 @@ import pwd
 import sys
 from collections.abc import Sequence
 
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES
+from scheduler_core.model.output import READ_BYTES
 from scheduler_core.model.source import PLAIN_PROCESS, Traits
 from scheduler_core.providers.host.agent import script_output, state
 from scheduler_core.providers.host.commands import RunCommand, last_line
@@ -106,7 +106,7 @@ class PlainProcess:
         )
 
     def script_report(self, offset: int) -> str:
-        return script_output.report(self._folder.place, offset, READ_BYTES, KEPT_BYTES)
+        return script_output.report(self._folder.place, offset, READ_BYTES)
 
     def last_words(self) -> str:
         return last_line(state.tail(self._folder.path / state.LOG))

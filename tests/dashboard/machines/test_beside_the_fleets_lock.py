@@ -67,7 +67,7 @@ def test_people_sign_in_and_read_their_notifications(member, fleet_locked):
 
 def test_a_machine_comes_up_and_its_events_log_use_and_alert_are_stored(world, launch, member, fleet_locked):
     machine = row_of(launch(machine={"startup_script": "echo hello"})).get()
-    world.follow = lambda *asked, may_start: Output("exited", 3, b"hello\n", 0, False)
+    world.follow = lambda *asked, may_start: Output("exited", 3, b"hello\n")
     world.report = {"alert": "Its disk is failing."}
     with fleet_locked():
         reconcile(machine.id), follow(machine.id), note_work(machine.id)

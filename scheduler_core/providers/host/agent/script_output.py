@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 
 
-def report(folder: str, offset: int, most_bytes: int, kept_bytes: int) -> str:
+def report(folder: str, offset: int, most_bytes: int) -> str:
     """The status is read first, so that a finished script's log is complete."""
     with _open(Path(folder, "script-status")) as file:
         status = file.read(20).decode(errors="replace") or "unstarted"
     with _open(Path(folder, "log")) as file:
         size = file.seek(0, io.SEEK_END)
-        start = file.seek(max(offset if offset <= size else 0, size - kept_bytes))
+        start = file.seek(offset if offset <= size else 0)
         data = binascii.b2a_base64(file.read(min(most_bytes, size - start))).decode()
     return f"nodeyard-output {status} {start} {size}\n{data}nodeyard-end\n"
 

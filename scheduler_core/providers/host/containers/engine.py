@@ -11,7 +11,7 @@ from typing import Any
 
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.observation import SSH_PORT
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES
+from scheduler_core.model.output import READ_BYTES
 from scheduler_core.providers.guest import host_name
 from scheduler_core.providers.host.agent import script_output
 from scheduler_core.providers.host.agent.state import NOTICE
@@ -248,7 +248,7 @@ class Engine:
             raise Refused(Quoting(f"{self.title} cannot start the container", result.cause))
 
     def script_report(self, name: str, offset: int) -> str:
-        program = ["-c", Path(script_output.__file__).read_text(), STATE, *map(str, (offset, READ_BYTES, KEPT_BYTES))]
+        program = ["-c", Path(script_output.__file__).read_text(), STATE, *map(str, (offset, READ_BYTES))]
         return output_of(self("exec", name, *PYTHON, *program), self.title)
 
     def greets(self, name: str) -> bool:

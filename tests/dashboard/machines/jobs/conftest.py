@@ -2,7 +2,7 @@ import pytest
 
 from dashboard.machines.models import Log
 from dashboard.machines.tasks import follow
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output
+from scheduler_core.model.output import READ_BYTES, Output
 
 
 class Programs:
@@ -24,8 +24,8 @@ class Programs:
             return Output("unstarted")
         code, printed = self.exit_codes.get((index, attempt.job_run)), self.printed.get(index, b"")
         phase = "exited" if code is not None else "cut_off" if this_try in self.killed else "running"
-        start = max(offset, len(printed) - KEPT_BYTES)
-        return Output(phase, code, printed[start : start + READ_BYTES], start, start + READ_BYTES < len(printed))
+        data = printed[offset : offset + READ_BYTES]
+        return Output(phase, code, data, offset, max(len(printed) - offset - len(data), 0))
 
 
 @pytest.fixture

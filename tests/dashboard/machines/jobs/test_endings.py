@@ -128,17 +128,6 @@ def test_nor_does_one_whose_script_ran_without_a_login(world, programs, job, wor
     assert ending(read(machine)) == ("stopped", "timeout", None)
 
 
-def test_endless_output_keeps_neither_a_thread_nor_the_machine(world, programs, job, work, read, api):
-    machine, status = job(), ["running", None]
-    world.follow = lambda attempt, program, offset, may_start: Output(*status, b"y", offset + 5, has_more=True)
-    work(1)
-    log = api.get(f"/machines/{machine['id']}/log")
-    assert (log.content, int(log["Log-End"]) - int(log["Log-Start"])) == (b"y", 1)
-    status[:] = "exited", 3
-    work(1)
-    assert ending(read(machine)) == ("stopped", "finished", 3)
-
-
 def test_an_outage_of_nodeyard_is_not_taken_for_a_failed_login(programs, launch, wait, work, read):
     machine = launch(machine={"command": "train"})
     wait(seconds=1), wait(seconds=1)

@@ -1,11 +1,42 @@
+from itertools import count
+
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from dashboard.machines.logs import plain_end, read_log, take_console
 from dashboard.machines.models import LogChunk
 from dashboard.machines.tasks import follow
-from scheduler_core.model.output import KEPT_BYTES, Output
+from scheduler_core.model.output import KEPT_BYTES, READ_BYTES, Output
 from scheduler_core.providers.host.agent.pulse import take_pulse
+from scheduler_core.providers.protocol import ProviderError
+
+
+class Flood:
+    """A command that prints three times as much as each call reads. Every line holds its own offset."""
+
+    def __init__(self):
+        self.status, self.size, self.calls, self.fails_every = ("running", None), 2 * KEPT_BYTES, 0, None
+
+    def __call__(self, attempt, program, offset, *, may_start):
+        self.calls += 1
+        if self.fails_every and self.calls % self.fails_every == 0:
+            raise ProviderError("No route.")
+        self.size += 3 * READ_BYTES
+        return Output(*self.status, self.printed(offset, offset + READ_BYTES), offset, self.size - offset - READ_BYTES)
+
+    @staticmethod
+    def printed(start, end):
+        return b"".join(b"%9999d\n" % at for at in range(start, end, 10_000))
+
+
+@pytest.fixture
+def flood(world, programs, launch, work):
+    machine = launch(machine={"command": "train"})
+    work()
+    world.follow = flood = Flood()
+    flood.machine = machine
+    return flood
 
 
 def test_it_is_read_by_offset_and_only_its_end_is_kept(programs, launch, work, api):
@@ -31,6 +62,44 @@ def test_it_is_read_by_offset_and_only_its_end_is_kept(programs, launch, work, a
         assert part("offset=3") == (programs.printed[0][-KEPT_BYTES:], size - KEPT_BYTES, size)
         assert sum(len(chunk.data) for chunk in LogChunk.objects.all()) <= 1.1 * KEPT_BYTES
     assert api.get(f"/machines/{machine['id']}/log?offset=-1").status_code == 422
+
+
+@pytest.mark.parametrize("ending", ["none", "exit", "stop"])
+def test_output_that_comes_faster_than_it_is_read_leaves_a_whole_log(flood, work, act, read, api, ending):
+    work(1)
+    size_before = flood.size
+    if ending == "exit":  # what it has left running goes on printing
+        flood.status = "exited", 3
+    elif ending == "stop":
+        act(flood.machine, "stop")
+    work(1)
+    log = api.get(f"/machines/{flood.machine['id']}/log")
+    end = int(log["Log-End"])
+    assert end >= size_before
+    assert log.content == Flood.printed(end - KEPT_BYTES, end)
+    assert read(flood.machine)["state"] == ("running" if ending == "none" else "stopped")
+
+
+def test_a_connection_that_breaks_during_a_flood_does_not_shorten_the_log(flood, work):
+    work(1)
+    flood.calls, flood.fails_every = 0, 4
+    work(1)
+    data, start, end = read_log(flood.machine["id"])
+    assert (len(data), data) == (KEPT_BYTES, Flood.printed(start, end))
+
+
+def test_a_long_log_is_read_to_its_end_over_a_connection_that_keeps_breaking(world, programs, launch, work, read):
+    def flaky(*asked, may_start):
+        if next(calls) % 6 == 0:
+            raise ProviderError("No route.")
+        return programs(*asked, may_start=may_start)
+
+    machine, calls = launch(machine={"command": "train"}), count(1)
+    work()
+    world.follow, programs.printed[0], programs.exit_codes[0, 0] = flaky, Flood.printed(0, 3 * KEPT_BYTES), 0
+    work(3)
+    assert read(machine)["reason"] == "finished"
+    assert read_log(machine["id"]).data == programs.printed[0][-KEPT_BYTES:]
 
 
 def test_a_look_at_a_quiet_job_writes_nothing(programs, launch, work):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scheduler_core.model.output import KEPT_BYTES, READ_BYTES
+from scheduler_core.model.output import READ_BYTES
 from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.protocol import AttemptSpec
 from tests.rigs.guest import guest  # noqa: F401
@@ -48,11 +48,11 @@ def test_workers_that_race_start_it_once_and_keep_the_profile(follow, guest):  #
     assert profile.read_text().splitlines()[1:] == ["mine=1"]
 
 
-def test_a_reader_that_is_too_far_behind_skips_to_what_is_kept(follow):
-    command = f"printf %{KEPT_BYTES + 7}s end"
+def test_long_output_is_read_in_pieces_that_say_how_much_is_left(follow):
+    command = f"printf %{READ_BYTES + 7}s end"
     first = until(lambda: (output := follow(command)).phase == "exited" and output)
-    assert (first.start, len(first.data), first.is_complete) == (7, READ_BYTES, False)
-    last = follow(command, offset=KEPT_BYTES + 4)
+    assert (first.start, len(first.data), first.unread_bytes, first.is_complete) == (0, READ_BYTES, 7, False)
+    last = follow(command, offset=READ_BYTES + 4)
     assert (last.data, last.is_complete) == (b"end", True)
 
 
