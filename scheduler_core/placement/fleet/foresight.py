@@ -12,6 +12,7 @@ from math import inf
 import numpy as np
 
 from scheduler_core.model.node import Hold, Workload
+from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.columns import CATEGORICAL_COLUMNS, NUMBER_COLUMNS, numbers_of
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.ledger import Free, Ledger, end_of
@@ -61,7 +62,7 @@ def _as_seen(fleet: Fleet, entry: Entry, window: Window) -> Entry:
     ledger, now = fleet.ledger(entry.id), fleet.now
     if window.start == EVER:
         return ledger.cleared.entry
-    timeline = fleet.timeline(entry.id, window.is_spot)
+    timeline, source = fleet.timeline(entry.id, window.is_spot), fleet.source(entry.source)
     gone = {id(load.claim): load for load in timeline.given_way}
     if window.start > now:
         ended = {
@@ -71,18 +72,27 @@ def _as_seen(fleet: Fleet, entry: Entry, window: Window) -> Entry:
         stays = [load.claim for key, load in gone.items() if key not in ended and not load.claim.keeps_disk]
         if gone := gone | ended:
             entry = ledger.without(gone.values())
-            entry = replace(entry, claims=(*entry.claims, *(Workload(it.id, group=it.group) for it in stays)))
+            # A simulated machine that is stopped may start again anywhere, and so leaves its group.
+            left = {load.claim.id for load in ended.values() if load.claim.group} if source.simulated else set()
+            claims = (replace(it, group="") if it.id in left else it for it in entry.claims)
+            entry = replace(entry, claims=(*claims, *(Workload(it.id, group=it.group) for it in stays)))
         entry = replace(entry, node=replace(entry.node, status="up")) if comes_back(entry, now) else entry
     if not entry.holds:
         return entry
     kept = _kept(ledger.free.plus(gone.values()), timeline.free_during(window), bool(timeline.given_way))
     # A member of a server group that starts here later counts already.
-    members = [Workload(hold.id, group=hold.group) for hold in entry.holds if hold.group and _overlaps(hold, window)]
+    members = [Workload(hold.id, group=hold.group) for hold in entry.holds if _meets(hold, window, source)]
     return replace(entry, kept=kept, claims=(*entry.claims, *members)) if kept is not NOTHING_KEPT or members else entry
 
 
-def _overlaps(hold: Hold, window: Window) -> bool:
-    return hold.starts_at is not None and hold.starts_at < window.end and window.start < end_of(hold) and not hold.spot
+def _meets(hold: Hold, window: Window, source: SourceInfo) -> bool:
+    """As members of a server group. A real machine that is stopped at its end stays one there for good."""
+    if not hold.group or hold.starts_at is None or hold.spot:
+        return False
+    stays = source.traits.can_stop and not source.simulated
+    hold_end = inf if stays and hold.keeps_disk else end_of(hold)
+    own_end = inf if stays and window.keeps_disk else window.end
+    return hold.starts_at < own_end and window.start < hold_end
 
 
 def _kept(at_start: Free, throughout: Free, evicting: bool) -> Kept:

@@ -118,10 +118,12 @@ def test_maintenance_keeps_out_what_would_run_into_it_and_says_when():
     assert (count_matches(fleet, limited(2)), count_matches(fleet, limited(9), Scope(starts_at=3 * HOUR))) == (1, 1)
 
 
-def test_a_group_member_that_starts_later_counts_for_those_that_would_still_run():
+def test_a_group_member_that_starts_later_counts_for_those_that_would_still_be_there():
     group = ServerGroup(uid(1), "apart", "anti-affinity")
     fleet = holding(fleet_of(host("a"), groups=[group]), [kept("later", group=group.id, starts_at=2 * HOUR)])
-    assert [count_matches(fleet, limited(hours, hints={"group": group.id})) for hours in (1, 3)] == [1, 0]
+    endings = ((1, "DELETE"), (3, "DELETE"), (1, "STOP"))  # one that is stopped stays a member there
+    asked = [{"max_run_duration": hours * HOUR, "instance_termination_action": action} for hours, action in endings]
+    assert [count_matches(fleet, ask(scheduling=one, hints={"group": group.id})) for one in asked] == [1, 0, 0]
 
 
 def test_a_machine_that_restarts_gets_its_own_cards_or_is_told_who_has_them():
