@@ -14,6 +14,7 @@ from dashboard.base.refusals import NotFound
 from dashboard.catalog.models import generic_regions
 from dashboard.inventory import claims, holds, overlays, stored_nodes
 from dashboard.inventory.models import Claim, FleetState, Hold, Node, Reading, ServerGroup, Source, all_sources
+from dashboard.inventory.readings import current_nodes
 from dashboard.inventory.revisions import fleet_state
 from scheduler_core.model import node as core
 from scheduler_core.model.source import SourceInfo
@@ -203,6 +204,14 @@ def fleet_to_claim(state: FleetState) -> Iterator[tuple[Fleet, frozenset[str]]]:
         committed = FleetState(revision=state.revision - 1, groups_revision=state.groups_revision, demand=state.demand)
         copy.patch(committed)
         yield copy.fleet, frozenset(source.name for source in copy.behind)
+
+
+def stored_entry(source: Source, node_id: int) -> Entry | None:
+    """One node straight from the database, for a transaction that may not take this process's copy."""
+    if (node := current_nodes(source, [node_id]).get(node_id)) is None:
+        return None
+    overlay = overlays.changed_since(0).get(node_id)
+    return _with_claims([Entry(node_id, source.name, 0, overlay.over(node) if overlay else node)])[0]
 
 
 def require_node(fleet: Fleet, node_id: int) -> NodeView:

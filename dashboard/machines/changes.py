@@ -58,7 +58,7 @@ class MachineChange:
         """`title` and `detail` word the event of a change of state, where the state's name would say too little."""
         machine, before = self.machine, self.machine.progress
         if progress.state == State.RUNNING and progress.expires_at and not before.expires_at:
-            progress = replace(progress, expires_at=end_before_bookings(machine, progress.expires_at))
+            progress = replace(progress, expires_at=end_before_bookings(machine, progress.expires_at, self.now))
         machine.progress = progress
         if progress.expires_at != before.expires_at:
             machine.remind_at = notifications.next_reminder(progress.expires_at, self.now)

@@ -1,14 +1,17 @@
 """A machine's claim follows from its row, so that the two cannot disagree."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from django.db.models import Min, Q
-
+from dashboard.fleet.cache import stored_entry
+from dashboard.inventory.claims import as_workload
 from dashboard.inventory.models import Claim, Hold
 from dashboard.machines.models import Holding, Machine
 from scheduler_core.lifecycle.progress import DEFAULT_NOTICE, stops_at_end
 from scheduler_core.lifecycle.states import State
+from scheduler_core.model.node import Workload
 from scheduler_core.placement.schedule import Match
+from scheduler_core.planning.extension import fixed_hold_in_the_way
 
 PARTS = ("cpus", "memory_gib", "disk_gib", "gpus")
 
@@ -44,14 +47,24 @@ def _notice_s(machine: Machine) -> float:
     return DEFAULT_NOTICE.total_seconds() if seconds is None else seconds
 
 
-def end_before_bookings(machine: Machine, limit_end: datetime) -> datetime:
+def end_before_bookings(machine: Machine, limit_end: datetime, now: datetime) -> datetime:
     """Its clock starts later than the plan counted on, by as long as it took to start. No booking waits for that."""
-    if machine.planned_end is None:
+    if machine.planned_end is None or machine.source is None or machine.node_id is None:
         return limit_end
-    between = Q(starts_at__gte=machine.planned_end.timestamp(), starts_at__lt=limit_end.timestamp())
-    fixed = Hold.objects.filter(between, node=machine.node_id or 0).exclude(kind="planned")
-    first = fixed.aggregate(first=Min("starts_at"))["first"]
-    return limit_end if first is None else datetime.fromtimestamp(first, UTC)
+    since = machine.planned_end.timestamp()
+    between = Hold.objects.filter(node=machine.node_id, starts_at__gte=since, starts_at__lt=limit_end.timestamp())
+    if not between.exclude(kind="planned").exists() or not (entry := stored_entry(machine.source, machine.node_id)):
+        return limit_end
+    claim, evicts = workload_until(machine, limit_end), not machine.source.traits.paid
+    hold = fixed_hold_in_the_way(entry, claim, since, now.timestamp(), evicts=evicts)
+    return datetime.fromtimestamp(max(hold.starts_at or 0, since), UTC) if hold else limit_end
+
+
+def workload_until(machine: Machine, end: datetime) -> Workload:
+    """What a machine that has its capacity would hold, with this end."""
+    claim = claim_for(machine)
+    assert claim
+    return replace(as_workload(claim), ends_at=end.timestamp())
 
 
 def held_amounts(placement: Match) -> dict[str, float]:

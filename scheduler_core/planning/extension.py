@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from scheduler_core.model.node import Hold
+from scheduler_core.model.node import Hold, Workload
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.fleet.ledger import end_of
-from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S, load_of_hold
+from scheduler_core.placement.fleet.ledger import Ledger, end_of, load_of
+from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S, Timeline, Window, has_room, load_of_hold
 from scheduler_core.placement.fleet.usage import Entry
 from scheduler_core.planning.planner import Planner
 from scheduler_core.planning.promises import is_as_good
@@ -45,6 +45,25 @@ def try_extension(fleet: Fleet, machine_id: str, until: float, rivals: Sequence[
     fitting = bisect_left(ends, True, 1, key=lambda at: _moved_for(fleet, entry, machine_id, at, dated) is None)
     latest = ends[fitting - 1]
     return Extension(latest, blocking if latest == last else starts.get(latest) or starts[min(starts)])
+
+
+def fixed_hold_in_the_way(entry: Entry, claim: Workload, since: float, now: float, *, evicts: bool) -> Hold | None:
+    """The first booking or maintenance that needs what the claim would hold from `since` to its end.
+
+    `evicts` says whether spot machines give way on this node.
+    """
+    fixed = sorted((it for it in entry.holds if it.kind != "planned"), key=lambda it: it.starts_at or 0)
+    ledger = Ledger(replace(entry, claims=(*(it for it in entry.claims if it.id != claim.id), claim)))
+    timeline, own = Timeline(ledger, now, fixed, evicts=evicts and not claim.spot, for_spot=False), load_of(claim)
+
+    def is_in_the_way(hold: Hold) -> bool:
+        if hold.kind == "maintenance":  # one that is under way has dealt with the machine by its own rule
+            return (hold.starts_at or 0) >= since
+        free = timeline.free_during(Window(max(hold.starts_at or 0, since), 0))
+        return not has_room(free.plus([own]), own) or bool(hold.group and hold.group.lower() == claim.group.lower())
+
+    overlapping = (it for it in fixed if (it.starts_at or 0) < end_of(claim) and since < end_of(it))
+    return next(filter(is_in_the_way, overlapping), None)
 
 
 def _entry_of(fleet: Fleet, machine_id: str) -> Entry | None:

@@ -23,7 +23,8 @@ from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.explaining import no_capacity_to_start
 from dashboard.machines.scheduling.line import Line
-from dashboard.machines.scheduling.placing import claiming, deciding
+from dashboard.machines.scheduling.longer_runs import end_of_new_limit
+from dashboard.machines.scheduling.placing import Placer, claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project
 from dashboard.machines.scheduling.queue import admit_when_changed
 from dashboard.machines.scheduling.resizing import differences, resize, size_text
@@ -188,37 +189,46 @@ def check_limits_until(machine: Machine, until: datetime | None, now: datetime) 
 
 
 def keep_machine(user: User, machine_id: UUID) -> Machine:
-    """Overrules a restored record, or starts an idle machine's count again.
-
-    The machines of a launch that wait together are kept together.
-    """
+    """Overrules a restored record, or starts an idle machine's count again."""
     with _changing(user, machine_id) as change:
         machine = change.machine
         if machine.idle_since and not machine.undecided:
             change.note("Kept", f"Asked by {user.username}")
             take_work(change, f"{user.username} kept it.")
             record_on(machine, "kept machine", "It was idle")
-        if not machine.undecided or machine.is_unchecked:
-            return machine
-        require_project(user, machine.launch)
-        if machine.state in ACTIVE and drain_stops(machine.rules, condition_of(machine)):
-            raise Conflict(f"{machine.node_name} is being drained, which would stop it. An admin can end the drain.")
-        together = machine.launch.machines.filter(undecided="launch", restored="checked").exclude(pk=machine.pk)
-        others = [MachineChange(other, change.now) for other in together] if machine.undecided == "launch" else []
-        for one in (change, *others):
-            _keep(one, user)
-        save_changes(others)
-        record_on(machine, "kept machine", f"And {len(others):,} more of its launch" if others else "")
+    if not machine.undecided:
+        return machine
+    return claiming(lambda state: _keep_restored(state, user, managed_machine(user, machine_id)))
+
+
+def _keep_restored(state: FleetState, user: User, machine: Machine) -> Machine:
+    """The machines of a launch that wait together are kept together."""
+    if not machine.undecided or machine.is_unchecked:
+        return machine
+    require_project(user, machine.launch)
+    if machine.state in ACTIVE and drain_stops(machine.rules, condition_of(machine)):
+        raise Conflict(f"{machine.node_name} is being drained, which would stop it. An admin can end the drain.")
+    together = machine.launch.machines.filter(undecided="launch", restored="checked").exclude(pk=machine.pk)
+    others = list(together) if machine.undecided == "launch" else []
+    with deciding(state) as placer:
+        for one in (machine, *others):
+            _keep(placer, one, user)
+    machine.due_at = placer.now
+    placer.write(state)
+    record_on(machine, "kept machine", f"And {len(others):,} more of its launch" if others else "")
     return machine
 
 
-def _keep(change: MachineChange, user: User) -> None:
-    """One that runs gets a whole time limit, as after a stop and a start."""
-    machine, kept = change.machine, replace(change.machine.progress.decided(), message="")
+def _keep(placer: Placer, machine: Machine, user: User) -> None:
+    """One that runs gets a whole time limit, as after a stop and a start, or what bookings and maintenance leave."""
+    change, shortened = placer.change_to(machine), ""
+    kept = replace(machine.progress.decided(), message="")
     if machine.state in ACTIVE:
         limits.check_lifetime(machine, None, change.now)
-        kept = replace(kept, expires_at=limits.planned_end(machine, change.now))
-        check_limits_until(machine, kept.expires_at, change.now)
+        if until := limits.planned_end(machine, change.now):
+            until, shortened = end_of_new_limit(placer, machine, until)
+        check_limits_until(machine, until, change.now)
+        kept = replace(kept, expires_at=until)
     change.move_to(kept)
-    change.note("Kept", f"Asked by {user.username}")
+    change.note("Kept", ". ".join(filter(None, (f"Asked by {user.username}", shortened))))
     tell_owner(change, user, "kept")

@@ -8,6 +8,7 @@ from typing import Any
 from dashboard.base.refusals import Conflict, Forbidden, Locked
 from dashboard.fleet.answers import Alternative, Answer, alternatives
 from dashboard.fleet.cache import current_fleet
+from dashboard.inventory.models import Source
 from dashboard.machines.models import FURTHEST_BOOKING, TIME_LIMIT, Machine
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import size_lock_of
@@ -19,6 +20,9 @@ from scheduler_core.placement.schedule import Search, capacity_for, count_matche
 from scheduler_core.planning.forecast import forecast, latest_end, next_bookable, sources_ever
 
 RUNNERS_UP = 3
+_NO_LATER_START = (
+    "No later start is certain either: machines with no time limit, and other people's work, count as staying."
+)
 
 
 class NoCapacity(Conflict):
@@ -88,14 +92,19 @@ def no_capacity_to_start(fleet: Fleet, machine: Machine, searches: Sequence[Sear
 def _with_next_time(fleet: Fleet, refusal: NoCapacity, search: Search, count: int) -> NoCapacity:
     start = next_bookable(fleet, search.request, count, search.scope)
     start = start if start and start <= fleet.now + FURTHEST_BOOKING.total_seconds() else None
-    advice = (
-        f"The next start that can be promised is {moment_text(start)}."
-        if start
-        else "No later start is certain either: machines with no time limit, and other people's work, count as staying."
-    )
+    advice = f"The next start that can be promised is {moment_text(start)}." if start else _NO_LATER_START
+    if stale := {name for name, source in fleet.sources.items() if source.stale}:
+        unread = Source.objects.filter(name__in=stale & sources_ever(fleet, *search)).order_by("error").first()
+        advice = f"{advice if start else ''} {_until_read(unread)}".strip() if unread else advice
     booking = NoCapacity(f"{refusal} {advice}", refusal.answer)
     booking.extra["next_start"] = start and datetime.fromtimestamp(start, UTC)
     return booking
+
+
+def _until_read(source: Source) -> str:
+    if source.error:
+        return f"The source {source.name} cannot be read, so nothing on it can be promised until it can."
+    return f"The source {source.name} is about to be read again, as after a restart. Try again in a moment."
 
 
 def check_size_lock(fleet: Fleet, search: Search, locked: Sequence[str]) -> None:

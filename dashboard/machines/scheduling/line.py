@@ -312,14 +312,18 @@ def _tell_of_slip(change: MachineChange, cause: str) -> None:
 def _doubt_about(placer: Placer, machine: Machine, booking: Waiting, answer: Answer) -> str:
     if answer.at != booking.booked_for:
         return answer.obstacle or answer.setback or machine.message or "The node on which it was booked is gone."
-    is_late = machine.starts_at and placer.now > machine.starts_at + LATE
+    is_late = machine.starts_at and placer.now > machine.starts_at + LATE and not _stale_sources(placer, answer)
     return _unread_source(placer, answer) or ("The machine before it has not left yet." if is_late else "")
 
 
+def _stale_sources(placer: Placer, answer: Answer) -> list[str]:
+    names = (placer.fleet.known_entry(held.node_id).source for held in answer.held)
+    return [name for name in names if placer.fleet.source(name).stale]
+
+
 def _unread_source(placer: Placer, answer: Answer) -> str:
-    sources = (placer.fleet.source(placer.fleet.known_entry(held.node_id).source) for held in answer.held)
     # After a restart every source is stale for a moment, which is no cause for alarm.
-    failing = Source.objects.filter(name__in=[it.name for it in sources if it.stale]).exclude(error="").first()
+    failing = Source.objects.filter(name__in=_stale_sources(placer, answer)).exclude(error="").first()
     return f"Its source, {failing.name}, cannot be read." if failing else ""
 
 

@@ -1,15 +1,17 @@
-"""The queue's side of an extension."""
+"""The queue's side of an extension, and of a time limit that is given anew."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from dashboard.base.refusals import Conflict
+from dashboard.machines.held_claims import workload_until
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import Placer
 from dashboard.machines.scheduling.queue import RELATED
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.node import Hold
-from scheduler_core.planning.extension import holds_beside, try_extension
+from scheduler_core.planning.extension import fixed_hold_in_the_way, holds_beside, try_extension
 
 
 class WouldDelay(Conflict):
@@ -31,6 +33,30 @@ def make_room_until(placer: Placer, machine: Machine, until: datetime) -> None:
         advice = f"It can run until {moment_text(latest)} at the latest." if can else "It cannot run any longer."
         raise WouldDelay(f"{_harm(outcome.in_the_way)} {advice}", latest_end=latest)
     placer.holds |= outcome.moved
+
+
+def end_of_new_limit(placer: Placer, machine: Machine, until: datetime) -> tuple[datetime, str]:
+    """For one that runs with its end in doubt: `until`, or else an earlier end and why. Or raises WouldDelay.
+
+    It has counted as staying, so the bookings that are in doubt are first placed as if it ended now.
+    """
+    fleet = placer.fleet
+    if machine.scheduling["preemptible"] or not (entry := fleet.entry(machine.node_id or 0)):
+        return until, ""
+    ending = workload_until(machine, placer.now)
+    fleet.put([replace(entry, claims=tuple(ending if it.id == ending.id else it for it in entry.claims))])
+    in_doubt = Machine.objects.waiting().booked().filter(expires_at__gt=placer.now).exclude(doubt="")
+    Line(placer, list(in_doubt.select_related(*RELATED).order_by("queued_at", "launch_id", "number"))).plan()
+    entry, claim = fleet.known_entry(entry.id), workload_until(machine, until)
+    if not (hold := fixed_hold_in_the_way(entry, claim, fleet.now, fleet.now, evicts=fleet.evicts_on(entry))):
+        return until, ""
+    end = datetime.fromtimestamp(hold.starts_at or 0, UTC)
+    if end <= placer.now + machine.rules.notice:
+        raise WouldDelay(f"{_harm(hold)} It cannot run any longer.")
+    if not machine.rules.stops_at_end:
+        raise WouldDelay(f"{_harm(hold)} It is not given an earlier end, since that would delete it with its files.")
+    needer = "maintenance" if hold.kind == "maintenance" else f"{hold.name} of {hold.owner}"
+    return end, f"It ends at {moment_text(end)}, when its capacity is needed for {needer}."
 
 
 def _held(placer: Placer) -> list[str]:

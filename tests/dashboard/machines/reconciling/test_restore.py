@@ -1,6 +1,7 @@
 """A restore ends nothing on the word of an old record."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from django.apps import apps
@@ -12,6 +13,7 @@ from dashboard.base.bulk import insert_many
 from dashboard.fleet import cache
 from dashboard.inventory.models import Claim, Node, Source
 from dashboard.inventory.revisions import changing_fleet
+from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.restoring import doubt_records
 from dashboard.notifications.models import Notification
 from scheduler_core.model.observation import RunSize
@@ -84,6 +86,52 @@ def test_a_kept_machine_gets_a_whole_limit_which_then_holds(world, start, act, w
     )
     wait(minutes=2), wait(seconds=1)
     assert found(machine) == ("deleted", None, "absent")
+
+
+@pytest.fixture
+def before_a_booking(world, start, launch, end, wait, back_up):
+    """A machine that a restore has left undecided, and a booking that starts in 20 minutes."""
+
+    def before_a_booking(scheduling, booked_gpus=2):
+        first = start(resources=ONE_GPU)
+        machine = start(resources=ONE_GPU, scheduling=scheduling)
+        end(first)  # which leaves the booking the other card
+        starts_at = (timezone.now() + timedelta(minutes=90)).isoformat()
+        booking = launch(resources={"gpus": booked_gpus}, scheduling=AN_HOUR, starts_at=starts_at, policy="first_fit")
+        back_up()(), wait(minutes=70)
+        return machine, booking
+
+    return before_a_booking
+
+
+@pytest.mark.parametrize("booking_is_kept_first", [True, False])
+def test_a_kept_machine_ends_before_a_booking_of_its_card(
+    before_a_booking, act, wait, read, states, booking_is_kept_first
+):
+    machine, booking = before_a_booking(AN_HOUR)
+    for one in (booking, machine) if booking_is_kept_first else (machine, booking):
+        assert act(one, "keep").status_code == 202
+        wait()
+    assert (read(machine)["expires_at"], read(booking)["in_doubt"]) == (booking["starts_at"], False)
+    wait(minutes=20)
+    assert states(machine, booking) == ["stopped", "running"]
+
+
+def test_a_booking_of_another_card_leaves_a_kept_machine_its_whole_limit(before_a_booking, act):
+    machine, _ = before_a_booking(AN_HOUR, booked_gpus=1)
+    act(machine, "keep")
+    assert Machine.objects.get(pk=machine["id"]).expires_at == timezone.now() + timedelta(hours=1)
+
+
+@pytest.mark.parametrize(("scheduling", "minutes", "undecided"), [(THEN_DELETED, 0, "delete"), (AN_HOUR, 25, "stop")])
+def test_keeping_is_refused_where_a_booking_would_take_its_files_or_all_its_time(
+    before_a_booking, act, wait, found, scheduling, minutes, undecided
+):
+    machine, booking = before_a_booking(scheduling)
+    wait(minutes=minutes)
+    refused = act(machine, "keep").json()
+    assert (refused["code"], booking["name"] in refused["detail"]) == ("would_delay", True)
+    assert found(machine) == ("running", undecided, "running")
 
 
 def test_keeping_stays_within_the_projects_limits(world, start, act, wait, back_up, found):

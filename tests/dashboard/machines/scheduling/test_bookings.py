@@ -10,7 +10,7 @@ from dashboard.machines.models import Machine
 from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Workload
 from scheduler_core.providers.protocol import Refused
-from tests.dashboard.machines.scheduling.test_lending import limited
+from tests.dashboard.machines.scheduling.test_lending import limited, moment
 from tests.fixtures import host
 
 
@@ -141,6 +141,41 @@ def test_a_borrower_that_is_slow_to_start_still_ends_before_the_booking(world, b
     wait(), wait(minutes=5), world.mend(), wait(seconds=5)
     assert (read(borrower)["state"], read(borrower)["expires_at"]) == ("running", booking["starts_at"])
     assert not read(booking)["in_doubt"]
+
+
+@pytest.mark.parametrize(
+    ("each", "is_cut_short"),
+    [({"gpus": 1}, False), ({"gpus": 1, "cpus": 20}, True), ({"cpus": 20}, True)],
+)
+def test_a_slow_start_is_cut_short_only_for_a_booking_that_needs_its_capacity(
+    world, launch, end, later, wait, each, is_cut_short
+):
+    request = {"resources": {"cpus": 1, "memory_gib": 1} | each, "scheduling": {"max_run_duration": "1h"}}
+    first = launch(resources={"gpus": 1, "cpus": 1, "memory_gib": 1})
+    world.stalled.add("create")
+    slow = launch(**request)
+    end(first)  # so that the booking takes the other card
+    booked_for = later(minutes=62)
+    launch(**request, starts_at=booked_for, policy="first_fit")
+    wait(minutes=5), world.mend(), wait(seconds=30)
+    assert Machine.objects.get(pk=slow["id"]).expires_at == moment(booked_for if is_cut_short else later(hours=1))
+
+
+@pytest.mark.parametrize(
+    ("is_real", "action", "status"), [(True, "STOP", 409), (True, "DELETE", 202), (False, "STOP", 202)]
+)
+@pytest.mark.parametrize("order", ["runs, booked", "booked, booked", "booked, runs"])
+def test_a_member_that_will_stay_stopped_on_a_node_counts_there_for_a_later_one(
+    real_nodes, load, api, group, later, live, read, is_real, action, status, order
+):
+    real_nodes(host("n0", gpus=2)) if is_real else load("lab", host("n0", gpus=2))
+    member = limited(1, "1h", instance_termination_action=action) | {"hints": group("anti-affinity")}
+    starts = {"runs, booked": (0, 3), "booked, booked": (1, 3), "booked, runs": (3, 0)}[order]
+    replies = [api.post("/machines", json=member | ({"starts_at": later(hours=at)} if at else {})) for at in starts]
+    assert [reply.status_code for reply in replies] == [202, status]
+    live(hours=3, minutes=1)
+    bookings = [one for reply in replies for one in reply.json().get("items", ()) if one["starts_at"]]
+    assert not [one for one in bookings if read(one)["state"] == "waiting"]
 
 
 def test_its_owner_hears_when_the_machine_before_it_does_not_leave(world, start, book, wait, read):

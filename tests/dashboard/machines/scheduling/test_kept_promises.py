@@ -203,3 +203,18 @@ def test_a_restart_tells_nobody_of_a_slip(start, launch, last_read, wait):
     launch(**limited(2, "1h", provisioning_model="SPOT"), wait=True)
     last_read(hours=1), wait(), last_read(), wait()
     assert slips() == []
+
+
+def test_a_booking_that_came_due_in_an_outage_starts_at_the_first_reading_without_alarm(book, last_read, wait, read):
+    booking = book(2, "9h", 1)
+    last_read(), wait(minutes=90)
+    assert (read(booking)["state"], read(booking)["in_doubt"]) == ("waiting", False)
+    last_read(), wait()
+    assert read(booking)["state"] == "running"
+
+
+@pytest.mark.parametrize(("error", "words"), [("", "lab is about to be read"), ("No route", "lab cannot be read")])
+def test_a_booking_that_is_refused_for_want_of_a_reading_says_so(api, later, last_read, error, words):
+    last_read(error, hours=1)
+    refused = api.post("/machines", json=limited(1, "1h") | {"starts_at": later(hours=5)})
+    assert (refused.status_code, words in refused.text, "count as staying" in refused.text) == (409, True, False)
