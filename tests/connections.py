@@ -59,3 +59,18 @@ def until_one_waits():
             return cursor.fetchone()
 
     until(is_waiting, "a connection waits for a lock")
+
+
+@contextmanager
+def before_the_next_transaction(action):
+    """As if another process did this between what is read first and what is then written. For a test in `db`."""
+    pending = [action]
+
+    def run(execute, sql, *rest):
+        if pending and sql.startswith("SAVEPOINT"):
+            pending.pop()()
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(run):
+        yield
+    assert not pending

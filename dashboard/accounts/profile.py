@@ -89,7 +89,7 @@ def set_password(request: UserRequest) -> HttpResponse:
 
 @_profile_action
 def disconnect(request: UserRequest) -> HttpResponse:
-    with writing():
+    with recording():
         if Identity.objects.filter(user=request.user).delete()[0]:
             record("disconnected their OIDC account")
     return _done(request, "Disconnected. You now sign in with a password or a link.")
@@ -101,7 +101,7 @@ def set_email(request: UserRequest) -> HttpResponse:
     if not form.is_valid():
         return _profile_page(request, email_form=form)
     email = form.cleaned_data["email"]
-    with writing():
+    with writing():  # or an admin's save of the whole user could undo it
         if User.objects.filter(pk=request.user.pk).exclude(email=email).update(email=email):
             record("changed their e-mail address")
     return _done(request, "Address saved." if email else "Address removed. You get no e-mail.")
@@ -113,7 +113,7 @@ def set_mail_topics(request: UserRequest) -> HttpResponse:
     if not form.is_valid():
         return _profile_page(request, topics_form=form)
     if form.unmailed_topics != request.user.unmailed_topics:
-        with writing():
+        with writing():  # as for the address
             User.objects.filter(pk=request.user.pk).update(unmailed_topics=form.unmailed_topics)
             record("chose which notifications are mailed")
     return _done(request, "Saved. The others still appear under Notifications.")

@@ -8,6 +8,7 @@ from django.utils.text import Truncator
 
 from dashboard.alerts.models import Alert, Channel, Incident, Topic
 from dashboard.background.leases import wake
+from dashboard.base.transactions import lock_also
 from dashboard.notifications.sending import notify_admins
 
 NAMED = 5
@@ -62,7 +63,7 @@ def announce(incidents: Sequence[Incident], *, is_recovery: bool) -> None:
     path = wording.path_for_many if len(incidents) > 1 else incidents[0].path
     path = path.partition("?")[0] if is_recovery else path  # that filter no longer finds them
     # Locked, so that a delivery which is ending either sees these alerts or leaves its channel to be woken here.
-    channels = [channel for channel in Channel.objects.select_for_update(no_key=True) if topic in channel.topics]
+    channels = [channel for channel in lock_also(Channel.objects.all()) if topic in channel.topics]
     Alert.objects.bulk_create(
         Alert(channel=channel, title=title, text=text, path=path, is_recovery=is_recovery) for channel in channels
     )

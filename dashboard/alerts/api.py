@@ -10,7 +10,7 @@ from dashboard.alerts.models import Channel, Topic
 from dashboard.base.api_puts import PutQuery, require_same_name
 from dashboard.base.api_schemas import Body
 from dashboard.base.paging import Listing, Window
-from dashboard.base.refusals import Invalid, NotFound
+from dashboard.base.refusals import Invalid
 
 router = Router(tags=["Alerts"])
 
@@ -69,12 +69,11 @@ def put_channel(request: UserRequest, name: str, body: ChannelChange, query: Que
     require_same_name(name, body.name)
     address = channels.sealed(body.address.get_secret_value()) if body.address else {}
     with query.writing():
-        try:
+        if Channel.objects.filter(name__iexact=name).exists():
             return Status(200, _out(channels.change_channel(name, address, body.topics)))
-        except NotFound:
-            if not address:
-                raise Invalid("address: a new channel needs one.", fields=["address"]) from None
-            return Status(201, _out(channels.add_channel(name, address, body.topics)))
+        if not address:
+            raise Invalid("address: a new channel needs one.", fields=["address"])
+        return Status(201, _out(channels.add_channel(name, address, body.topics)))
 
 
 @router.delete("/alert-channels/{name}", response={204: None})

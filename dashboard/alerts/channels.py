@@ -13,7 +13,7 @@ from dashboard.alerts.services import checked_address
 from dashboard.background.models import start_when_due
 from dashboard.base.encryption import encrypt
 from dashboard.base.refusals import Conflict, Invalid, NotFound
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 from dashboard.live.topics import publish
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
@@ -24,6 +24,11 @@ def channel_named(name: str) -> Channel:
     if NAME.fullmatch(name) and (channel := Channel.objects.filter(name__iexact=name).first()):
         return channel
     raise NotFound(f"There is no alert channel named {name[:63]}.")
+
+
+def _locked_channel(name: str) -> Channel:
+    lock_row(Channel, channel_named(name).pk)
+    return channel_named(name)
 
 
 def sealed(address: str) -> dict[str, str]:
@@ -39,7 +44,7 @@ def add_channel(name: str, address: dict[str, str], topics: Collection[str]) -> 
             "A channel's name is up to 63 letters, digits, hyphens and underscores, and starts with a letter or digit.",
             fields=["name"],
         )
-    with writing():
+    with recording("alert channels"):
         if taken := Channel.objects.filter(name__iexact=name).first():
             raise Conflict(f"There is a channel named {taken} already.", fields=["name"])
         if Channel.objects.count() >= MAX_CHANNELS:
@@ -52,8 +57,8 @@ def add_channel(name: str, address: dict[str, str], topics: Collection[str]) -> 
 
 def change_channel(name: str, address: dict[str, str], topics: Collection[str]) -> Channel:
     """`address` is `sealed`, or empty to keep it. A new one is at once sent what waits."""
-    with writing():
-        before = channel_named(name)
+    with recording():
+        before = _locked_channel(name)
         fresh_start = {"error": "", "due_at": timezone.now()} if address else {}
         Channel.objects.filter(pk=before.pk).update(topics=_in_order(topics), **address, **fresh_start)
         start_when_due([channel := channel_named(name)])
@@ -63,8 +68,8 @@ def change_channel(name: str, address: dict[str, str], topics: Collection[str]) 
 
 
 def delete_channel(name: str) -> None:
-    with writing():
-        channel = channel_named(name)
+    with recording():
+        channel = _locked_channel(name)
         channel.delete()
         record("deleted alert channel", channel.name)
         publish("alerts")

@@ -1,8 +1,8 @@
 """Turns symptoms into incidents, and tells of each once.
 
-An incident is a row, changed under the write lock together with the alerts that tell of it. So neither a second worker
-nor a restart repeats one. It is told only once it has lasted, and is over only once that has lasted too, so something
-that flaps is one incident. All that a topic has by then go in one message.
+An incident is a row, changed by one survey at a time, together with the alerts that tell of it. So neither a second
+worker nor a restart repeats one. It is told only once it has lasted, and is over only once that has lasted too, so
+something that flaps is one incident. All that a topic has by then go in one message.
 """
 
 from collections import defaultdict
@@ -15,8 +15,8 @@ from django.utils import timezone
 from dashboard.alerts.announcing import WORDING, announce
 from dashboard.alerts.models import Incident, Topic
 from dashboard.alerts.symptoms import Symptom, symptoms
-from dashboard.base.bulk import insert_many
-from dashboard.base.transactions import writing
+from dashboard.base.bulk import batches, insert_many
+from dashboard.base.transactions import recording, recording_or_writing
 from dashboard.live.topics import publish
 
 PATIENCE = timedelta(minutes=1)
@@ -40,14 +40,18 @@ class _Changes:
 def survey() -> None:
     now = timezone.now()
     seen = {(symptom.topic, symptom.key): symptom for symptom in symptoms(now)}
-    if not _changes(seen, now):  # so that a quiet round takes no lock
-        return
-    with writing():
+    if _changes(seen, now):  # so that a quiet round takes no lock
+        _store(seen, now)
+
+
+@recording_or_writing
+def _store(seen: Mapping[Key, Symptom], now: datetime) -> None:
+    with recording("incidents"):
         changes = _changes(seen, now)
         insert_many(changes.opened)
         Incident.objects.bulk_update(changes.changed, ["cause", "is_told", "over_since"], BATCH_ROWS)
-        for first in range(0, len(changes.closed), BATCH_ROWS):
-            Incident.objects.filter(pk__in=[one.pk for one in changes.closed[first : first + BATCH_ROWS]]).delete()
+        for closed in batches(changes.closed, BATCH_ROWS):
+            Incident.objects.filter(pk__in=[one.pk for one in closed]).delete()
         for incidents, is_recovery in changes.news:
             announce(incidents, is_recovery=is_recovery)
         publish("alerts")

@@ -19,6 +19,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Row = TypeVar("Row", bound=Model)
 
+_DELETED_AT_ONCE = 2000  # so that no launch waits long for SQLite's one writer
+
 
 class NeedsFleetLock(Exception):
     """A `recording` would have to wait for a second lock. See `recording_or_writing`."""
@@ -82,6 +84,15 @@ def lock_row(model: type[Model], key: Any) -> None:
             cursor.execute(f"SELECT FROM {meta.db_table} WHERE {meta.pk.column} = %s FOR NO KEY UPDATE", [key])
 
 
+def lock_also(rows: QuerySet[Row]) -> list[Row]:
+    """Rows beside the first thing that was locked. A `recording` does not wait for them: see `recording_or_writing`."""
+    is_recording = _open.kind == "recording"
+    locked = list(rows.select_for_update(no_key=True, skip_locked=is_recording))
+    if is_recording and len(locked) != rows.count():
+        raise NeedsFleetLock
+    return locked
+
+
 class LockingQuerySet(QuerySet[Row]):
     """A row that a `writing` loads as a model is locked to its end, so that no `recording` changes it in between."""
 
@@ -105,6 +116,16 @@ def update_each(rows: QuerySet[Any], **values: Any) -> None:
     for key in wanted.difference(free):
         with recording():
             rows.filter(pk=key).update(**values)
+
+
+def delete_in_batches(rows: QuerySet[Any]) -> None:
+    """For rows that nobody needs any more, without the fleet's lock. Those that are locked are left for next time."""
+    keys = rows.order_by().values_list("pk", flat=True)
+    while keys.exists():
+        with recording():
+            if not (free := list(keys.select_for_update(skip_locked=True, of=["self"])[:_DELETED_AT_ONCE])):
+                return
+            rows.model._base_manager.filter(pk__in=free).delete()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from dashboard.accounts.audit import record
 from dashboard.accounts.digests import digest_of, new_secret
 from dashboard.accounts.models import CalendarFeed, User
 from dashboard.base.installation import site_url
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import lock_row, recording
 from dashboard.machines.models import ACTIVE, Machine
 from scheduler_core.lifecycle.progress import stops_at_end
 from scheduler_core.placement.fleet.units import cpus_text, gpus_text
@@ -31,10 +31,11 @@ class Entry(NamedTuple):
     is_certain: bool = True
 
 
-@writing()
+@recording()
 def make_address(user: User) -> str:
     """It replaces their earlier one."""
-    require_active(user)
+    lock_row(User, user.pk)
+    require_active(User.objects.get(pk=user.pk))
     CalendarFeed.objects.filter(user=user).delete()
     secret = new_secret()
     CalendarFeed.objects.create(user=user, digest=digest_of(secret))
@@ -43,7 +44,7 @@ def make_address(user: User) -> str:
     return f"{reverse('timeline:feed')}?key={secret}"
 
 
-@writing()
+@recording()
 def revoke_address(user: User) -> None:
     if CalendarFeed.objects.filter(user=user).delete()[0]:
         record("revoked their calendar address")

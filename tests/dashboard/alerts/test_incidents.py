@@ -22,6 +22,7 @@ from dashboard.notifications.models import Notification
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.registry import KINDS
+from tests.connections import before_the_next_transaction
 from tests.fixtures import host
 from tests.rigs.tasks import run_due
 
@@ -88,16 +89,10 @@ def test_a_hundred_nodes_that_fail_over_two_readings_are_one_message(read, chat,
     assert " and 95 more. For each: It does not answer." in chat.received[0]["message"]
 
 
-def test_a_worker_whose_look_is_overtaken_repeats_nothing(read, chat, later, clock, monkeypatch):
+def test_a_worker_whose_look_is_overtaken_repeats_nothing(read, chat, later, clock):
     read(**silent("n0")), later(), clock.shift(timedelta(minutes=1))
-    writing = incidents.writing
-
-    def after_the_other_worker():
-        monkeypatch.setattr(incidents, "writing", writing)
+    with before_the_next_transaction(incidents.survey):
         incidents.survey()
-        return writing()
-
-    monkeypatch.setattr(incidents, "writing", after_the_other_worker)
     later()
     assert chat.titles == ["The node n0 of lab is down"]
 

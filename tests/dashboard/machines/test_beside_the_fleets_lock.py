@@ -1,20 +1,25 @@
 """On PostgreSQL, what changes no capacity goes on while another connection has the fleet's lock, and loses nothing."""
 
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from functools import partial
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.accounts.models import AuditEntry, User
+from dashboard.accounts.models import AuditEntry, CalendarFeed, User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.accounts.tokens import make_token
+from dashboard.alerts.channels import add_channel, change_channel, sealed
+from dashboard.alerts.incidents import survey
+from dashboard.alerts.models import Channel, Incident
 from dashboard.background.leases import renew_held
 from dashboard.base.installation import installation
 from dashboard.base.transactions import lock_row, recording, update_each, writing
-from dashboard.inventory.models import Claim
+from dashboard.inventory.models import Claim, Orphan, Source
 from dashboard.machines.actions.lifecycle import delete_machine
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import note_work
@@ -24,13 +29,15 @@ from dashboard.machines.reconciling.reconcile import reconcile
 from dashboard.machines.tasks import follow
 from dashboard.notifications.inbox import mark_read, prune_notifications
 from dashboard.notifications.sending import changing_inbox, notify
+from dashboard.operations.pruning import prune
 from dashboard.samples import store
 from dashboard.samples.recording import record_machines
 from dashboard.samples.subjects import machine_subject
+from dashboard.timeline.calendar_feed import make_address, revoke_address
 from scheduler_core.model.output import Output
 from scheduler_core.model.use import MachineUse
 from tests.clients import ApiClient
-from tests.connections import held_open, meanwhile, only_on_postgres, until_one_waits
+from tests.connections import held_open, in_threads, meanwhile, only_on_postgres, until_one_waits
 
 pytestmark = [only_on_postgres, pytest.mark.django_db(transaction=True)]
 
@@ -79,6 +86,43 @@ def test_a_machine_comes_up_and_its_events_log_use_and_alert_are_stored(world, l
     assert read_log(machine.id).data == b"hello\n"
     assert member.notifications.count() == 2
     assert store.latest([machine_subject(machine.id)], now.timestamp())
+
+
+@pytest.fixture
+def orphan(world, admin, clock):
+    """Something that is wrong, and a channel that is told of it."""
+    Orphan.objects.create(source=Source.objects.get(), attempt_id="stray")
+    return add_channel("chat", sealed("json://127.0.0.1:9/"), ["orphan"])
+
+
+def test_an_incident_is_opened_told_once_and_closed(orphan, clock, fleet_locked):
+    with fleet_locked():
+        survey(), clock.shift(timedelta(minutes=1)), survey(), survey()
+    assert [alert.title for alert in orphan.alerts.all()] == ["The machine stray on lab has no record"]
+    Orphan.objects.all().delete()
+    with fleet_locked():
+        survey(), clock.shift(timedelta(minutes=1)), survey()
+    assert not Incident.objects.exists()
+
+
+def test_two_surveys_that_wait_for_a_channel_tell_it_once(orphan, clock):
+    survey(), clock.shift(timedelta(minutes=1))
+    with ExitStack() as later, held_open(recording(), partial(lock_row, Channel, orphan.pk)):
+        later.enter_context(meanwhile(partial(in_threads, survey, survey)))
+        until_one_waits()
+    assert orphan.alerts.count() == 1
+
+
+def test_channels_and_calendar_addresses_change_and_old_rows_go(admin, api_as, client_as, fleet_locked):
+    api, browser = api_as(admin), client_as(admin)
+    Session.objects.create(session_key="old", session_data="", expire_date=timezone.now())
+    with fleet_locked():
+        assert api.post("/alert-channels", json={"name": "chat", "address": "json://127.0.0.1:9/"}).status_code == 201
+        assert change_channel("chat", {}, ["node"]).topics == ["node"]
+        assert api.delete("/alert-channels/chat").status_code == 204
+        assert browser.get(make_address(admin)).status_code == 200
+        revoke_address(admin), prune()
+    assert (Channel.objects.count(), CalendarFeed.objects.count(), Session.objects.count()) == (0, 0, 1)
 
 
 def test_capacity_is_freed_only_under_the_lock_and_each_event_is_stored_once(world, start, member):
