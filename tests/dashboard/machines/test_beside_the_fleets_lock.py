@@ -38,6 +38,7 @@ from scheduler_core.model.output import Output
 from scheduler_core.model.use import MachineUse
 from tests.clients import ApiClient
 from tests.connections import held_open, in_threads, meanwhile, only_on_postgres, until_one_waits
+from tests.rigs.webhook import webhook  # noqa: F401
 
 pytestmark = [only_on_postgres, pytest.mark.django_db(transaction=True)]
 
@@ -89,10 +90,10 @@ def test_a_machine_comes_up_and_its_events_log_use_and_alert_are_stored(world, l
 
 
 @pytest.fixture
-def orphan(world, admin, clock):
+def orphan(world, admin, clock, webhook):  # noqa: F811
     """Something that is wrong, and a channel that is told of it."""
     Orphan.objects.create(source=Source.objects.get(), attempt_id="stray")
-    return add_channel("chat", sealed("json://127.0.0.1:9/"), ["orphan"])
+    return add_channel("chat", sealed(webhook.address()), ["orphan"])
 
 
 def test_an_incident_is_opened_told_once_and_closed(orphan, clock, fleet_locked):
@@ -113,11 +114,11 @@ def test_two_surveys_that_wait_for_a_channel_tell_it_once(orphan, clock):
     assert orphan.alerts.count() == 1
 
 
-def test_channels_and_calendar_addresses_change_and_old_rows_go(admin, api_as, client_as, fleet_locked):
+def test_channels_and_calendar_addresses_change_and_old_rows_go(admin, api_as, client_as, webhook, fleet_locked):  # noqa: F811
     api, browser = api_as(admin), client_as(admin)
     Session.objects.create(session_key="old", session_data="", expire_date=timezone.now())
     with fleet_locked():
-        assert api.post("/alert-channels", json={"name": "chat", "address": "json://127.0.0.1:9/"}).status_code == 201
+        assert api.post("/alert-channels", json={"name": "chat", "address": webhook.address()}).status_code == 201
         assert change_channel("chat", {}, ["node"]).topics == ["node"]
         assert api.delete("/alert-channels/chat").status_code == 204
         assert browser.get(make_address(admin)).status_code == 200
