@@ -36,7 +36,7 @@ def taken_by(machine: Machine) -> Taken | None:
         if not price or machine.state in (State.STOPPING, State.DELETING):
             return held._replace(ends_at=ends_at or _seconds(machine.planned_end))
         # A lifetime that its project has set since does not end it.
-        run_s = None if ends_at else _run_s(Scheduling.model_construct(**machine.scheduling))
+        run_s = None if ends_at else _run_s(machine.derived_scheduling)
         return held._replace(usd_per_hour=price, ends_at=ends_at, run_s=run_s)
     if machine.is_booked:
         starts_at = _seconds(machine.starts_at)

@@ -243,21 +243,25 @@ def with_deadline(request: Mapping[str, Any], until: datetime | None, start: dat
     return {**request, "scheduling": {**(request.get("scheduling") or {}), "max_run_duration": seconds}}
 
 
-def _new_machine(draft: Launch, launch_request: LaunchRequest) -> Machine:
-    request, now, starts_at, until = draft.request, timezone.now(), launch_request.starts_at, launch_request.until
-    if starts_at and not until:
-        until = starts_at + timedelta(seconds=request.scheduling.max_run_duration or 0)
+def unplaced_machine(accepted: Launch, **fields: Any) -> Machine:
+    request, now = accepted.request, timezone.now()
     return Machine(
-        launch=draft,
+        launch=accepted,
         resources={part: getattr(request.resources, part) or 0 for part in PARTS},
         scheduling=derive_scheduling(request).model_dump(mode="json"),
         state_since=now,
         queued_at=now,
-        job_state=JobState.PENDING if draft.job_count else "",
-        starts_at=starts_at,
-        expires_at=until,
-        remind_at=None if starts_at else next_reminder(until, now),
+        job_state=JobState.PENDING if accepted.job_count else "",
+        **fields,
     )
+
+
+def _new_machine(draft: Launch, launch_request: LaunchRequest) -> Machine:
+    starts_at, until = launch_request.starts_at, launch_request.until
+    if starts_at and not until:
+        until = starts_at + timedelta(seconds=draft.request.scheduling.max_run_duration or 0)
+    remind_at = None if starts_at else next_reminder(until, timezone.now())
+    return unplaced_machine(draft, starts_at=starts_at, expires_at=until, remind_at=remind_at)
 
 
 def _new_machines(draft: Launch, launch_request: LaunchRequest) -> list[Machine]:

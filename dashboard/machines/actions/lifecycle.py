@@ -126,19 +126,10 @@ def _start(
     until: datetime | None,
 ) -> Machine:
     if machine.state in (State.WAITING, State.STARTING, State.RUNNING):
-        if run_again and machine.job_state in ("", JobState.FINISHED):
-            raise Conflict(f"{machine.name} is {machine.state} without a command. Stop it first.")
-        if differences(machine, resources):
-            raise Conflict(f"{machine.name} is {machine.state} with other resources. Stop it first.")
+        _require_same_run(machine, resources, run_again)
         return machine
-    if machine.state != State.STOPPED:
-        advice = "Start it once it has stopped." if machine.state == State.STOPPING else "Launch it again instead."
-        raise Conflict(f"{machine.name} is {machine.state}. {advice}")
-    if machine.is_unchecked:
-        raise Conflict(f"{machine.name} is from a restored backup, and {machine.node_name} has yet to report on it.")
-    if cause := why_shut_out(machine):
-        advice = "" if why_keys_stay(machine) else "An admin can hand it to someone else, under People."
-        raise Conflict(f"{machine.name} cannot start. {cause} {advice}".strip())
+    if obstacle := _why_not_start(machine):
+        raise Conflict(obstacle)
     require_project(user, machine.launch)
     with deciding(state) as placer:
         change = placer.change_to(machine)
@@ -165,6 +156,26 @@ def _start(
     placer.write(state)
     record_on(machine, "started machine", size)
     return machine
+
+
+def _require_same_run(machine: Machine, resources: Mapping[str, float], run_again: bool) -> None:
+    """Starting one that has been started does nothing, which is right only if nothing else is asked for."""
+    if run_again and machine.job_state in ("", JobState.FINISHED):
+        raise Conflict(f"{machine.name} is {machine.state} without a command. Stop it first.")
+    if differences(machine, resources):
+        raise Conflict(f"{machine.name} is {machine.state} with other resources. Stop it first.")
+
+
+def _why_not_start(machine: Machine) -> str:
+    if machine.state != State.STOPPED:
+        advice = "Start it once it has stopped." if machine.state == State.STOPPING else "Launch it again instead."
+        return f"{machine.name} is {machine.state}. {advice}"
+    if machine.is_unchecked:
+        return f"{machine.name} is from a restored backup, and {machine.node_name} has yet to report on it."
+    if cause := why_shut_out(machine):
+        advice = "" if why_keys_stay(machine) else "An admin can hand it to someone else, under People."
+        return f"{machine.name} cannot start. {cause} {advice}".strip()
+    return ""
 
 
 def _end_sooner(change: MachineChange, until: datetime) -> None:

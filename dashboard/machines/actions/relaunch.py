@@ -16,6 +16,7 @@ from dashboard.machines.env import given_again, sweep_place_of
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.prices import quote_for
+from dashboard.machines.scheduling.searches import sources_like
 from scheduler_core.lifecycle.states import Reason
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.request import shown_offer_of
@@ -72,9 +73,8 @@ def _preferred_nodes(user: User, machine: Machine, own_node: int) -> Iterator[in
     best: list[int] = []
     # A request that no longer holds is refused by the launch, in today's terms.
     with current_fleet() as fleet, suppress(InvalidInput):
-        alike = frozenset(name for name, info in fleet.sources.items() if info.simulated == machine.simulated)
         own = frozenset([machine.source_name])
-        for sources in [own, alike] if failed_on else [own]:
+        for sources in [own, sources_like(fleet, machine)] if failed_on else [own]:
             found = schedule(fleet, machine.launch.request, replace(scope, only_sources=sources), limit=1)
             best += [match.node_id for match in found.matches]
     yield from dict.fromkeys(best)

@@ -2,26 +2,21 @@
 
 from functools import partial
 
-from django.utils import timezone
-
 from dashboard.accounts.access import require_member
 from dashboard.accounts.audit import record
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Forbidden, NotFound
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import FleetState
-from dashboard.machines.actions.lifecycle import start_machine, why_not_stop
+from dashboard.machines.actions.launch import unplaced_machine
+from dashboard.machines.actions.lifecycle import start_machine, tell_owner, why_not_stop
 from dashboard.machines.changes import MachineChange, save_changes
-from dashboard.machines.held_claims import PARTS
 from dashboard.machines.models import Event, Launch, Machine
-from dashboard.machines.notifications import of_admins_action
 from dashboard.machines.scheduling.placing import claiming, deciding
 from dashboard.machines.scheduling.privileges import require_project, require_standing
 from dashboard.machines.scheduling.searches import searches_for
 from dashboard.machines.sweeps import UNDER_WAY, jobs_of, standing_of, sweep_name
-from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.model.requests.scheduling import derive_scheduling
 
 
 def find_sweep(sweep_id: int | str) -> Launch:
@@ -50,8 +45,7 @@ def cancel_the_rest(user: User, sweep_id: int) -> Launch:
             ending = job.progress.decided().to(State.STOPPING if stops else State.DELETING, change.now, Reason.USER)
             change.move_to(ending, detail=f"Its sweep was cancelled by {user.username}")
             job.due_at = change.now
-            if user.pk != sweep.owner_id:
-                change.notifications.append(of_admins_action(job, user.username, "stopped" if stops else "deleted"))
+            tell_owner(change, user, "stopped" if stops else "deleted")
         if changes:
             save_changes(changes)
             record("cancelled sweep", f"{sweep_name(sweep)} of {sweep.owner}", detail=f"{len(changes):,} jobs")
@@ -89,15 +83,4 @@ def _replace_deleted(user: User, sweep: Launch, state: FleetState) -> None:
 
 
 def _in_place_of(job: Machine) -> Machine:
-    request, now = job.launch.request, timezone.now()
-    return Machine(
-        launch=job.launch,
-        number=job.number,
-        name=job.name,
-        state_since=now,
-        queued_at=now,
-        resources={part: getattr(request.resources, part) or 0 for part in PARTS},
-        scheduling=derive_scheduling(request).model_dump(mode="json"),
-        job_state=JobState.PENDING,
-        job_run=job.job_run + 1,
-    )
+    return unplaced_machine(job.launch, number=job.number, name=job.name, job_run=job.job_run + 1)

@@ -1,8 +1,10 @@
 """A machine, with its attempts and its events."""
 
 import uuid
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from django.db import models
@@ -20,7 +22,7 @@ from scheduler_core.lifecycle.idling import stop_due_at
 from scheduler_core.lifecycle.jobs import Job, JobState
 from scheduler_core.lifecycle.progress import Progress, Rules
 from scheduler_core.lifecycle.states import ENDED, Reason, State
-from scheduler_core.model.node import Gpu
+from scheduler_core.model.node import Gpu, Node
 from scheduler_core.model.observation import SshAddress
 from scheduler_core.model.requests.request import Resources, Scheduling
 from scheduler_core.model.source import PLAIN_PROCESS
@@ -39,6 +41,11 @@ _PROGRESS_FIELDS = (
     "restored",
     "undecided",
 )
+
+
+@lru_cache(maxsize=256)
+def _fields_of(gpu: Gpu) -> dict[str, Any]:
+    return asdict(gpu)
 
 
 class Holding(models.TextChoices):
@@ -61,7 +68,10 @@ class MachineQuerySet(LockingQuerySet["Machine"]):
     def queued(self) -> "MachineQuerySet":
         """Those that wait for capacity, oldest first."""
         waiting = self.waiting().exclude(holding=Holding.RESERVED).filter(Q(starts_at=None) | Q(has_run=True))
-        return waiting.order_by("queued_at", "launch_id", "number")
+        return waiting.oldest_first()
+
+    def oldest_first(self) -> "MachineQuerySet":
+        return self.order_by("queued_at", "launch_id", "number")
 
     def booked(self) -> "MachineQuerySet":
         """Bookings that have yet to start."""
@@ -207,8 +217,12 @@ class Machine(Leased):
             setattr(self, name, getattr(progress, name))
 
     @property
+    def derived_scheduling(self) -> Scheduling:
+        return Scheduling.model_construct(**self.scheduling)
+
+    @property
     def rules(self) -> Rules:
-        return Rules.of(Scheduling.model_construct(**self.scheduling), self.launch.request.machine.timeouts)
+        return Rules.of(self.derived_scheduling, self.launch.request.machine.timeouts)
 
     @property
     def job(self) -> Job | None:
@@ -291,6 +305,9 @@ class Machine(Leased):
     @property
     def gpus(self) -> tuple[Gpu, ...]:
         return tuple(Gpu(**{name: value for name, value in card.items() if name != "index"}) for card in self.cards)
+
+    def take_cards(self, node: Node, indexes: Iterable[int]) -> None:
+        self.cards = [{"index": index, **_fields_of(node.gpus[index])} for index in indexes]
 
     def events_for(self, user: User) -> "models.QuerySet[Event]":
         return self.events.all() if user.is_admin else self.events.exclude(kind=Event.Kind.QUOTE)

@@ -27,7 +27,7 @@ from dashboard.machines.reconciling.outcomes import Outcome, next_look, note_quo
 from scheduler_core.lifecycle.progress import NodeCondition
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.observation import Observation
-from scheduler_core.model.requests.request import Request, Scheduling
+from scheduler_core.model.requests.request import Request
 from scheduler_core.providers.protocol import AttemptSpec, Busy, Denied, Launcher, ProviderError, Refused
 from scheduler_core.providers.quoting import Quoting, our_words
 
@@ -189,7 +189,7 @@ def spec_of(machine: Machine, attempt: Attempt) -> AttemptSpec:
         region=machine.region,
         instance_type=machine.instance_type,
         request=_naming_attempts(launch.request),
-        scheduling=Scheduling.model_construct(**machine.scheduling).model_copy(
+        scheduling=machine.derived_scheduling.model_copy(
             update={"node_affinities": launch.request.scheduling.node_affinities}
         ),
         expires_at=_deadline(machine),

@@ -4,6 +4,7 @@ import dataclasses
 
 from django.utils import timezone
 
+from dashboard.base.bulk import batches
 from dashboard.inventory import holds
 from dashboard.inventory.models import Claim, Hold, Orphan, Source
 from dashboard.inventory.readings import current_nodes
@@ -22,8 +23,8 @@ def doubt_records() -> None:
     with changing_fleet() as state:
         holds.release(state, Hold.objects.filter(kind="planned"))  # a booking's stays until a person has decided
         ids = list(Machine.objects.alive().values_list("pk", flat=True))
-        for first in range(0, len(ids), BATCH_ROWS):
-            machines = Machine.objects.filter(pk__in=ids[first : first + BATCH_ROWS]).select_related("launch__owner")
+        for some in batches(ids, BATCH_ROWS):
+            machines = Machine.objects.filter(pk__in=some).select_related("launch__owner")
             save_changes([_doubted(MachineChange(machine, now)) for machine in machines], state)
         Orphan.objects.update(deleting=False, problem="")
         Source.objects.update(orphan_scan_due_at=None)
@@ -47,8 +48,7 @@ def take_size(machine: Machine, size: RunSize) -> None:
     amounts = {"cpus": size.cpus, "memory_gib": size.memory_gib, "gpus": len(size.device_ids)}
     hold_for_this_run(machine, differences(machine, amounts))
     if machine.source and (node := current_nodes(machine.source, [machine.node_id or 0]).get(machine.node_id or 0)):
-        cards = ((index, gpu) for index, gpu in enumerate(node.gpus) if gpu.device_id in size.device_ids)
-        machine.cards = [{"index": index, **dataclasses.asdict(gpu)} for index, gpu in cards]
+        machine.take_cards(node, (index for index, gpu in enumerate(node.gpus) if gpu.device_id in size.device_ids))
 
 
 def move_off_claimed_cards(machine: Machine) -> None:
@@ -64,6 +64,6 @@ def move_off_claimed_cards(machine: Machine) -> None:
     if node is None or claimed.isdisjoint(machine.card_indexes):
         return
     model = machine.gpus[0].model
-    free = [(index, gpu) for index, gpu in enumerate(node.gpus) if index not in claimed and gpu.model == model]
+    free = [index for index, gpu in enumerate(node.gpus) if index not in claimed and gpu.model == model]
     if len(free) >= len(machine.cards):
-        machine.cards = [{"index": index, **dataclasses.asdict(gpu)} for index, gpu in free[: len(machine.cards)]]
+        machine.take_cards(node, free[: len(machine.cards)])

@@ -25,7 +25,7 @@ def make_room_until(placer: Placer, machine: Machine, until: datetime) -> None:
     beside = [hold.id for hold in holds_beside(placer.fleet, str(machine.id))]
     launches = Machine.objects.filter(pk__in=beside).values("launch")
     rivals = Machine.objects.waiting().filter(launch__in=launches, pk__in=_held(placer)).select_related(*RELATED)
-    rivals_in_order = list(rivals.exclude(pk=machine.pk).order_by("queued_at", "launch_id", "number"))
+    rivals_in_order = list(rivals.exclude(pk=machine.pk).oldest_first())
     outcome = try_extension(placer.fleet, str(machine.id), until.timestamp(), list(Line(placer, rivals_in_order).units))
     if outcome.in_the_way:
         latest = datetime.fromtimestamp(outcome.latest_end, UTC)
@@ -46,7 +46,7 @@ def end_of_new_limit(placer: Placer, machine: Machine, until: datetime) -> tuple
     ending = workload_until(machine, placer.now)
     fleet.put([replace(entry, claims=tuple(ending if it.id == ending.id else it for it in entry.claims))])
     in_doubt = Machine.objects.waiting().booked().filter(expires_at__gt=placer.now).exclude(doubt="")
-    Line(placer, list(in_doubt.select_related(*RELATED).order_by("queued_at", "launch_id", "number"))).plan()
+    Line(placer, list(in_doubt.select_related(*RELATED).oldest_first())).plan()
     entry, claim = fleet.known_entry(entry.id), workload_until(machine, until)
     if not (hold := fixed_hold_in_the_way(entry, claim, fleet.now, fleet.now, evicts=fleet.evicts_on(entry))):
         return until, ""

@@ -3,13 +3,11 @@
 Everything is decided against the Fleet first and written afterwards, since the Fleet may read only what is committed.
 """
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import lru_cache
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -35,7 +33,6 @@ from dashboard.machines.scheduling.project_uses import Amendment, Counting, Proj
 from scheduler_core.lifecycle.idling import granted_idle_timeout
 from scheduler_core.lifecycle.progress import PREEMPTIBLE_LIMIT, has_fixed_limit
 from scheduler_core.lifecycle.states import Reason, State
-from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.scheduling import derive_scheduling
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.schedule import Match, Plan, Search, first_plan
@@ -205,7 +202,7 @@ class Placer:
         machine.node_id, machine.node_name = placement.node_id, node.name
         machine.region, machine.instance_type = node.region or "", placement.instance_type or ""
         machine.resources, machine.usd_per_hour, machine.why = held, placement.usd_per_hour, placement.why
-        machine.cards = [{"index": index, **_fields_of(node.gpus[index])} for index in placement.cards]
+        machine.take_cards(node, placement.cards)
 
     def _from_source(self, machine: Machine, name: str) -> dict[str, Any]:
         key = f"{name}/{machine.launch_id}"
@@ -277,11 +274,6 @@ def claiming(work: Callable[[FleetState], T]) -> T:
         except FleetBehind:
             with current_fleet():
                 pass
-
-
-@lru_cache(maxsize=256)
-def _fields_of(gpu: Gpu) -> dict[str, Any]:
-    return dataclasses.asdict(gpu)
 
 
 def _fixed_end(machine: Machine, now: datetime) -> datetime | None:

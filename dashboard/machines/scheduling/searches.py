@@ -100,6 +100,11 @@ def first_search(fleet: Fleet, machine: Machine) -> Search:
     return _first_place(fleet, Machine(launch=machine.launch), Scopes().of(machine.launch))
 
 
+def sources_like(fleet: Fleet, machine: Machine) -> frozenset[str]:
+    """The real ones for a real machine, and otherwise the simulated ones."""
+    return frozenset(name for name, info in fleet.sources.items() if info.simulated == machine.simulated)
+
+
 def likeness_of(machine: Machine, count: int) -> str | None:
     """Equal for requests that get the same answer. None for a machine with a past, which is like no other."""
     launch = machine.launch
@@ -137,7 +142,7 @@ def _first_place(fleet: Fleet, machine: Machine, scope: Scope) -> Search:
         scope = replace(scope, only_sources=frozenset(granting))
     if machine.refused_by:
         # A real launch that was refused must not end as a simulated machine that looks like success.
-        alike = frozenset(name for name, info in fleet.sources.items() if info.simulated == machine.simulated)
+        alike = sources_like(fleet, machine)
         scope = replace(scope, only_sources=alike if granting is None else alike & set(granting))
     return Search(_without_departed(fleet, machine.launch.request, keep_same_hosts=True), scope)
 
