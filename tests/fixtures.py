@@ -13,6 +13,7 @@ from dashboard.background import dispatching
 from dashboard.fleet import cache
 from dashboard.inventory.importing import import_nodes
 from dashboard.inventory.models import Source
+from dashboard.live import topics
 from dashboard.machines.models import Machine
 from dashboard.machines.reconciling.measuring import LAST_MEASUREMENTS
 from dashboard.machines.reconciling.orphan_scan import FAILURES, due_sources, scan_for_orphans
@@ -92,6 +93,23 @@ def dispatched(db, monkeypatch, django_capture_on_commit_callbacks):
         return [(name, work.key, round(work.delay_seconds)) for name, work in booked]
 
     return dispatched
+
+
+@pytest.fixture
+def published(db, django_capture_on_commit_callbacks):
+    """`published(action)` gives the topics of which open pages hear."""
+
+    def published(action):
+        heard = set()
+        topics.listeners.add(heard_by := lambda some: heard.update(some))
+        try:
+            with django_capture_on_commit_callbacks(execute=True):
+                action()
+        finally:
+            topics.listeners.remove(heard_by)
+        return heard
+
+    return published
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from channels.layers import get_channel_layer
 from dashboard.live import topics
 from dashboard.live.audience import RETRY_SECONDS, Audience, OpenFragment, Socket
 from dashboard.live.turns import Turns
-from dashboard.live.viewers import Lookups
+from dashboard.live.viewers import Lookups, signed_in
 
 CLOCK_SECONDS = 5
 
@@ -29,7 +29,7 @@ class Hub:
         self._audiences: dict[OpenFragment, Audience] = {}
         self._changed: set[str] = set()
         self._has_joined, self._has_news, self._check_sign_ins = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._lookups, self._turns = Lookups(), Turns()
+        self._lookups, self._turns = Lookups(signed_in), Turns()
 
     async def look_up(self, sockets: Collection[Socket]) -> None:
         """Gives each its viewer as of now, or signs it out."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -67,9 +67,10 @@ def signed_in(session_keys: Collection[str]) -> dict[str, Viewer]:
 
 
 class Lookups:
-    """One `signed_in` for all who ask at about the same time. Nobody gets an answer that was read before they asked."""
+    """One read for all who ask at about the same time. Nobody gets an answer that was read before they asked."""
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[Collection[str]], dict[str, Viewer]]) -> None:
+        self._read = read
         self._keys: set[str] = set()
         self._next: asyncio.Task[dict[str, Viewer]] | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -82,5 +83,5 @@ class Lookups:
     async def _look_up(self) -> dict[str, Viewer]:
         async with self._one_at_a_time:
             keys, self._keys, self._next = self._keys, set(), None
-            found: dict[str, Viewer] = await database_sync_to_async(signed_in, thread_sensitive=False)(keys)
+            found: dict[str, Viewer] = await database_sync_to_async(self._read, thread_sensitive=False)(keys)
             return found

@@ -6,6 +6,7 @@ from dashboard.accounts.models import User
 from dashboard.accounts.sign_in_links import make_link
 from dashboard.accounts.tokens import make_token
 from scheduler_core.model.ssh_keys import fingerprint, generate_key
+from tests.connections import before_the_next_transaction
 
 PROFILE = "/accounts/profile/"
 NEW_PASSWORD = {"new_password1": "correct horse", "new_password2": "correct horse"}
@@ -108,16 +109,10 @@ def test_the_profile_says_whether_mail_is_set_up(client_as, member, settings):
     assert "A mail server is set up" in client_as(member).get(PROFILE).text
 
 
-def test_a_password_change_does_not_undo_what_an_admin_did_meanwhile(client_as, member, monkeypatch):
-    set_password = User.set_password
-
-    def while_it_is_hashed(user, password):
-        User.objects.filter(pk=user.pk).update(is_active=False, role="viewer")
-        set_password(user, password)
-
-    monkeypatch.setattr(User, "set_password", while_it_is_hashed)
-    typed = dict.fromkeys(("new_password1", "new_password2"), "a long new password")
-    client_as(member).post("/accounts/profile/password/", typed)
+def test_a_password_change_does_not_undo_what_an_admin_did_meanwhile(client_as, member):
+    browser, typed = client_as(member), dict.fromkeys(("new_password1", "new_password2"), "a long new password")
+    with before_the_next_transaction(lambda: User.objects.update(is_active=False, role="viewer")):
+        browser.post("/accounts/profile/password/", typed)
     member.refresh_from_db()
     assert (member.is_active, member.role, member.has_usable_password()) == (False, "viewer", True)
 

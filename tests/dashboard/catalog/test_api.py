@@ -69,12 +69,9 @@ def test_a_bad_template_is_refused_and_nothing_changes(api, change, words):
     assert api.get("/templates").json()["items"] == [TRAIN]
 
 
-def test_open_pages_hear_of_each_change(api, monkeypatch):
-    topics = []
-    monkeypatch.setattr("dashboard.catalog.models.publish", topics.append)
-    api.patch("/templates/train", json={"description": ""})
-    MachineTemplate.objects.all().delete()
-    assert topics == ["templates", "templates"]
+def test_open_pages_hear_of_each_change(api, published):
+    assert "templates" in published(lambda: api.patch("/templates/train", json={"description": ""}))
+    assert "templates" in published(MachineTemplate.objects.all().delete)
 
 
 @pytest.mark.parametrize(

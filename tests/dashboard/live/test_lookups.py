@@ -6,29 +6,29 @@ import pytest
 from dashboard.live.viewers import Lookups
 
 
-@pytest.fixture
-def reads(monkeypatch):
-    """The keys of each read of the database. A read lasts until `reads.may_end` is set."""
+class Reads(list):
+    """The keys of each read of the database. A read lasts until `may_end` is set."""
 
-    class Reads(list):
-        begun, may_end = threading.Event(), threading.Event()
+    def __init__(self):
+        self.begun, self.may_end = threading.Event(), threading.Event()
 
-    def signed_in(keys):
-        made.append(set(keys))
-        made.begun.set()
-        made.may_end.wait()
+    def __call__(self, keys):
+        self.append(set(keys))
+        self.begun.set()
+        self.may_end.wait()
         if "broken" in keys:
             raise ConnectionError
-        return dict.fromkeys(keys, len(made))
+        return dict.fromkeys(keys, len(self))
 
-    made = Reads()
-    monkeypatch.setattr("dashboard.live.viewers.signed_in", signed_in)
-    return made
+
+@pytest.fixture
+def reads():
+    return Reads()
 
 
 def test_those_who_ask_during_a_read_share_the_next_one(reads):
     async def ask():
-        lookups = Lookups()
+        lookups = Lookups(reads)
         early = asyncio.gather(lookups.including(["a"]), lookups.including(["b"]))
         await asyncio.to_thread(reads.begun.wait)
         gone, *late = [asyncio.create_task(lookups.including([key])) for key in "cad"]
@@ -43,7 +43,7 @@ def test_those_who_ask_during_a_read_share_the_next_one(reads):
 
 def test_a_failed_read_does_not_fail_the_next(reads):
     async def ask():
-        lookups = Lookups()
+        lookups = Lookups(reads)
         with pytest.raises(ConnectionError):
             await lookups.including(["broken"])
         return await lookups.including(["a"])

@@ -2,13 +2,13 @@
 
 import os
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from dashboard.inventory.models import Node, Reading, Source
 from dashboard.inventory.sources import add_source, request_sync
 from dashboard.inventory.sync import sync_source
-from dashboard.live import topics
 from dashboard.samples.subjects import ACTIVITY, node_subject
 from tests.dashboard.samples.pages import drawn, words
 from tests.scheduler_core.providers.gpu_tools import card, nvidia_report, printing, process
@@ -69,16 +69,8 @@ def test_use_is_unknown_once_its_reading_is_stale_and_its_chart_has_a_gap(
     assert panels[0][1] == {"GPU 0": [None] * 58 + [90, None, 30], "GPU 1": [None] * 61}
 
 
-def test_a_change_of_use_stores_no_reading_and_wakes_lists_only_when_a_card_falls_idle(
-    read, monkeypatch, django_capture_on_commit_callbacks
-):
-    def published(percent):
-        heard = set()
-        monkeypatch.setattr(topics, "listeners", {heard.update})
-        with django_capture_on_commit_callbacks(execute=True):
-            read(percent)
-        return heard & {subject, ACTIVITY}
-
+def test_a_change_of_use_stores_no_reading_and_wakes_lists_only_when_a_card_falls_idle(read, published):
     subject, reading = node_subject(read(90)), Reading.objects.get()
-    assert (published(60), published(2)) == ({subject}, {subject, ACTIVITY})
+    heard = [published(partial(read, percent)) & {subject, ACTIVITY} for percent in (60, 2)]
+    assert heard == [{subject}, {subject, ACTIVITY}]
     assert Reading.objects.get() == reading

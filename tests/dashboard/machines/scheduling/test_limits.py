@@ -13,6 +13,7 @@ from dashboard.inventory.models import Source
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine, Run, Shortage
 from dashboard.machines.scheduling.limits import standings_of
+from tests.connections import before_the_next_transaction
 from tests.fixtures import host
 
 GPU, WHOLE = {"gpus": 1}, {"cpus": 32}
@@ -206,10 +207,10 @@ def test_a_machine_from_before_a_max_lifetime_still_counts_against_the_budget(lo
 
 
 @pytest.mark.parametrize(("change", "status"), [({"max_gpus": 0}, 403), ({"deleted": True}, 422)])
-def test_a_project_is_read_again_where_capacity_is_claimed(load, limit, api, monkeypatch, change, status):
+def test_a_project_is_read_again_where_capacity_is_claimed(load, limit, api, change, status):
     load("lab", host("n0", gpus=1))
-    monkeypatch.setattr("dashboard.machines.actions.launch.admit_when_changed", lambda: limit(**change))
-    assert api.post("/machines", json={"resources": GPU}).status_code == status
+    with before_the_next_transaction(lambda: limit(**change)):
+        assert api.post("/machines", json={"resources": GPU}).status_code == status
 
 
 def test_a_machine_that_runs_into_a_new_month_shows_as_over_its_budget(

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -23,6 +24,7 @@ from dashboard.machines.scheduling.placing import only_asking
 from dashboard.machines.scheduling.queue import admit_when_changed, plan_queue, queue_state
 from dashboard.teams.projects.changes import add_project, change_project
 from scheduler_core.planning import planner
+from scheduler_core.providers.registry import KINDS
 from tests.fixtures import host
 
 QUERIES = [
@@ -189,9 +191,9 @@ def test_a_start_that_is_due_on_an_unreadable_source_is_not_written_again_and_ag
     load("a", host("a0", 1))
     blocker, waiting = ask(member, "a"), ask(member, "a")
     run(30)
-    monkeypatch.setattr(Source, "is_stale", lambda source, now: True)
+    monkeypatch.setitem(KINDS, "file", replace(KINDS["file"], reader=lambda config, site: None))
     with changing_fleet():
-        Source.objects.update(error="No answer.")
+        Source.objects.update(error="No answer.", synced_at=timezone.now() - timedelta(days=1))
     run(3700)
     revision = fleet_state().revision
     run(3600)
