@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from dashboard.base.api_puts import PutQuery, require_same_name
 from dashboard.base.api_schemas import Body
 from dashboard.base.paging import Listing, Window
 from dashboard.base.refusals import Conflict, Invalid, NotFound
+from dashboard.base.transactions import writing
 from dashboard.catalog import machine_templates
 from dashboard.catalog.models import MachineTemplate
 from dashboard.catalog.resolving import find_template
@@ -76,7 +77,7 @@ def put_template(
 def change_template(request: UserRequest, name: str, body: TemplateChange) -> dict[str, Any]:
     """Machines already launched from it stay as they are."""
     require_admin(request.user)
-    with transaction.atomic():
+    with writing():
         return _describe(_save(_named(name), body), request.user)
 
 

@@ -13,10 +13,10 @@ from dashboard.base.bulk import batches
 from dashboard.base.transactions import recording
 from dashboard.inventory.models import Source
 from dashboard.samples.models import Sample, Series
+from scheduler_core.model.durations import DAY, HOUR, MINUTE
 
 Figures = Sequence[float | None]
 Steps = dict[int, dict[str, Figures]]  # by the start of each step, oldest first, each part's means
-MINUTE, HOUR, DAY = 60, 3600, 86400
 BATCH_SERIES = 200  # so that no launch waits long on SQLite
 
 
