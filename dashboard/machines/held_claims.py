@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 from dashboard.fleet.cache import stored_entry
 from dashboard.inventory.claims import as_workload
-from dashboard.inventory.models import Claim, Hold
+from dashboard.inventory.models import Claim, Hold, ServerGroup
 from dashboard.machines.models import Holding, Machine
 from scheduler_core.lifecycle.progress import DEFAULT_NOTICE, stops_at_end
 from scheduler_core.lifecycle.states import State
-from scheduler_core.model.node import Workload
+from scheduler_core.model import node as core
+from scheduler_core.placement.fleet.usage import Entry
 from scheduler_core.placement.schedule import Match
 from scheduler_core.planning.extension import fixed_hold_in_the_way
 
@@ -55,12 +56,22 @@ def end_before_bookings(machine: Machine, limit_end: datetime, now: datetime) ->
     between = Hold.objects.filter(node=machine.node_id, starts_at__gte=since, starts_at__lt=limit_end.timestamp())
     if not between.exclude(kind="planned").exists() or not (entry := stored_entry(machine.source, machine.node_id)):
         return limit_end
-    claim, evicts = workload_until(machine, limit_end), not machine.source.traits.paid
-    hold = fixed_hold_in_the_way(entry, claim, since, now.timestamp(), evicts=evicts)
+    hold = hold_in_the_way(entry, machine, machine.planned_end, limit_end, now)
     return datetime.fromtimestamp(max(hold.starts_at or 0, since), UTC) if hold else limit_end
 
 
-def workload_until(machine: Machine, end: datetime) -> Workload:
+def hold_in_the_way(
+    entry: Entry, machine: Machine, since: datetime, until: datetime, now: datetime
+) -> core.Hold | None:
+    """The first booking or maintenance on its node that needs its capacity in that time."""
+    claim, evicts = workload_until(machine, until), not (machine.source and machine.source.traits.paid)
+    keeps_apart = bool(claim.group) and ServerGroup.objects.filter(pk=claim.group, policy="anti-affinity").exists()
+    return fixed_hold_in_the_way(
+        entry, claim, since.timestamp(), now.timestamp(), evicts=evicts, keeps_apart=keeps_apart
+    )
+
+
+def workload_until(machine: Machine, end: datetime) -> core.Workload:
     """What a machine that has its capacity would hold, with this end."""
     claim = claim_for(machine)
     assert claim

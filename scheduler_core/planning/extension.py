@@ -47,10 +47,13 @@ def try_extension(fleet: Fleet, machine_id: str, until: float, rivals: Sequence[
     return Extension(latest, blocking if latest == last else starts.get(latest) or starts[min(starts)])
 
 
-def fixed_hold_in_the_way(entry: Entry, claim: Workload, since: float, now: float, *, evicts: bool) -> Hold | None:
+def fixed_hold_in_the_way(
+    entry: Entry, claim: Workload, since: float, now: float, *, evicts: bool, keeps_apart: bool
+) -> Hold | None:
     """The first booking or maintenance that needs what the claim would hold from `since` to its end.
 
-    `evicts` says whether spot machines give way on this node.
+    `evicts` says whether spot machines give way on this node, and `keeps_apart` whether the claim's server group
+    limits its members there.
     """
     fixed = sorted((it for it in entry.holds if it.kind != "planned"), key=lambda it: it.starts_at or 0)
     ledger = Ledger(replace(entry, claims=(*(it for it in entry.claims if it.id != claim.id), claim)))
@@ -60,7 +63,7 @@ def fixed_hold_in_the_way(entry: Entry, claim: Workload, since: float, now: floa
         if hold.kind == "maintenance":  # one that is under way has dealt with the machine by its own rule
             return (hold.starts_at or 0) >= since
         free = timeline.free_during(Window(max(hold.starts_at or 0, since), 0))
-        return not has_room(free.plus([own]), own) or bool(hold.group and hold.group.lower() == claim.group.lower())
+        return not has_room(free.plus([own]), own) or (keeps_apart and hold.group.lower() == claim.group.lower())
 
     overlapping = (it for it in fixed if (it.starts_at or 0) < end_of(claim) and since < end_of(it))
     return next(filter(is_in_the_way, overlapping), None)

@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from dashboard.base.refusals import Conflict
-from dashboard.machines.held_claims import workload_until
+from dashboard.machines.held_claims import hold_in_the_way, workload_until
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.line import Line
 from dashboard.machines.scheduling.placing import Placer
 from dashboard.machines.scheduling.queue import RELATED
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.node import Hold
-from scheduler_core.planning.extension import fixed_hold_in_the_way, holds_beside, try_extension
+from scheduler_core.planning.extension import holds_beside, try_extension
 
 
 class WouldDelay(Conflict):
@@ -47,8 +47,7 @@ def end_of_new_limit(placer: Placer, machine: Machine, until: datetime) -> tuple
     fleet.put([replace(entry, claims=tuple(ending if it.id == ending.id else it for it in entry.claims))])
     in_doubt = Machine.objects.waiting().booked().filter(expires_at__gt=placer.now).exclude(doubt="")
     Line(placer, list(in_doubt.select_related(*RELATED).oldest_first())).plan()
-    entry, claim = fleet.known_entry(entry.id), workload_until(machine, until)
-    if not (hold := fixed_hold_in_the_way(entry, claim, fleet.now, fleet.now, evicts=fleet.evicts_on(entry))):
+    if not (hold := hold_in_the_way(fleet.known_entry(entry.id), machine, placer.now, until, placer.now)):
         return until, ""
     end = datetime.fromtimestamp(hold.starts_at or 0, UTC)
     if end <= placer.now + machine.rules.notice:

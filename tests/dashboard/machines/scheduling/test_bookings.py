@@ -144,13 +144,20 @@ def test_a_borrower_that_is_slow_to_start_still_ends_before_the_booking(world, b
 
 
 @pytest.mark.parametrize(
-    ("each", "is_cut_short"),
-    [({"gpus": 1}, False), ({"gpus": 1, "cpus": 20}, True), ({"cpus": 20}, True)],
+    ("each", "policy", "is_cut_short"),
+    [
+        ({"gpus": 1}, None, False),
+        ({"gpus": 1, "cpus": 20}, None, True),
+        ({"cpus": 20}, None, True),
+        ({"gpus": 1}, "affinity", False),
+        ({"gpus": 1}, "anti-affinity", True),
+    ],
 )
 def test_a_slow_start_is_cut_short_only_for_a_booking_that_needs_its_capacity(
-    world, launch, end, later, wait, each, is_cut_short
+    world, launch, end, group, later, wait, each, policy, is_cut_short
 ):
-    request = {"resources": {"cpus": 1, "memory_gib": 1} | each, "scheduling": {"max_run_duration": "1h"}}
+    request = limited(1, "1h", instance_termination_action="DELETE") | ({"hints": group(policy)} if policy else {})
+    request["resources"] = {"cpus": 1, "memory_gib": 1} | each
     first = launch(resources={"gpus": 1, "cpus": 1, "memory_gib": 1})
     world.stalled.add("create")
     slow = launch(**request)
