@@ -1,1 +1,1 @@
-"""Users, roles, SSH keys, API tokens and projects."""
+"""Users, roles, SSH keys, API tokens and projects, and what writes the audit trail."""

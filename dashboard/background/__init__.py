@@ -1,1 +1,1 @@
-"""Task dispatch and the sweep. Apps register their tasks here."""
+"""The engines that run tasks, with leases and the clock. Apps register their tasks here."""

@@ -1,4 +1,5 @@
 """Who may have a thread now, so that nothing slow takes them all. The rest wait their turn here."""
+# Celery's prefetch and rate limits cannot do this, since they know no source.
 
 import threading
 from collections import Counter

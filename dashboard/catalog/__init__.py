@@ -1,1 +1,1 @@
-"""Machine templates and generic sizes."""
+"""Machine templates, sizes, regions, node templates and node groups."""

@@ -1,1 +1,1 @@
-"""The query form and saved queries."""
+"""The query form, saved queries, and Pulumi in and out."""

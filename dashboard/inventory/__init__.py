@@ -1,1 +1,1 @@
-"""Sources, their readings, claims, server groups and history."""
+"""Sources and their settings, readings, offers' prices, claims, orphans and server groups."""

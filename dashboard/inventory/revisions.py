@@ -2,6 +2,7 @@
 
 The number is taken under the fleet's lock, which lasts until the commit. Changes therefore commit in the order of their
 numbers, and a reader that has seen revision N can never meet a late commit numbered below it.
+A lock for each node would gain nothing while this number is taken under one lock.
 """
 
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""What an operator needs: metrics, backups and pruning."""
+"""What an operator needs: `serve`, `worker`, the first start, metrics, backups and pruning."""

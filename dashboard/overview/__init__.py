@@ -1,1 +1,1 @@
-"""The home page and the first-run page."""
+"""The home page, usage and the demo."""

@@ -1,1 +1,1 @@
-"""This process's Fleet, answering a request from it, and the nodes pages and charts."""
+"""The nodes pages, their charts and history."""

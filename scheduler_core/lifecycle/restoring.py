@@ -49,6 +49,7 @@ def _found_gone(
         return replace(step, progress=step.progress.decided()) if step.progress.state == State.STOPPED else step
     if presence == "deleting":
         return Step(progress.to(State.DELETING, now, then="wait"), "delete")
+    # Nothing that a provider lists can show that it was not cancelled, or run and deleted, since the backup.
     return Step(progress.to(State.WAITING, now, message=NOT_STARTED, restored="checked", undecided="launch"))
 
 

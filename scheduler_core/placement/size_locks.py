@@ -2,6 +2,7 @@
 
 An offer is bought whole and a shape is taken whole, so a filter, a pin or a refusal that rules out the small ones would
 otherwise lead to a large one, with every locked field unchanged.
+A launch stores its template's own request, so the lock also holds when it is placed from the queue or after a refusal.
 """
 
 from collections.abc import Iterator

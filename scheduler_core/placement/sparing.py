@@ -1,4 +1,7 @@
-"""A second look at a batch that evicted for one machine at a time, to spare whoever the whole of it can do without."""
+"""A second look at a batch that evicted for one machine at a time, to spare whoever the whole of it can do without.
+
+Two 1-card machines would otherwise evict a 1-card and then a 2-card spot machine, where the second alone is enough.
+"""
 
 from collections import defaultdict
 from itertools import groupby

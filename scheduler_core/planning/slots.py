@@ -1,4 +1,8 @@
-"""Where and when a request could start, among the running machines' ends and the holds so far."""
+"""Where and when a request could start, among the running machines' ends and the holds so far.
+
+It steps through a node's timeline with the `Thresholds` that eviction uses, and asks placement itself wherever hints or
+a query matter.
+"""
 
 import heapq
 from collections.abc import Iterator, Sequence

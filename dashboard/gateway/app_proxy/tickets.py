@@ -1,6 +1,7 @@
 """How a sign-in on the dashboard carries over to one app's origin: a ticket in a link, which becomes a cookie there.
 
 Both are sealed, and are good for that one app and only for as long as the sign-in itself.
+The built-in JupyterLab's random port and token travel in the ticket, so it works the same through `nyard forward`.
 """
 
 import time

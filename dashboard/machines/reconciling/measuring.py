@@ -2,6 +2,7 @@
 
 Two measurements give a machine's CPU use, and the last is only remembered, not stored. Once it is forgotten, idle time
 is counted from nothing, which can delay a stop but never bring one forward.
+This is a call apart from the watch, since `nvidia-smi` can take seconds and must not delay that.
 """
 
 from collections.abc import Mapping, Sequence

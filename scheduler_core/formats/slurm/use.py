@@ -1,4 +1,8 @@
-"""Divides what a node reports as in use among its jobs. What no job explains is one more workload."""
+"""Divides what a node reports as in use among its jobs. What no job explains is one more workload.
+
+Only the node says what is free: jobs may be hidden, are listed at another moment, and are printed with their users'
+text unescaped.
+"""
 
 import uuid
 from collections import Counter
