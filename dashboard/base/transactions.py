@@ -3,9 +3,10 @@
 No deadlock can form, since there is one `writing` at a time and a `recording` waits only for the first thing that it
 locks. On SQLite, which has one writer, the two are the same.
 
-`writing` is for claims, holds, nodes, limits and settings. `recording` is for sign-ins, the audit trail, notifications,
-samples, leases and heartbeats, and for a machine's row with its events and log while no claim changes. The lock on a
-process's copy of the Fleet is taken last, and never in a `recording`.
+`writing` is for claims, holds, nodes and what a launch reads: limits, templates, sources, users and their keys.
+`recording` is for sign-ins, the audit trail, notifications, incidents, alert channels, samples, leases, heartbeats and
+pruning, and for a machine's row with its events and log while no claim changes. The lock on a process's copy of the
+Fleet is taken last, and never in a `recording`.
 """
 
 import threading
