@@ -23,7 +23,7 @@ from tests.rigs.ports import free_port
 from tests.rigs.waiting import until
 
 FOLDER = ROOT / "docs/pictures"
-WIDTH, HEIGHT = 1440, 900
+WIDTH, HEIGHT, SHORT_HEIGHT = 1440, 900, 680
 PATIENCE_MS = 90_000
 # The demo's other people's work never ends, so the timeline is shown on two nodes that have none.
 LAB = "name,cpus,memory_gib,gpus,gpu_model\ngpu-1,64,512,8,H100\ngpu-2,32,256,4,A100\n"
@@ -140,11 +140,7 @@ def page_at(address: str) -> Callable[[Page, httpx.Client], object]:
 
 def ranking(page: Page, api: httpx.Client) -> None:
     page.goto("/compose/?gpus=2&gpu_models=A100")
-    for fold in page.locator("details:not([open]) > summary", has_text=re.compile("Compare with|Nodes left")).all()[
-        ::-1
-    ]:
-        fold.click()
-    page.evaluate("scrollTo(0, 0)")
+    page.get_by_text("Compare with the others that fit").click()
 
 
 NEXT_TUESDAY = morning(7 - (datetime.now(UTC).weekday() - 1) % 7)
@@ -154,11 +150,14 @@ PICTURES = {
     "nodes": (page_at("/nodes/?source=demo&min_free_gpus=1"), HEIGHT),
     "composer": (page_at("/compose/?gpus=8&gpu_models=MI300X"), HEIGHT),
     "ranking": (ranking, HEIGHT),
-    "booking": (page_at(f"/compose/?gpus=2&max_run_duration=2d&starts_at={NEXT_TUESDAY:%Y-%m-%dT%H:%MZ}"), HEIGHT),
+    "booking": (
+        page_at(f"/compose/?gpus=2&max_run_duration=2d&starts_at={NEXT_TUESDAY:%Y-%m-%dT%H:%MZ}"),
+        SHORT_HEIGHT,
+    ),
     "timeline": (page_at("/plan/?source=lab"), HEIGHT),
-    "people": (page_at("/people/"), 680),
+    "people": (page_at("/people/"), SHORT_HEIGHT),
     "machine": (machine, HEIGHT),
-    "terminal": (terminal, 680),
+    "terminal": (terminal, SHORT_HEIGHT),
     "add-source": (add_source, HEIGHT),
     "template": (template, HEIGHT),
     "limits": (limits, HEIGHT),
