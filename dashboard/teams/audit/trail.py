@@ -11,10 +11,9 @@ from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.accounts.models import AuditEntry, User
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import delete_in_batches
 
 KEPT_FOR = timedelta(days=400)
-PRUNED_AT_ONCE = 5000
 MAX_SEARCH_CHARACTERS = 200
 PAGE_ROWS = 50
 
@@ -36,10 +35,7 @@ def entries(*, q: str = "", user: str = "", via: str = "", since: datetime | Non
 
 
 def prune() -> None:
-    old = AuditEntry.objects.filter(at__lt=timezone.now() - KEPT_FOR).order_by().values_list("pk", flat=True)
-    while some := list(old[:PRUNED_AT_ONCE]):
-        with writing():
-            AuditEntry.objects.filter(pk__in=some).delete()
+    delete_in_batches(AuditEntry.objects.filter(at__lt=timezone.now() - KEPT_FOR))
 
 
 @require_safe
