@@ -67,6 +67,7 @@ class Source(Leased):
     orphan_scan_due_at = models.DateTimeField(null=True)
     node_count = models.IntegerField(default=0)
     declared_traits = models.JSONField(default=dict)
+    column_choices = models.JSONField(default=dict)  # for its next imported table: the core's Remembered
     # Readings numbered above `published_number` are still being written, and count for nothing.
     staged_number = models.BigIntegerField(default=0)
     published_number = models.BigIntegerField(default=0)

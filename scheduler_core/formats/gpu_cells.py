@@ -65,24 +65,36 @@ def card_sizes_gib(record: Record, models: tuple[str, ...]) -> tuple[float | Non
     if not models:
         return ()
     sizes = _each(record, "gpu_memory_gib", len(models), record.checked_number)
+    if not any(sizes) and (total := record.number("all_cards_memory_gib")):
+        return _shares_of(record, total, models)
     if not (size := sizes[0]) or record.columns["gpu_memory_gib"].heading == "gpu_memory_gib":
         return sizes
     family, _, named_gib = gpu_name(models[0])
     is_possible = can_have(family, nominal_gib(size * 1024))
     if len(models) > 1 and (not is_possible or size > _LARGEST_CARD_GIB or size == (named_gib or 0) * len(models)):
-        raise _sum_of_cards(record, "gpu_memory_gib", len(models))
-    if not is_possible:
+        ask = "Choose whether the column has the memory of one card or of all"
+        record.doubt("gpu_memory_gib", f"looks like the sum over {len(models)} cards", "Give one card's memory", ask)
+    elif not is_possible:
         fix = 'Give the card\'s own memory, or name the column "gpu_memory_gib" if this is right'
-        raise record.fault("gpu_memory_gib", f"is not what one {family} has. {fix}")
+        ask = "If it is right, choose the column's unit"
+        record.doubt("gpu_memory_gib", f"is not what one {family} has", fix, ask)
     return sizes
 
 
-def _sum_of_cards(record: Record, field: str, count: int) -> InvalidInput:
-    return record.fault(field, f"looks like the sum over {count} cards. Give one card's memory")
+def _shares_of(record: Record, total_gib: float, models: tuple[str, ...]) -> tuple[float, ...]:
+    if len(set(models)) > 1:
+        raise record.fault("all_cards_memory_gib", "cannot be divided among cards of different models")
+    family, size_gib = gpu_name(models[0]).family, total_gib / len(models)
+    if not can_have(family, nominal_gib(size_gib * 1024)):
+        problem = f"is not what {len(models)} × {family} have"
+        record.doubt("all_cards_memory_gib", problem, "Give one card's memory", "Choose again what the column is")
+    return (size_gib,) * len(models)
 
 
 def _disagreement(record: Record) -> InvalidInput:
-    return record.fault("gpu_model", f"does not agree with {quote(record.raw('gpus'))} in {_counts(record)}")
+    return record.fault(
+        "gpu_model", f"does not agree with {quote(record.raw('gpus'))} in {_counts(record)}", beside="gpus"
+    )
 
 
 def _named(record: Record, count: int) -> tuple[str, ...]:
@@ -104,9 +116,9 @@ def _count(record: Record, most: int) -> int | None:
         if (text := plain_text(value).lower()) in _NO_GPU - UNKNOWN_TEXTS:
             return 0
         if _names_a_gpu(text) and as_number(text) is None:
-            raise record.fault(
-                "gpus", 'does not say how many cards. Write it like 2x A100, or name this column "gpu_model"'
-            )
+            fix = 'Write it like 2x A100, or name this column "gpu_model"'
+            ask = "Write it like 2x A100, or choose the column that counts them"
+            raise record.fault("gpus", "does not say how many cards", fix, ask)
     return _within_limit(record, "gpus", count, most) if (count := record.count("gpus")) else count
 
 
@@ -119,7 +131,9 @@ def _within_limit(record: Record, field: str, count: int, most: int) -> int:
 def _refuse_uncounted(record: Record) -> None:
     for field in ("gpu_model", "gpu_memory_gib"):
         if _is_given(record, field) and (field != "gpu_model" or _is_about_cards(record)):
-            raise record.fault(field, f"needs its number of cards in {_counts(record)}. Write 0 there for none")
+            ask = "" if "gpus" in record.columns else "Choose the column that counts them, or ignore this one"
+            problem = f"needs its number of cards in {_counts(record)}"
+            raise record.fault(field, problem, "Write 0 there for none", ask)
 
 
 def _counted_in(record: Record, field: str, most: int) -> tuple[str, ...] | None:
@@ -138,7 +152,7 @@ def _counted_in(record: Record, field: str, most: int) -> tuple[str, ...] | None
         if re.search(r"(?i)\bor\b", model):
             raise record.fault(field, "offers a choice of cards. Write those that the node has")
         if count > 1 and (re.search(r"(?i)\btotal\b", model) or (gpu_name(model).memory_gib or 0) > _LARGEST_CARD_GIB):
-            raise _sum_of_cards(record, field, count)
+            raise record.fault(field, f"looks like the sum over {count} cards. Give one card's memory")
     _within_limit(record, field, sum(count for count, _ in groups), most)
     return tuple(card for count, model in groups for card in [record.checked_text(field, model)] * count)
 
@@ -192,7 +206,8 @@ def _model(record: Record, text: str) -> str:
         return ""
     if not _is_about_cards(record):
         fix = 'Name the column "gpu_model" if it is the cards\', and "server model" if not'
-        raise record.fault("gpu_model", f"is no GPU that Nodeyard knows, and may be the server's model. {fix}")
+        problem = "is no GPU that Nodeyard knows, and may be the server's model"
+        raise record.fault("gpu_model", problem, fix, "Say what the column is")
     # "GPU" beside a count may only say whether there is one.
     says_whether = record.columns["gpu_model"].is_vague and re.fullmatch(r"(?i)y|yes|true|x|\d{1,2}", text)
     return "" if says_whether else text

@@ -33,6 +33,7 @@ CPUS = Field(
     vague=["logical cpus", "logical cores", "threads", "cpu threads", "physical cores", "nproc", "cpu"],
     usual=Usual(8192, 0, 8192, "thousandths", "cpu_milli"),
     adds_up=True,
+    title="CPUs",
 )
 MEMORY = Field(
     "memory_gib",
@@ -41,6 +42,7 @@ MEMORY = Field(
     vague=["system memory", "system ram", "main memory", "host memory", "cpu memory", "cpu ram", "real memory"],
     usual=_USUAL_MEMORY,
     adds_up=True,
+    title="Memory",
 )
 DISK = Field(
     "disk_gib",
@@ -48,12 +50,14 @@ DISK = Field(
     SIZE_UNITS,
     vague=["disk space", "local disk", "local storage"],
     usual=_USUAL_DISK,
+    title="Disk",
 )
 GPUS = Field(
     "gpus",
     _number_of("gpu", "gpu card", "accelerator"),
     NO_UNITS,
     vague=["gpu", "accelerators", "accelerator", "gres", "graphics"],
+    title="Number of GPUs",
 )
 GPU_MODEL = Field(
     "gpu_model",
@@ -62,6 +66,7 @@ GPU_MODEL = Field(
         *(f"gpu {words}" for words in ("product", "product name", "card model", "card type")),
         *("gpu", "accelerator", "accelerators", "gpu card", "graphics card", "graphics"),
     ],
+    title="GPU model",
 )
 GPU_MEMORY = Field(
     "gpu_memory_gib",
@@ -69,7 +74,10 @@ GPU_MEMORY = Field(
     SIZE_UNITS,
     vague=[*(f"{size} per gpu" for size in ("vram", "memory", "gpu memory")), "gpu vram", "gpu memory size"],
     usual=Usual(1000, 0, 1000),
+    title="Memory of one GPU",
 )
+ALL_CARDS_MEMORY = Field("all_cards_memory_gib", units=SIZE_UNITS, title="Memory of all GPUs together")
+PRICE_TITLE = "Price, in USD per hour"
 _HOSTS = ("server", "machine", "computer", "device", "vm")
 _POWER = ["power state", "power status"]
 NODE_FIELDS = (
@@ -78,6 +86,7 @@ NODE_FIELDS = (
         ["hostname", "host", "node", "node name"],
         required=True,
         vague=[*(f"{host} name" for host in _HOSTS), "hypervisor hostname", "fqdn", *_HOSTS, "sn"],
+        title="Name",
     ),
     replace(CPUS, required=True),
     # A request may well want many CPUs and little else, but no server is built so.
@@ -86,18 +95,25 @@ NODE_FIELDS = (
     GPUS,
     replace(GPU_MODEL, vague=[*GPU_MODEL.vague, "model"]),
     GPU_MEMORY,
-    Field("ip", ["ip address"], vague=["ip addr", "primary ip", "host ip"]),
-    Field("region"),
-    Field("country"),
-    Field("city"),
-    Field("cell"),
-    Field("labels"),
-    Field("usd_per_hour", ["price per hour", "cost per hour", "hourly price", "price usd per hour"], PRICE_UNITS),
-    Field("status", ["state"], vague=_POWER),
+    Field("ip", ["ip address"], vague=["ip addr", "primary ip", "host ip"], title="IP address"),
+    *(Field(place, title=place.title()) for place in ("region", "country", "city", "cell")),
+    Field("labels", title="Labels, written as key=value"),
+    Field(
+        "usd_per_hour",
+        ["price per hour", "cost per hour", "hourly price", "price usd per hour"],
+        PRICE_UNITS,
+        title=PRICE_TITLE,
+    ),
+    Field("status", ["state"], vague=_POWER, title="Status"),
 )
 # Read only to notice that a row does not mean what it seems to.
 NODE_CHECKS = (
-    Field("other_cpus", vague=[*_CORES, "cpu"], is_aside=True),
-    Field("other_status", vague=["state", *_POWER], is_aside=True),
-    Field("node_count", vague=["count", "qty", "quantity", "nodes", *_number_of("node", "server")], is_aside=True),
+    Field("other_cpus", vague=[*_CORES, "cpu"], is_aside=True, title="Only a check on the CPUs"),
+    Field("other_status", vague=["state", *_POWER], is_aside=True, title="Status, where it is worse"),
+    Field(
+        "node_count",
+        vague=["count", "qty", "quantity", "nodes", *_number_of("node", "server")],
+        is_aside=True,
+        title="Only a check on the names",
+    ),
 )

@@ -7,6 +7,7 @@ from typing import get_args
 
 from scheduler_core.formats.node_fields import CPUS, DISK, GPUS, MEMORY, NODE_CHECKS, NODE_FIELDS
 from scheduler_core.formats.node_records import MAX_NODES, read_nodes
+from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.formats.tabular.headings import Field, Schema
 from scheduler_core.formats.tabular.json_records import JsonRecord
 from scheduler_core.model.errors import InvalidInput
@@ -32,36 +33,47 @@ _POLICIES: dict[GroupPolicy, tuple[()]] = dict.fromkeys(get_args(GroupPolicy), (
 _ID_NAMESPACE = uuid.UUID("6b0c1d0e-5a52-4f0b-9a57-0d3f6c1e8a44")
 
 
-def read_node_json(document: object) -> Inventory:
+def read_node_json(document: object, faults: Faults) -> Inventory:
     top = JsonRecord({"nodes": document} if isinstance(document, list) else document, _DOCUMENT)
-    inventory = read_nodes(top.records("nodes", _NODE, MAX_NODES), partial(_workloads, set()))
-    if not inventory.nodes:
+    inventory = read_nodes(top.records("nodes", _NODE, MAX_NODES, faults), faults, partial(_workloads, set(), faults))
+    if not inventory.nodes and not faults.count:
         raise InvalidInput("The file has no nodes.")
     groups: dict[str, ServerGroup] = {}
-    for record in top.records("server_groups", _GROUP, MAX_SERVER_GROUPS):
-        group = _server_group(record)
-        if groups.setdefault(group.id, group) is not group:
-            raise record.fault("id" if record.text("id") else "name", "also belongs to an earlier group")
+    for record in top.records("server_groups", _GROUP, MAX_SERVER_GROUPS, faults):
+        try:
+            group = _server_group(record)
+            if groups.setdefault(group.id, group) is not group:
+                raise record.fault("id" if record.text("id") else "name", "also belongs to an earlier group")
+        except InvalidInput as fault:
+            faults.add(fault)
     return replace(inventory, server_groups=tuple(groups.values()), warnings=(*inventory.warnings, *top.unread_keys()))
 
 
-def _workloads(seen_ids: set[str], node: JsonRecord, node_name: str) -> tuple[Workload, ...]:
+def _workloads(seen_ids: set[str], faults: Faults, node: JsonRecord, node_name: str) -> tuple[Workload, ...]:
     workloads = []
-    for index, record in enumerate(node.records("workloads", _WORKLOAD, MAX_WORKLOADS_PER_NODE)):
-        workload = Workload(
-            id=(record.text("id") or str(uuid.uuid5(_ID_NAMESPACE, f"workload/{node_name}/{index}"))).lower(),
-            owner=record.text("owner") or "",
-            name=record.text("name") or "",
-            cpus=record.number("cpus") or 0,
-            memory_gib=record.number("memory_gib") or 0,
-            disk_gib=record.number("disk_gib") or 0,
-            gpus=record.cards_or_share("gpus") or 0,
-        )
-        if workload.id in seen_ids:
-            raise record.fault("id", "is also the id of an earlier workload")
-        seen_ids.add(workload.id)
-        workloads.append(workload)
+    for index, record in enumerate(node.records("workloads", _WORKLOAD, MAX_WORKLOADS_PER_NODE, faults)):
+        try:
+            workload = _workload(record, f"workload/{node_name}/{index}")
+            if workload.id in seen_ids:
+                raise record.fault("id", "is also the id of an earlier workload")
+        except InvalidInput as fault:
+            faults.add(fault)
+        else:
+            seen_ids.add(workload.id)
+            workloads.append(workload)
     return tuple(workloads)
+
+
+def _workload(record: JsonRecord, place: str) -> Workload:
+    return Workload(
+        id=(record.text("id") or str(uuid.uuid5(_ID_NAMESPACE, place))).lower(),
+        owner=record.text("owner") or "",
+        name=record.text("name") or "",
+        cpus=record.number("cpus") or 0,
+        memory_gib=record.number("memory_gib") or 0,
+        disk_gib=record.number("disk_gib") or 0,
+        gpus=record.cards_or_share("gpus") or 0,
+    )
 
 
 def _server_group(record: JsonRecord) -> ServerGroup:

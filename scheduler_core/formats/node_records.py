@@ -2,15 +2,19 @@
 
 import ipaddress
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import lru_cache
+from operator import methodcaller
 from typing import TypeVar
 
 from scheduler_core.formats.gpu_cells import card_models, card_sizes_gib
 from scheduler_core.formats.host_ranges import doubtful_names, host_names
 from scheduler_core.formats.tabular.cell_text import parse_labels
+from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.formats.tabular.records import UNKNOWN_TEXTS, Record, chosen, quote, some
+from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, NodeStatus, Workload
 from scheduler_core.model.numbers import as_number
@@ -36,22 +40,39 @@ _STATUSES = {status: words.split() for status, words in _STATUS_WORDS.items()}
 _ONE_NODE_EACH = "These names are each read as one node: {}. For several, write a range such as node[01-12]."
 _UNKNOWN_STATUSES = "These values in a second column of status are not known, and are not read: {}."
 
+_SEVERAL_CANNOT_SHARE = "is several nodes, which cannot share an address or workloads. List each by itself"
+
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
+@dataclass
+class _Listed:
+    """The names so far, also of records with a fault."""
+
+    names: set[str]
+    count: int = 0  # with repeated ones, so that a file cannot have a large range written out again and again
+
+
 def read_nodes(
-    records: Iterable[AnyRecord], workloads_of: Callable[[AnyRecord, str], tuple[Workload, ...]] = lambda *_: ()
+    records: Iterable[AnyRecord],
+    faults: Faults,
+    workloads_of: Callable[[AnyRecord, str], tuple[Workload, ...]] = lambda *_: (),
 ) -> Inventory:
     nodes: dict[str, Node] = {}
+    listed = _Listed(set())
     other_statuses: set[str] = set()
-    for record in records:
-        written = record.required_text("name")
-        node = _node(record, written, workloads_of(record, written))
-        for name in _names(record, node, MAX_NODES - len(nodes)):
-            if name in nodes:
-                holds = "is" if name == written else f"holds {quote(name)}, which is"
-                raise record.fault("name", f"{holds} also the name of an earlier node")
-            nodes[name] = node if name == written else replace(node, name=name)
+    for record in faults.up_to_limit(records):
+        try:
+            names = _names(record, listed)
+            node = _node(record, names[0], workloads_of(record, names[0]))
+            if len(names) > 1 and (node.ip or node.workloads):
+                raise record.fault("name", _SEVERAL_CANNOT_SHARE)
+        except InvalidInput as fault:
+            faults.add_all(fault, record, _PARTS)
+            continue
+        nodes[node.name] = node
+        for name in names[1:]:
+            nodes[name] = replace(node, name=name)
         other_statuses.add(_other_status(record))
     doubts = {
         _ONE_NODE_EACH: doubtful_names(nodes),
@@ -61,18 +82,26 @@ def read_nodes(
     return Inventory(list(nodes.values()), warnings=warnings)
 
 
-def _names(record: Record, node: Node, most: int) -> list[str]:
-    if not most:
+def _names(record: Record, listed: _Listed) -> list[str]:
+    written = record.required_text("name")
+    if listed.count == MAX_NODES:
         raise record.fault("name", f"goes past the limit of {MAX_NODES:,} nodes")
     try:
-        names = host_names(node.name, most)
+        names = host_names(written, MAX_NODES - listed.count)
     except ValueError as error:
         raise record.fault("name", str(error)) from error
-    if len(names) > 1 and (node.ip or node.workloads):
-        raise record.fault("name", "is several nodes, which cannot share an address or workloads. List each by itself")
+    listed.count += len(names)
+    for name in names:
+        if name in listed.names:
+            holds = "is" if name == written else f"holds {quote(name)}, which is"
+            raise record.fault("name", f"{holds} also the name of an earlier node")
+        listed.names.add(name)
     if (count := _aside(record, "node_count")) > 1 and count != len(names):
-        fix = 'If it counts nodes, name them like node[01-12]. If it counts cards, name the column "gpus"'
-        raise record.fault("node_count", f"is not the number of nodes that {quote(node.name)} names. {fix}")
+        problem = (
+            f"is not the number of nodes that {quote(written)} names. If it counts nodes, name them like node[01-12]"
+        )
+        fix, ask = 'If it counts cards, name the column "gpus"', "If it counts something else, say what"
+        raise record.fault("node_count", problem, fix, ask)
     return names
 
 
@@ -80,15 +109,19 @@ def _aside(record: Record, field: str) -> float:
     return (as_number(str(value)[:20]) or 0) if (value := record.raw(field)) else 0
 
 
-def _node(record: Record, name: str, workloads: tuple[Workload, ...]) -> Node:
+def _cpus(record: Record) -> float:
     if (cpus := record.number("cpus")) is None:
         raise record.fault("cpus", "cannot be used: every node needs its number of CPUs")
     if _aside(record, "other_cpus") > cpus:
-        other = quote(record.columns["other_cpus"].heading)
-        raise record.fault("cpus", f"is less than in {other}, so one of them counts sockets. Keep the node's total")
+        problem = f"is less than in {quote(record.columns['other_cpus'].heading)}, so one of them counts sockets"
+        raise record.fault("cpus", problem, "Keep the node's total", "Ignore that one", beside="other_cpus")
+    return cpus
+
+
+def _node(record: Record, name: str, workloads: tuple[Workload, ...]) -> Node:
     return Node(
         name=name,
-        cpus=cpus,
+        cpus=_cpus(record),
         memory_gib=record.number("memory_gib"),
         disk_gib=record.number("disk_gib"),
         gpus=_gpus(record),
@@ -168,7 +201,22 @@ def _labels(record: Record) -> dict[str, str]:
         if len(labels) == MAX_LABELS_PER_NODE:
             raise record.fault("labels", f"has more than the limit of {MAX_LABELS_PER_NODE} labels")
         labels[key] = record.checked_text("labels", str(value).lower() if isinstance(value, bool) else value)
+    for key, field in record.label_columns().items():
+        if (text := _label_in(record, field)) is not None and labels.setdefault(key, text) != text:
+            raise record.fault(field, f"differs from the label {quote(key)} in this node's labels", beside="labels")
+    if len(labels) > MAX_LABELS_PER_NODE:
+        raise record.fault("name", f"has more than the limit of {MAX_LABELS_PER_NODE} labels")
     return labels
+
+
+def _label_in(record: Record, field: str) -> str | None:
+    """On one line, and with a workbook's dates and ticks as people write them."""
+    if (value := record.raw(field)) is None:
+        return None
+    if isinstance(value, bool | datetime):
+        value = str(value).lower().removesuffix(" 00:00:00")
+    text = record.checked_text(field, " ".join(str(value).split()))
+    return None if text.lower() in UNKNOWN_TEXTS else text
 
 
 def _label_pairs(record: Record) -> Iterable[tuple[str, object]]:
@@ -183,3 +231,14 @@ def _label_pairs(record: Record) -> Iterable[tuple[str, object]]:
     except ValueError:
         pass
     raise record.fault("labels", 'does not read as labels. Write them like team=vision, note="a, b"')
+
+
+_PARTS: Sequence[Callable[[Record], object]] = (
+    _cpus,
+    *(methodcaller("number", field) for field in ("memory_gib", "disk_gib", "usd_per_hour")),
+    _gpus,
+    _status,
+    _ip,
+    *(methodcaller("text", field) for field in ("region", "country", "city", "cell")),
+    _labels,
+)

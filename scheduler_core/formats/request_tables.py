@@ -43,11 +43,18 @@ class RequestTable(NamedTuple):
 
 def read_request_table(path: Path) -> RequestTable:
     table = Table(read_bytes(path), _REQUEST_TABLE, "requests", MAX_REQUESTS)
-    if not table.columns.keys() - {"name", "owner", *_TIMES}:
+    if not table.faults.count and not table.columns.keys() - {"name", "owner", *_TIMES}:
         raise InvalidInput('The table has no column of resources, such as "cpus", "memory_gib" or "gpus".')
-    requests = [(row.required_text("name"), _resources(row)) for row in table.rows]
-    timings = list(map(_timing, table.rows)) if table.columns.keys() & _TIMES else []
-    return RequestTable(requests, table.unread_columns(), timings)
+    requests, timings, is_timed = [], [], bool(table.columns.keys() & _TIMES)
+    for row in table.faults.up_to_limit(table.rows):
+        try:
+            requests.append((row.required_text("name"), _resources(row)))
+            if is_timed:
+                timings.append(_timing(row))
+        except InvalidInput as fault:
+            table.faults.add_all(fault, row, (_resources, _timing))
+    table.faults.raise_any()
+    return RequestTable(requests, table.warnings(), timings)
 
 
 def _timing(row: Record) -> Timing:

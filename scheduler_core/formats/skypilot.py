@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from scheduler_core.formats.tabular.records import Record
 from scheduler_core.formats.tabular.tables import Table
 from scheduler_core.model.gpu_names import can_have, gpu_name, nominal_gib
+from scheduler_core.model.text import plain_text
 
 # Google Cloud's catalogue lists these without the cards that they always have, and prices the cards in other rows.
 _CARDS_PRICED_APART = re.compile(r"(?:a[234]x?|g[24])-(?:\w+gpu|standard)-")
@@ -24,7 +25,7 @@ _NAMING = {
 
 def provider_of(rows: Sequence[Record]) -> str | None:
     """The cloud whose way of naming most rows follow."""
-    names = {f"{row.text('instance_type')} {row.text('region')}" for row in rows}
+    names = {f"{row.text('instance_type')} {plain_text(str(row.raw('region') or None))}" for row in rows}
     counts = {cloud: sum(bool(re.fullmatch(naming, name)) for name in names) for cloud, naming in _NAMING.items()}
     return next((cloud for cloud, count in counts.items() if count > len(names) / 2), None)
 

@@ -136,7 +136,7 @@ def packed(kind):
 def test_an_upload_that_unpacks_past_the_limit_is_refused(world, kind):
     form = {"source": "lab", "file": SimpleUploadedFile(f"nodes.{kind}", packed(kind))}
     reply = world.browser("admin").post("/sources/import/", form)
-    assert "256 MiB" in reply.context["problem"]
+    assert "256 MiB" in reply.text
 
 
 @pytest.mark.parametrize("text", UNSTORABLE, ids=ascii)
@@ -148,4 +148,4 @@ def test_an_upload_with_text_that_cannot_be_stored_is_refused(world, text, place
         "owner": {"workloads": [{"owner": text, "cpus": 1}]},
     }[place]
     form = {"source": "lab", "file": SimpleUploadedFile("nodes.json", json.dumps({"nodes": [node]}).encode())}
-    assert "control character" in world.browser("admin").post("/sources/import/", form).context["problem"]
+    assert "control character" in world.browser("admin").post("/sources/import/", form).text

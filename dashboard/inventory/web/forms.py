@@ -1,9 +1,11 @@
 from pathlib import Path
 
 from django import forms
+from django.utils.datastructures import MultiValueDict
 from django.utils.text import slugify
 
 from dashboard.base.refusals import Refusal
+from dashboard.inventory import uploads
 from dashboard.inventory.importing import can_replace, source_to_replace
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import NAME_PATTERN, check_name, free_name
@@ -24,10 +26,14 @@ class NameField(forms.CharField):
 
 
 class ImportForm(forms.Form):
-    """Takes a file for the preview, and then the key of the kept `upload` for the import."""
+    """Takes a file for the first preview, and after that the key of the kept `upload`."""
+
+    replaces: Source | None = None
 
     file = forms.FileField(required=False, widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.json,.gz"}))
     upload = forms.UUIDField(required=False, widget=forms.HiddenInput)
+    previewed = forms.CharField(required=False)
+    sheet = forms.CharField(required=False, strip=False)
     source = NameField(
         label="Source name",
         required=False,
@@ -53,7 +59,10 @@ class ImportForm(forms.Form):
         if "source" in self.errors:
             return
         prices = self.cleaned_data["prices"]
-        name = self.cleaned_data["source"] = name or _name_for(file.name if file else "", prices)
+        if not name:
+            file_name = file.name if file else uploads.find(self.cleaned_data["upload"]).name
+            name = self.cleaned_data["source"] = _name_for(file_name, prices)
+            self.data = MultiValueDict(dict(self.data.lists()) | {"source": [name]})  # so that the preview shows it
         try:
             self.replaces = source_to_replace(name, simulate=self.cleaned_data["simulate"], prices=prices)
         except Refusal as refusal:

@@ -12,7 +12,7 @@ from scheduler_core.model.numbers import NO_UNITS, Units
 
 _MAX_HEADING_LENGTH = 60
 _SAME_WORDS = {"$": "usd", "/": "per", "h": "hour", "hr": "hour", "of": "", "in": ""}
-_OWN_NAME, _ALIAS, _VAGUE = range(3)
+CONFIRMED, REMEMBERED, _OWN_NAME, _ALIAS, _VAGUE = range(5)  # why a column is taken for a field, best first
 
 
 class Usual(NamedTuple):
@@ -38,6 +38,7 @@ class Field:
     usual: Usual | None = None
     adds_up: bool = False  # so "2x 32" is 64. Disks do not, since they may be mirrored
     is_aside: bool = False  # its name is no heading, so it is not suggested, and does not make a row the header
+    title: str = ""  # for people who choose what a column is
 
     @property
     def stem(self) -> str:
@@ -55,6 +56,17 @@ class Column(NamedTuple):
     @property
     def is_vague(self) -> bool:
         return self.rank >= _VAGUE
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.rank <= REMEMBERED
+
+
+class HeadingProblem(NamedTuple):
+    problem: str
+    headings: Sequence[str] = ()  # none if required fields are missing
+    fix: str = ""  # in the file
+    ask: str = ""  # in its place, where a column's use can be chosen
 
 
 class Schema:
@@ -88,28 +100,37 @@ class Schema:
         found = (self.readings(0, heading) for heading in headings if isinstance(heading, str))
         return {columns[0].field.name for columns in found if columns and not columns[0].field.is_aside}
 
-    def columns(self, headings: Iterable[tuple[int | str, str]]) -> dict[str, Column]:
-        """The column of each field, from (key, heading) pairs. A ValueError says what is wrong with the headings."""
-        readings = [(heading, self.readings(key, heading)) for key, heading in headings]
-        found = self._one_for_each_field([column for _, columns in readings for column in columns])
+    def match(self, known: Sequence[Column], unknown: Iterable[str]) -> tuple[dict[str, Column], list[HeadingProblem]]:
+        """The column of each field, from all that the `known` headings may be. The `unknown` ones may be slips."""
+        found, problems = self._one_for_each_field(known)
         missing = [field for field in self.fields if field.name not in found and not field.is_aside]
-        for heading in (heading for heading, columns in readings if not columns):
+        absent = [field for field in missing if field.required]
+        for heading in unknown:
             if meant := next((field for field in missing if _resembles(heading, field)), None):
-                raise ValueError(f'"{heading}" is not known: did you mean "{meant.name}"? Rename or remove it')
-        if absent := [f'"{name}"' for name in self.required if name not in found]:
-            raise ValueError(f"{' and '.join(absent)} {'are' if absent[1:] else 'is'} missing")
-        return found
+                problem = f'"{heading}" is not known: did you mean "{meant.name}"?'
+                problems.append(
+                    HeadingProblem(problem, [heading], "Rename or remove it", "Say what it is, or ignore it")
+                )
+                absent = [field for field in absent if field is not meant]
+        if absent:
+            names, titles = (" and ".join(f'"{getattr(it, part)}"' for it in absent) for part in ("name", "title"))
+            problem = f"{names} {'are' if absent[1:] else 'is'} missing"
+            problems.append(HeadingProblem(problem, ask=f"Choose a column to read as {titles}"))
+        return found, problems
 
-    def _one_for_each_field(self, candidates: list[Column]) -> dict[str, Column]:
+    def _one_for_each_field(self, candidates: Sequence[Column]) -> tuple[dict[str, Column], list[HeadingProblem]]:
         found: dict[str, Column] = {}
+        problems = []
         for field in self.fields:
             taken = {column.key for column in found.values()}
             own = sorted((it for it in candidates if it.field is field and it.key not in taken), key=attrgetter("rank"))
-            if len(own) > 1 and own[0].rank == own[1].rank and not field.is_aside:
-                raise ValueError(f'"{own[0].heading}" and "{own[1].heading}" both give {field.name}. Keep one')
+            if len(own) > 1 and (own[0].rank == own[1].rank or own[1].is_chosen) and not field.is_aside:
+                both = own[0].heading, own[1].heading
+                problem = f'"{both[0]}" and "{both[1]}" both give {field.name}'
+                problems.append(HeadingProblem(problem, both, "Keep one", "Ignore one, or say what else it is"))
             if own:
                 found[field.name] = own[0]
-        return found
+        return found, problems
 
 
 def _squash(heading: str) -> str:

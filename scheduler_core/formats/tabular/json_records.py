@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from scheduler_core.formats.tabular.headings import Column, Schema
-from scheduler_core.formats.tabular.records import Record, header_fault, quote, some
+from scheduler_core.formats.tabular.faults import Faults
+from scheduler_core.formats.tabular.headings import Column, HeadingProblem, Schema
+from scheduler_core.formats.tabular.records import Fault, Record, header_fault, quote, some
 from scheduler_core.model.errors import InvalidInput
 
 # A parsed value takes many times the memory of its text, so the file's size alone does not bound memory.
@@ -68,14 +69,14 @@ class JsonRecord(Record):
         self._owner: object = parent._owner if parent else None
         self._unread: dict[str, None] = parent._unread if parent else {}
         if not isinstance(value, dict):
-            raise InvalidInput(f"{self.place()}: {quote(value)} is not an object.")
+            raise Fault(f"{self.place()}: {quote(value)}", "is not an object", example=self.place())
         self._owner = self._owner or (value.get("name") if path else None)
         if len(value) > MAX_KEYS:
             raise InvalidInput(f"{self.place()} has more than the limit of {MAX_KEYS} keys.")
-        try:
-            super().__init__(value, _columns(schema, tuple(value)))
-        except ValueError as error:
-            raise header_fault(self.place(), error, value, "keys") from error
+        columns, problems = _columns(schema, tuple(value))
+        if problems:  # keys are not chosen for, so there is nothing to ask
+            raise header_fault(self.place(), problems[0]._replace(ask=""), value, "keys", self.place())
+        super().__init__(value, columns)
         if len(self.columns) < len(value):
             read = {column.key for column in self.columns.values()}
             self._unread.update((key, None) for key in value if key not in read)
@@ -98,14 +99,18 @@ class JsonRecord(Record):
             raise self.fault(field, f"of {len(value):,} is more than the limit of {limit:,}")
         return value
 
-    def records(self, field: str, schema: Schema, limit: int) -> Iterator["JsonRecord"]:
-        for index, item in enumerate(self.items(field, limit)):
-            yield JsonRecord(item, schema, f"{self._path_to(field)}[{index}]", self)
+    def records(self, field: str, schema: Schema, limit: int, faults: Faults) -> Iterator["JsonRecord"]:
+        for index, item in faults.up_to_limit(enumerate(self.items(field, limit))):
+            try:
+                yield JsonRecord(item, schema, f"{self._path_to(field)}[{index}]", self)
+            except InvalidInput as fault:
+                faults.add(fault)
 
     def _path_to(self, key: str) -> str:
         return f"{self._path}.{key}" if self._path and key else self._path or key
 
 
 @lru_cache(maxsize=1024)
-def _columns(schema: Schema, keys: tuple[str, ...]) -> dict[str, Column]:
-    return schema.columns(zip(keys, keys, strict=True))
+def _columns(schema: Schema, keys: tuple[str, ...]) -> tuple[dict[str, Column], list[HeadingProblem]]:
+    readings = {key: schema.readings(key, key) for key in keys}
+    return schema.match([it for found in readings.values() for it in found], [key for key in keys if not readings[key]])

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from unicodedata import normalize
 
-from scheduler_core.formats.tabular.headings import Column, Usual
+from scheduler_core.formats.tabular.headings import CONFIRMED, Column, HeadingProblem, Usual
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import NO_UNITS, BadNumber, parse_number
 from scheduler_core.model.text import plain_text
@@ -17,6 +17,7 @@ from scheduler_core.model.text import plain_text
 MAX_TEXT_LENGTH = 200
 MAX_NUMBER = 10**9
 _MOST_NAMED = 8
+_SAY_UNIT = "Choose the column's unit"
 _USUAL_CPUS = 16  # for a request that names none
 
 # "NA" and "None" can be a region or a cell, so they mean unknown only in place of a number.
@@ -31,6 +32,28 @@ _SEVERAL = re.compile(r"([1-9][0-9]?) ?[x×*] ?([0-9]{1,3}(?![0-9]).*)", re.IGNO
 Choice = TypeVar("Choice", bound=str)
 
 
+class Fault(InvalidInput):
+    """Its message ends with `fix`, a change to the file. Where a column's use can be chosen, `ask` replaces that."""
+
+    def __init__(
+        self,
+        start: str,
+        problem: str,
+        *fields: str,
+        headings: Sequence[str] = (),
+        example: str = "",
+        fix: str = "",
+        ask: str = "",
+    ) -> None:
+        self.finding = f"{start} {problem}{'' if problem.endswith('?') else '.'}".lstrip()
+        super().__init__(f"{self.finding} {fix}." if fix else self.finding, *fields)
+        self.question = f"{self.finding} {ask}." if ask else str(self)
+        self.is_question = bool(ask)
+        self.problem = problem
+        self.headings = headings  # of the columns at fault
+        self.example = example  # its row and value, for a list of faults like it
+
+
 class Record(ABC):
     __slots__ = ("cells", "columns")
 
@@ -42,6 +65,17 @@ class Record(ABC):
     def place(self, heading: str = "") -> str:
         """Where a person finds this record, or one of its fields, in the file."""
 
+    def short_place(self) -> str:
+        return self.place()
+
+    def label_columns(self) -> Mapping[str, str]:
+        """For each column that is kept as a label, the label's key and the column's name in `columns`."""
+        return {}
+
+    def overruled(self, doubt: Fault) -> None:
+        """Takes note of a doubt about a column whose use a person has confirmed."""
+        raise doubt
+
     def decimal_mark(self) -> str | None:
         return None
 
@@ -49,11 +83,19 @@ class Record(ABC):
         column = self.columns.get(field)
         return None if column is None else self.cells[column.key]
 
-    def fault(self, field: str, problem: str) -> InvalidInput:
-        """`problem` continues a sentence that starts with the field's value."""
-        column = self.columns.get(field)
-        place = self.place(column.heading if column else field)
-        return InvalidInput(f"{place}: {quote(self.raw(field))} {problem}.", field)
+    def fault(self, field: str, problem: str, fix: str = "", ask: str = "", *, beside: str = "") -> Fault:
+        """`problem` continues a sentence that starts with the field's value. The field `beside` may be at fault too."""
+        headings = [self.columns[name].heading for name in (field, beside) if name in self.columns]
+        place, value = self.place(headings[0] if field in self.columns else field), quote(self.raw(field))
+        example = f"{self.short_place()} ({value})"
+        return Fault(f"{place}: {value}", problem, field, headings=headings, example=example, fix=fix, ask=ask)
+
+    def doubt(self, field: str, problem: str, fix: str, ask: str) -> None:
+        """A fault, unless a person has said that the column is what it is read as."""
+        fault = self.fault(field, problem, fix, ask)
+        if self.columns[field].rank != CONFIRMED:
+            raise fault
+        self.overruled(fault)
 
     def text(self, field: str) -> str | None:
         value = self.raw(field)
@@ -107,27 +149,35 @@ class Record(ABC):
                 raise self.fault(field, str(error)) from error
         elif isinstance(value, bool) or not isinstance(value, int | float) or value != value:
             raise self.fault(field, "is not a number")
-        is_bare, per_unit = not (per_unit or column.states_unit), per_unit or column.per_unit
+        is_bare, per_unit = not per_unit and (column.is_chosen or not column.states_unit), per_unit or column.per_unit
         if value < 0:
             raise self.fault(field, "is negative")
         if (value := value * times) > MAX_NUMBER * per_unit:
-            in_bytes = is_bare and "bytes" in (column.field.units or ())
-            fix = f". If it is in bytes, name the column {quote(f'{column.heading} (bytes)')}" if in_bytes else ""
-            raise self.fault(field, f"is too large{fix}")
+            if is_bare and "bytes" in (column.field.units or ()):
+                fix = f"If it is in bytes, name the column {quote(f'{column.heading} (bytes)')}"
+                raise self.fault(field, "is too large", fix, _SAY_UNIT)
+            raise self.fault(field, "is too large")
         if is_bare and value and (usual := column.field.usual):
-            self._doubt_unit(column, usual, value)
+            self._doubt_unit(column, usual, value / per_unit)
         return value / per_unit
 
     def _doubt_unit(self, column: Column, usual: Usual, value: float) -> None:
         cpus = self.number("cpus") if usual.per_cpu else None
         if value > max(usual.floor, min(usual.per_cpu * (cpus or _USUAL_CPUS), usual.ceiling)):
-            doubt, example = f"large that it may be in {usual.other_unit}", usual.example
+            size, unit, example = "large", usual.other_unit, usual.example
         elif value <= usual.least_per_cpu * (cpus or 0):
-            doubt, example = "small that it may be in terabytes", "{} (TB)"
+            size, unit, example = "small", "terabytes", "{} (TB)"
         else:
             return
-        fix = f"Name the column {quote(example.format(column.heading))} if it is, and {quote(column.field.name)} if not"
-        raise self.fault(column.field.name, f"has no unit, and is so {doubt}. {fix}")
+        if column.is_chosen:
+            problem = f"is unusually {size} in the unit that was chosen for this column"
+            self.doubt(column.field.name, problem, "Say its unit again", "Choose its unit again")
+        else:
+            named = quote(example.format(column.heading))
+            fix = f"Name the column {named} if it is, and {quote(column.field.name)} if not"
+            raise self.fault(
+                column.field.name, f"has no unit, and is so {size} that it may be in {unit}", fix, _SAY_UNIT
+            )
 
     def count(self, field: str) -> int | None:
         number = self.number(field)
@@ -159,9 +209,11 @@ def quote(value: object) -> str:
         return "an empty value"
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
-    text = json.dumps(value) if isinstance(value, bool) else str(value)
-    shown = _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text[:60])
-    return f'"{shown}…"' if len(text) > 60 else f'"{shown}"'
+    return f'"{shortened(json.dumps(value) if isinstance(value, bool) else str(value))}"'
+
+
+def shortened(text: str, most: int = 60) -> str:
+    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text[:most]) + "…" * (len(text) > most)
 
 
 def some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
@@ -170,6 +222,7 @@ def some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def header_fault(place: str, problem: ValueError, headings: Iterable[str], noun: str) -> InvalidInput:
-    found = some([quote(heading) for heading in headings if heading], 3 * _MOST_NAMED) or "none"
-    return InvalidInput(f"{place}: {problem}. The {noun} found: {found}.")
+def header_fault(place: str, found: HeadingProblem, headings: Iterable[str], noun: str, example: str = "") -> Fault:
+    listed = some([quote(heading) for heading in headings if heading], 3 * _MOST_NAMED) or "none"
+    fix = found.fix if found.headings else f"The {noun} found: {listed}"
+    return Fault(f"{place}:", found.problem, headings=found.headings, example=example, fix=fix, ask=found.ask)

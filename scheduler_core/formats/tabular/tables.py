@@ -1,118 +1,73 @@
-"""Finds the table in a file as people save them, and hands out its rows."""
+"""Hands out the rows of a table, and sets aside those that are no entries."""
 
-import csv
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from scheduler_core.formats.tabular.cell_text import undo_defusing
+from scheduler_core.formats.tabular.choices import NO_CHOICES, SECTIONS, TOTALS, Choices
+from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.formats.tabular.headings import Column, Schema
-from scheduler_core.formats.tabular.raw_files import decode
-from scheduler_core.formats.tabular.records import Record, header_fault, quote, some
+from scheduler_core.formats.tabular.layouts import Layout
+from scheduler_core.formats.tabular.records import Fault, Record, quote, shortened, some
+from scheduler_core.formats.tabular.reports import TableReport
+from scheduler_core.formats.tabular.sheets import MAX_COLUMNS, filled_cells, is_blank_or_comment, read_sheets
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.numbers import shown_decimal_marks
+from scheduler_core.model.numbers import as_number, shown_decimal_marks
 from scheduler_core.model.text import plain_text
 
-MAX_COLUMNS = 1024
-MAX_ROWS_ABOVE_HEADER = 50
 _ROWS_IN_A_SPREADSHEET = 2**20
+_ROWS_SAMPLED = 50
+_SAMPLES = 3
 _TOTALS = re.compile(r"(grand |sub[- ]?)?(totals?|sum|average)([ :(].*)?", re.IGNORECASE)
-_NO_UNIT = ("", "-", "#", "count", "pcs", "cards")
+_LIKE_A_ROW = re.compile(r" [0-9.]++ [0-9]|[,;|\t] ?[0-9]")  # typed with another separator
 _COMMENTED_OUT = re.compile(r"#[^\W\d]")  # "#3" is a name
-_RULE = re.compile(r":?[-=+]{3,}:?|```\w*")  # under a header or around a table, in Markdown and in terminals
-MAX_LINE_LENGTH = 100_000
-_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
-_SEPARATOR_HINT = re.compile(r'"?sep=([^\r\n])"?[^\w\r\n]*(?:\r\n?|\n)', re.IGNORECASE)
-
-
-class Sheet(NamedTuple):
-    """One place where the table may be: a worksheet, or the text split at one separator."""
-
-    rows: Callable[[], Iterator[Sequence[object]]]
-    title: str = ""
-    separator: str = ""
-
-
-def read_sheets(data: bytes) -> list[Sheet]:
-    if data.startswith(b"PK\x03\x04"):
-        # Imported here because openpyxl is slow to load, which no other format should pay for.
-        from scheduler_core.formats.tabular.workbooks import visible_worksheets
-
-        return [Sheet(worksheet.rows, worksheet.title) for worksheet in visible_worksheets(data)]
-    text, separators = decode(data), ",;\t|"
-    if hint := _SEPARATOR_HINT.match(text):  # Excel hides this line, so it is no row
-        text, separators = text[hint.end() :], hint[1]
-    return [Sheet(partial(_text_rows, text, separator), separator=separator) for separator in separators]
-
-
-def _text_rows(text: str, separator: str) -> Iterator[Sequence[object]]:
-    # Strict, because a quote that is never closed would otherwise swallow the rows below it without a word.
-    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=True)
-    number = 1
-    try:
-        for row in reader:
-            yield row
-            number += 1
-    except csv.Error as error:
-        raise InvalidInput(
-            f'Row {number}: a quote (") is not closed at the end of its value. Close it, and double any quote inside.'
-        ) from error
-
-
-def _lines(text: str) -> Iterator[str]:
-    for number, line in enumerate(_LINE.finditer(text), 1):
-        if line.end() - line.start() > MAX_LINE_LENGTH:
-            raise InvalidInput(f"Line {number} is longer than the limit of {MAX_LINE_LENGTH:,} characters.")
-        yield line[0]
-
-
-class _Header(NamedTuple):
-    sheet: Sheet
-    number: int
-    cells: Sequence[object]
-    fields: set[str]
 
 
 class Table:
-    """The rows under the header that `schema` recognises. `noun` names them in messages, in the plural."""
+    """The rows under the header that `schema` recognises. `noun` names them in messages, in the plural.
 
-    def __init__(self, data: bytes, schema: Schema, noun: str, max_rows: int) -> None:
-        self._header = _find_header(read_sheets(data), schema)
-        self._headings = [plain_text(str(cell or "")) for cell in self._header.cells]
-        try:
-            self._columns = schema.columns(enumerate(self._headings))
-        except ValueError as error:
-            raise self.header_fault(error) from error
-        self._first_row = self._header.number + 1
-        if (with_units := self._with_units_below(schema)) is not None:
-            self._columns, self._first_row = with_units, self._first_row + 1
+    What is wrong with the header or with a whole row is in `faults`, to which its reader adds those of the cells.
+    """
+
+    def __init__(self, data: bytes, schema: Schema, noun: str, max_rows: int, choices: Choices = NO_CHOICES) -> None:
+        self.faults = Faults()
+        self.layout = Layout(read_sheets(data), schema, choices, self.faults)
         # Rows keep only the cells that are read.
         self.columns: dict[str, Column] = {
-            name: column._replace(key=place) for place, (name, column) in enumerate(self._columns.items())
+            name: column._replace(key=place) for place, (name, column) in enumerate(self.layout.columns.items())
         }
+        self.overruled: dict[str, Fault] = {}  # the first doubt about each column
+        self._samples: dict[str, dict[str, None]] = {}
+        self._titles: list[tuple[int, str]] = []  # of sections, each with its row
+        self._totals: list[int] = []
         self.rows = list(islice(self._read_rows(), max_rows + 1))
         if len(self.rows) > max_rows:
             raise InvalidInput(f"The table has more than the limit of {max_rows:,} {noun}. Split it into several.")
-        if not self.rows:
-            raise InvalidInput(f"The table has a header but no {noun}.")
+        self._doubt_titles()
+        if not self.rows and not self.faults.count:
+            self.faults.add(InvalidInput(f"The table has a header but no {noun}."))
 
-    def place(self, number: int) -> str:
-        title = self._header.sheet.title
-        return f"Sheet {quote(title)}, row {number}" if title else f"Row {number}"
+    def warnings(self, expected: Collection[str] = ()) -> list[str]:
+        """Of all that is left out, which would be lost without another sign. The `expected` columns are not named."""
+        left_out = {
+            "These columns are not read": [
+                quote(it) for it in self.layout.unread_headings() if it.lower() not in expected
+            ],
+            "These rows are taken for the titles of sections": [
+                f"{row} ({quote(title)})" for row, title in self._titles
+            ],
+            "These rows of totals are left out": list(map(str, self._totals)),
+        }
+        return [
+            *self.layout.warnings,
+            *(f"{doubt.finding} It is read as chosen." for doubt in self.overruled.values()),
+            *(f"{what}: {some(names)}." for what, names in left_out.items() if names),
+        ]
 
-    def header_fault(self, problem: ValueError) -> InvalidInput:
-        return header_fault(f"{self.place(self._header.number)}, the header", problem, self._headings, "columns")
-
-    def unread_headings(self) -> list[str]:
-        read = {column.key for column in self._columns.values()}
-        return [heading for place, heading in enumerate(self._headings) if heading and place not in read]
-
-    def unread_columns(self, expected: Collection[str] = ()) -> list[str]:
-        """A warning, if there are any: a column under a heading that we do not know is lost without another sign."""
-        unread = [heading for heading in self.unread_headings() if heading.lower() not in expected]
-        return [f"These columns are not read: {some(list(map(quote, unread)))}."] if unread else []
+    def report(self) -> TableReport:
+        return self.layout.report({heading: list(texts) for heading, texts in self._samples.items()}, self.overruled)
 
     @cached_property
     def decimal_mark(self) -> str | None:
@@ -123,70 +78,104 @@ class Table:
         # Nobody counts fractions of a thousandth or of a MiB, so a comma there groups thousands.
         if any("," in text for text in self._texts([column for column in numeric if column.per_unit >= 1000])):
             return "."
-        is_plain_csv = self._header.sheet.separator == "," and not any("," in text for text in self._texts(numeric))
+        is_plain_csv = self.layout.header.sheet.separator == "," and not any(
+            "," in text for text in self._texts(numeric)
+        )
         return "." if is_plain_csv else None
-
-    def _with_units_below(self, schema: Schema) -> dict[str, Column] | None:
-        """The columns, if the row under the header holds nothing but their units."""
-        below = next(islice(self._header.sheet.rows(), self._header.number, None), ())
-        units = {key: plain_text(str(cell or "")) for key, cell in enumerate(below[:MAX_COLUMNS])}
-        columns = dict(self._columns)
-        is_named = any(it.field.required and not it.field.units and units.get(int(it.key)) for it in columns.values())
-        if is_named or _is_blank_or_comment(below) or any(re.search("[0-9]", unit) for unit in units.values()):
-            return None
-        for name, column in self._columns.items():
-            if (unit := units.get(int(column.key), "")).strip("()[]").lower() in _NO_UNIT:
-                continue
-            readings = schema.readings(column.key, f"{column.heading} {unit}")
-            own = [it for it in readings if it.field is column.field and it.states_unit]
-            if column.states_unit and (column.field.units or {}).get(unit.strip("()[]").lower()) == column.per_unit:
-                continue  # it repeats the heading's
-            if not own:
-                place = f"{self.place(self._header.number + 1)}, column {quote(column.heading)}"
-                raise InvalidInput(f"{place}: the row seems to hold units, and {quote(unit)} is none that fits here.")
-            columns[name] = own[0]
-        return columns
 
     def _texts(self, columns: list[Column]) -> set[str]:
         return {cell for row in self.rows for column in columns if isinstance(cell := row.cells[column.key], str)}
 
+    def _numbered_rows(self) -> Iterator[tuple[int, Sequence[object]]]:
+        header = self.layout.header
+        try:
+            yield from islice(enumerate(header.sheet.rows(), 1), self.layout.first_row - 1, None)
+        except InvalidInput as fault:  # nothing below it can be read
+            self.faults.add(fault)
+
     def _read_rows(self) -> Iterator["Row"]:
-        places = [int(column.key) for column in self._columns.values()]
-        named_width = max(place for place, heading in enumerate(self._headings, 1) if heading)
-        first_field = next((name for name, column in self._columns.items() if column.key == 0), None)
-        first_width = 0
-        for number, cells in islice(enumerate(self._header.sheet.rows(), 1), self._first_row - 1, None):
+        header, section, first_width = self.layout.header, None, 0
+        places = [int(column.key) for column in self.layout.columns.values()]
+        for number, cells in self._numbered_rows():
             if number > _ROWS_IN_A_SPREADSHEET or len(cells) > MAX_COLUMNS:
                 limit = f"{_ROWS_IN_A_SPREADSHEET:,} rows and {MAX_COLUMNS:,} columns"
-                raise InvalidInput(f"{self.place(number)} goes past the limit of {limit}, empty ones included.")
-            if _is_blank_or_comment(cells) or cells == self._header.cells:  # joined files repeat their header
+                raise InvalidInput(f"{header.place(number)} goes past the limit of {limit}, empty ones included.")
+            if is_blank_or_comment(cells) or cells in self.layout.header_rows:  # joined files repeat their header
                 continue
-            if len(places) > 2 and (title := _lone_words(cells)):
-                problem = "looks like the title of a section. Remove the row, or start it with # and a space"
-                raise InvalidInput(f"{self.place(number)}: {quote(title)} {problem}.")
+            if title := self._title_in(cells):
+                self._titles.append((number, section := title))
+                self._sample(SECTIONS, title)
+                continue
             first_width = first_width or len(cells)
-            if self._header.sheet.separator:
-                self._check_width(number, cells, named_width, first_width)
-            kept = [cells[place] if place < len(cells) else None for place in places]
+            if header.sheet.separator and not self._has_right_width(number, cells, first_width):
+                continue
+            kept = [section if place < 0 else cells[place] if place < len(cells) else None for place in places]
             row = Row([undo_defusing(cell) if isinstance(cell, str) else cell for cell in kept], self, number)
-            if _TOTALS.fullmatch(plain_text(str(row.raw("name")))):
-                raise row.fault("name", "looks like a row of totals. Remove the row")
-            if first_field and self._columns[first_field].field.required and _COMMENTED_OUT.match(str(cells[0])):
-                raise row.fault(first_field, 'may be commented out. Remove the "#", or put a space after it')
-            yield row
+            if self._is_entry(row, number, cells):
+                if number < self.layout.first_row + _ROWS_SAMPLED:
+                    for place, text in filled_cells(cells[: len(self.layout.headings)]).items():
+                        self._sample(self.layout.headings[place], text)
+                yield row
 
-    def _check_width(self, number: int, cells: Sequence[object], named_width: int, first_width: int) -> None:
+    def _sample(self, heading: str, text: str) -> None:
+        if len(samples := self._samples.setdefault(heading, {})) < _SAMPLES:
+            samples[shortened(" ".join(text.split()), 32)] = None
+
+    def _title_in(self, cells: Sequence[object]) -> str:
+        """Words that stand alone in a row, where they cannot be a further line of the entry above."""
+        texts = ((place, plain_text(str(cell))) for place, cell in enumerate(cells) if cell is not None)
+        (place, text), *others = islice((it for it in texts if it[1]), 2)
+        if others:
+            return ""
+        is_title = place in self.layout.title_places and as_number(text[:40]) is None
+        # Where a name is all that an entry needs, one word is an entry.
+        return text if is_title and (" " in text or len(self.layout.schema.required) > 1) else ""
+
+    def _doubt_titles(self) -> None:
+        """One that is written as a name may be an entry that lacks its figures."""
+        if not self._titles or self.layout.is_chosen(SECTIONS):
+            return
+        names_have_spaces = any(" " in plain_text(str(row.raw("name"))) for row in self.rows)
+        for number, title in self._titles:
+            is_like_a_name = not title.endswith(":") and (names_have_spaces or " " not in title)
+            if is_like_a_name or _LIKE_A_ROW.search(title):
+                problem = "stands alone in its row, so it is the title of a section or lacks its figures"
+                fix = "Fill in the row, remove it, or start it with # and a space"
+                self._add_row_fault(
+                    number, title, problem, SECTIONS, fix, "If it is a title, choose what to do with those"
+                )
+
+    def _is_entry(self, row: "Row", number: int, cells: Sequence[object]) -> bool:
+        if _TOTALS.fullmatch(name := plain_text(str(row.raw("name") or cells[0]))):
+            self._totals.append(number)
+            self._sample(TOTALS, name)
+            if not self.layout.is_chosen(TOTALS):
+                ask = "If it is, choose to ignore such rows"
+                self._add_row_fault(number, name, "looks like a row of totals", TOTALS, "Remove the row", ask)
+            return False
+        if (first := self.layout.first_field) and _COMMENTED_OUT.match(str(cells[0])):
+            self.faults.add(row.fault(first, 'may be commented out. Remove the "#", or put a space after it'))
+            return False
+        return True
+
+    def _add_row_fault(self, number: int, text: str, problem: str, kind: str, fix: str, ask: str) -> None:
+        start, example = f"{self.layout.header.place(number)}: {quote(text)}", f"row {number} ({quote(text)})"
+        self.faults.add(Fault(start, problem, headings=[kind], example=example, fix=fix, ask=ask))
+
+    def _has_right_width(self, number: int, cells: Sequence[object], first_width: int) -> bool:
         """In text, one separator too many or too few moves every later value under the wrong heading."""
-        width, separator = len(self._headings), self._header.sheet.separator
+        width, separator = len(self.layout.headings), self.layout.header.sheet.separator
         # A separator at the end of every row is harmless.
-        if len(cells) > width and (len(cells) != first_width or not _is_blank_or_comment(cells[width:])):
+        if len(cells) > width and (len(cells) != first_width or not is_blank_or_comment(cells[width:])):
             amount, fix = "more", f"Put quotes around a value that holds {quote(separator)}"
-        elif len(cells) < named_width:
+        elif len(cells) < self.layout.named_width:
             amount, fix = "fewer", f"Write a {quote(separator)} for each empty value too, or remove the row"
         else:
-            return
-        start = quote(separator.join(map(str, cells)))
-        raise InvalidInput(f"Row {number} ({start}) has {amount} values than the header's {width} columns. {fix}.")
+            return True
+        start = f"Row {number} ({quote(separator.join(map(str, cells)))})"
+        problem = f"has {amount} values than the header's {width} columns"
+        self.faults.add(Fault(start, problem, example=f"row {number}", fix=fix))
+        return False
 
 
 class Row(Record):
@@ -198,48 +187,17 @@ class Row(Record):
         self._number = number
 
     def place(self, heading: str = "") -> str:
-        place = self._table.place(self._number)
+        place = self._table.layout.header.place(self._number)
         return f"{place}, column {quote(heading)}" if heading else place
+
+    def short_place(self) -> str:
+        return f"row {self._number}"
+
+    def label_columns(self) -> Mapping[str, str]:
+        return self._table.layout.labels
+
+    def overruled(self, doubt: Fault) -> None:
+        self._table.overruled.setdefault(doubt.headings[0], doubt)
 
     def decimal_mark(self) -> str | None:
         return self._table.decimal_mark
-
-
-def _is_blank_or_comment(cells: Sequence[object]) -> bool:
-    filled = (text for cell in cells if cell is not None and (text := plain_text(str(cell))))
-    first = next(filled, "#")
-    if _RULE.fullmatch(first):
-        return all(map(_RULE.fullmatch, filled))
-    return first.startswith("# ") or (first.startswith("#") and next(filled, None) is None)
-
-
-def _lone_words(cells: Sequence[object]) -> str:
-    filled = list(islice(filter(None, cells), 2))
-    return str(filled[0]) if len(filled) == 1 and re.fullmatch(r"[\w-]+( [\w-]+)+:?", str(filled[0])) else ""
-
-
-def _find_header(sheets: list[Sheet], schema: Schema) -> _Header:
-    headers, faults, first_rows = [], [], []
-    for sheet in sheets:
-        try:
-            for number, cells in enumerate(islice(sheet.rows(), MAX_ROWS_ABOVE_HEADER + 1), 1):
-                if number == 1:
-                    first_rows.append(",".join(str(cell or "") for cell in cells[:MAX_COLUMNS]))
-                if fields := schema.known(cells[:MAX_COLUMNS]):
-                    headers.append(_Header(sheet, number, cells, fields))
-        except InvalidInput as fault:  # quotes look broken when the separator is not the file's
-            faults.append(fault)
-    complete = [header for header in headers if header.fields.issuperset(schema.required) and len(header.fields) > 1]
-    if len(titles := list(dict.fromkeys(header.sheet.title for header in complete))) > 1:
-        raise InvalidInput(
-            f"The sheets {quote(titles[0])} and {quote(titles[1])} both hold a table. Hide or remove one."
-        )
-    if headers:
-        return max(complete or headers, key=lambda header: len(header.fields))
-    if faults and len(faults) == len(sheets):
-        raise faults[0]
-    columns = " and ".join(quote(name) for name in schema.required)
-    found = f" The first row is {quote(first_rows[0])}." if first_rows else ""
-    raise InvalidInput(
-        f"No header was found. One of the first {MAX_ROWS_ABOVE_HEADER} rows must name {columns}.{found}"
-    )

@@ -1,3 +1,4 @@
+import html
 from dataclasses import replace
 from datetime import timedelta
 
@@ -178,7 +179,7 @@ def test_an_upload_is_previewed_before_it_changes_anything(api, client_as, admin
     preview = client.post("/sources/import/", {"file": file})
     assert "Of its 2 nodes, 1 is not in this file" in preview.text
     assert api.get("/nodes").json()["count"] == 2
-    confirmation = {"upload": preview.context["given"]["upload"], "source": "our-lab"}
+    confirmation = {"upload": preview.context["upload"], "source": "our-lab"}
     assert client.post("/sources/import/", confirmation).url == "/nodes/?source=our-lab"
     [node] = api.get("/nodes").json()["items"]
     assert (node["total"]["memory_gib"], node["launchable"]) == (31.5, False)
@@ -187,8 +188,8 @@ def test_an_upload_is_previewed_before_it_changes_anything(api, client_as, admin
 
 def test_a_bad_upload_names_row_column_and_value(client_as, admin):
     file = SimpleUploadedFile("lab.csv", b"name,cpus\na,4\nb,many\n")
-    problem = client_as(admin).post("/sources/import/", {"file": file}).context["problem"]
-    assert all(word in problem for word in ("3", "cpus", "many"))
+    page = client_as(admin).post("/sources/import/", {"file": file})
+    assert 'Row 3, column "cpus": "many"' in html.unescape(page.text)
     assert not Source.objects.exists()
 
 
@@ -197,7 +198,7 @@ def test_a_bad_upload_names_row_column_and_value(client_as, admin):
 )
 def test_an_upload_without_a_name_gets_one_that_it_can_have(sync, client_as, admin, file_name, source):
     preview = client_as(admin).post("/sources/import/", {"file": SimpleUploadedFile(file_name, b"name,cpus\na,4\n")})
-    assert preview.context["given"]["source"] == source
+    assert preview.context["options"].source == source
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 import pytest
 
 from scheduler_core.formats.node_files import read_node_file
+from scheduler_core.formats.price_tables import examine_price_table
 from scheduler_core.model.errors import InvalidInput
+
+
+def read_price_table(path):
+    return examine_price_table(path).inventory()
 
 
 @pytest.fixture

@@ -25,6 +25,9 @@ SERVER = Node("a", 64, 512, gpus=(Gpu("H100"),) * 4)
         "name,cpus,memory,gpus,model\na,64,512,4 GPUs,H100",
         "name,cpus,memory,gpus,gpu_model\n,cores,(MB),#,\na,64,524288,4,H100",
         "name,cpu_cnt,memory (GB),GPU cards count,GPU product\n,,GB,,\na,64,512,4,H100",
+        "name,cpus,memory,gpus,gpu_model\nUnit,cores,in MB,pcs,text\na,64,524288,4,H100",
+        "name,cpus,memory,gpu\nRack A,,,\na,64,512,4x H100\nRoom 2 (basement)\nSpare:,,,",
+        "Rack,name,cpus,memory,gpu\nRack A,,,,\n,a,64,512,4x H100",
         "Hypervisor Hostname,nproc,memory,gpu\na,2 x 32,16x 32GB,(4) H100",
         "```\n| name | cpus | memory | gpu |\n|:---|---:|---|---|\n| a | 64 | 512 | 4x H100 |\n```",
         json.dumps([{"hostname": "a", "cpu_cores": 64, "mem_gb": 512, "gpu": "H100", "gpu_count": 4}]),
@@ -168,7 +171,12 @@ def test_a_large_size_is_believed_with_a_unit_or_with_the_cpus_to_match(nodes_in
             (f"name,cpus\n{name},4", "looks like several nodes")
             for name in ("4x R640", "cpu (12 nodes)", "a[1-2] b[1-2]")
         ),
-        ("name,cpus,memory\nRack A,,\na,4,8", '"Rack A" looks like the title of a section'),
+        ("name,cpus,memory\nStorage,,\na,4,8", '"Storage" stands alone in its row'),
+        ("name,cpus,memory\nLab PC,,\nOffice PC,4,8", '"Lab PC" stands alone in its row'),
+        *((f"name,cpus,memory\na,4,8\n{row}", "stands alone in its row") for row in ("b 4 8", "b; 4; 8")),
+        ("name,cpus,Rack\nnas,,M\na,4,A", 'Row 2, column "cpus": an empty value'),
+        ("Rack,name,cpus\nA,a,4\nTotal,,4", "looks like a row of totals"),
+        ("name,cpus,gpu\na,4,1x A100\n,,1x T4", 'Row 3, column "name": an empty value'),
         ("Asset,Oomph,RAM\na,4,8", '"name" and "cpus" are missing. The columns found: "Asset", "Oomph", "RAM".'),
         ('{"hypervisors": []}', 'The keys found: "hypervisors".'),
     ],

@@ -134,7 +134,7 @@ def test_a_bad_value_is_named_with_its_row_and_column(refusal, column, value, pr
         ("name,cpus\n,4", 'Row 2, column "name": an empty value'),
         ("name,cpus\na,4\na ,4", 'Row 3, column "name": "a " is also the name'),
         ("name,cpus\na,4\nTotal (1 node),4", "looks like a row of totals"),
-        ("name,cpus,CPUs\na,4,4", '"cpus" and "CPUs" both give cpus'),
+        ("name,cpus,CPUs\na,4,4", '"cpus (column 2)" and "CPUs (column 3)" both give cpus'),
         ("name,cpus,memory_gib,memory_mib\na,4,1,1", "both give memory_gib"),
         ("name,cpus,memroy_gib\na,4,1", 'did you mean "memory_gib"'),
         ("name,cpus,gups\na,4,1", 'did you mean "gpus"'),

@@ -3,9 +3,9 @@ import io
 import openpyxl
 import pytest
 
-from scheduler_core.formats.price_tables import read_price_table
 from scheduler_core.model.node import Gpu, OfferFacts
 from tests.rigs.clouds.price_catalog import T4, catalogue_text, price_row
+from tests.scheduler_core.formats.conftest import read_price_table
 
 HEADER = "provider,instance_type,region,cpus,memory_gib,gpus,gpu_model,usd_per_hour,spot_usd_per_hour\n"
 CLEAN = HEADER + "aws,g4dn.xlarge,us-east-1,4,16,1,T4,0.5,0.25\n"

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.formats.node_export import NODE_COLUMNS, READING_COLUMNS
 from scheduler_core.formats.node_files import read_node_file
-from scheduler_core.formats.price_tables import read_price_table
+from tests.scheduler_core.formats.conftest import read_price_table
 
 
 def test_columns_that_are_not_read_are_named(saved):

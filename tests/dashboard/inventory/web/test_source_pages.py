@@ -99,7 +99,7 @@ def test_a_price_table_is_imported_replaced_and_kept_apart_from_node_files(visit
     table.write_text(table.read_text().replace("0.02", "0.01"))
     with table.open("rb") as file:
         preview = visitor.post("/sources/import/", {"file": file, "source": "deal", "prices": "on"})
-    visitor.post("/sources/import/", {"upload": preview.context["given"]["upload"], "source": "deal", "prices": "on"})
+    visitor.post("/sources/import/", {"upload": preview.context["upload"], "source": "deal", "prices": "on"})
     [offer] = api_as(admin).get("/nodes").json()["items"]
     assert (offer["kind"], offer["usd_per_hour"], Source.objects.get().status) == ("offer", 0.01, "ok")
     with table.open("rb") as file:
