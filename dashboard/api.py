@@ -23,6 +23,7 @@ from dashboard.catalog.tenancy import api as tenancy
 from dashboard.composer.exchange import api as exchange
 from dashboard.gateway import api as gateway
 from dashboard.inventory.web import api as inventory
+from dashboard.inventory.web import import_api
 from dashboard.machines.web import api as machines
 from dashboard.machines.web import sweeps
 from dashboard.notifications import api as notifications
@@ -70,6 +71,7 @@ for app in (
     tenancy,
     exchange,
     inventory,
+    import_api,
     projects,
     people,
     audit,

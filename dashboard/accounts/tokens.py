@@ -36,10 +36,13 @@ def _holders(digest: str) -> QuerySet[User]:
     return User.objects.filter(api_tokens__digest=digest, is_active=True)
 
 
+def holder_of(token: str) -> User | None:
+    return next(iter(_holders(digest_of(token.strip()))), None)
+
+
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        user = next(iter(_holders(digest_of(token.strip()))), None)
-        if user:
+        if user := holder_of(token):
             request.user = user
             count_request(token)
         return user

@@ -279,6 +279,7 @@ API = [
     *(_api("DELETE", path, first=no_machines) for path in ("sources/real", "projects/vision")),
     _api("DELETE", "node-templates/tenant", first=no_group),
     _api("POST", "sources/real/sync"),
+    _api("POST", "sources/new/import"),
     _api("DELETE", "sources/real/orphans/secret-orphan"),
 ]
 GUESTS = [

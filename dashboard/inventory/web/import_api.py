@@ -1,0 +1,45 @@
+"""Importing a file through the API."""
+
+from django.core.files import File
+from ninja import Query, Router, Schema
+from pydantic import BaseModel, Field
+
+from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.base.refusals import Invalid
+from dashboard.inventory import importing, uploads
+from dashboard.inventory.web.api import SourceOut, source_out
+from scheduler_core.formats.tabular.choices import parse_uses
+
+router = Router(tags=["Sources and server groups"])
+
+_FILE_AS_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+class ImportParameters(Schema):
+    simulate: bool = False
+    prices: bool = False
+    column: list[str] = Field([], description="What a column is, such as RAM=memory_mib. Remembered for the source")
+    sheet: str = ""
+
+
+class ImportOut(BaseModel):
+    source: SourceOut
+    columns: dict[str, str | None] = Field(description="What each column of a table was read as, or null")
+
+
+@router.post("/sources/{name}/import", response=ImportOut, openapi_extra={"requestBody": _FILE_AS_BODY})
+def import_file(request: UserRequest, name: str, given: Query[ImportParameters]) -> ImportOut:
+    """Makes or replaces the source from the file in the body. A 422 has a line for each kind of fault."""
+    require_admin(request.user)
+    if request.content_type == "multipart/form-data":
+        raise Invalid("Send the file itself as the body, as curl --data-binary @FILE does.", fields=[])
+    options = importing.ImportOptions(name, given.simulate, given.prices, parse_uses(given.column), given.sheet)
+    replaces = options.replaced_source()
+    key = uploads.keep(File(request, "body"))
+    try:
+        report = importing.examine_file(uploads.find(key), options, replaces)
+    finally:
+        uploads.discard(key)
+    source = importing.import_report(report, options)
+    columns = {it.heading: (it.use and it.use.name) or None for it in report.table.columns} if report.table else {}
+    return ImportOut(source=source_out(source), columns=columns)
