@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 from django.conf import settings
-from django.core.files.uploadedfile import UploadedFile
+from django.core.files import File
 
 from dashboard.base.refusals import NotFound
 
@@ -17,11 +17,15 @@ def _folder() -> Path:
     return Path(settings.DATA_DIR) / "uploads"
 
 
-def keep(file: UploadedFile) -> uuid.UUID:
-    """Keeps its name, which tells the reader its format and appears in messages. Django has removed any folder part."""
+def kept_name(file: File) -> str:
+    """Django has removed any folder part."""
+    return (file.name or "upload")[-60:]
+
+
+def keep(file: File) -> uuid.UUID:
     key = uuid.uuid4()
     (_folder() / key.hex).mkdir(parents=True)
-    with (_folder() / key.hex / (file.name or "upload")[-60:]).open("wb") as copy:
+    with (_folder() / key.hex / kept_name(file)).open("wb") as copy:
         copy.writelines(file.chunks())
     return key
 

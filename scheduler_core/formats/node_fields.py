@@ -76,7 +76,7 @@ GPU_MEMORY = Field(
     usual=Usual(1000, 0, 1000),
     title="Memory of one GPU",
 )
-ALL_CARDS_MEMORY = Field("all_cards_memory_gib", units=SIZE_UNITS, title="Memory of all GPUs together")
+ALL_CARDS_MEMORY = Field("all_cards_memory_gib", units=SIZE_UNITS, title="Memory of all GPUs")
 PRICE_TITLE = "Price, in USD per hour"
 _HOSTS = ("server", "machine", "computer", "device", "vm")
 _POWER = ["power state", "power status"]

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 from django import forms
-from django.utils.datastructures import MultiValueDict
 from django.utils.text import slugify
 
 from dashboard.base.refusals import Refusal
@@ -60,9 +59,10 @@ class ImportForm(forms.Form):
             return
         prices = self.cleaned_data["prices"]
         if not name:
-            file_name = file.name if file else uploads.find(self.cleaned_data["upload"]).name
-            name = self.cleaned_data["source"] = _name_for(file_name, prices)
-            self.data = MultiValueDict(dict(self.data.lists()) | {"source": [name]})  # so that the preview shows it
+            name = _name_for(
+                uploads.kept_name(file) if file else uploads.find(self.cleaned_data["upload"]).name, prices
+            )
+            self.cleaned_data["source"] = self.fields["source"].widget.attrs["placeholder"] = name
         try:
             self.replaces = source_to_replace(name, simulate=self.cleaned_data["simulate"], prices=prices)
         except Refusal as refusal:

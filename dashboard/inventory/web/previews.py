@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dashboard.inventory.models import Source
-from scheduler_core.formats.tabular.choices import AUTOMATIC, SHEET
+from scheduler_core.formats.tabular.choices import BY_HEADING, SHEET
 from scheduler_core.formats.tabular.reports import ColumnReport, FileReport
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.node import Node
@@ -34,6 +34,7 @@ class Select(NamedTuple):
     options: Sequence[tuple[str, str]]  # the first has no value, and names what holds without a choice
     value: str
     is_asked: bool
+    is_as_last_time: bool = False
 
 
 class ShownFault(NamedTuple):
@@ -81,16 +82,15 @@ def preview_of(report: FileReport, replaces: Source | None) -> Preview:
 
 def _column_select(select_id: str, column: ColumnReport, is_asked: bool) -> Select:
     if column.given:
-        unchosen = "As last time" if column.is_remembered else "By its heading"
-    elif column.use:
-        unchosen = f"{column.use.title} ({'as last time' if column.is_remembered else 'by its heading'})"
+        unchosen = "Undo this choice"
     else:
-        unchosen = "Choose…" if is_asked else "Not read"
-    options = [("", unchosen), *((f"{column.heading}={use.name}", use.title) for use in column.offered)]
-    if column.is_remembered:
-        options.append((f"{column.heading}={AUTOMATIC}", "Forget last time’s choice"))
+        unchosen = "Choose…" if is_asked else column.use.title if column.use else "Not read"
+    offered = [*column.offered, *[BY_HEADING] * column.is_remembered]
+    options = [("", unchosen), *((f"{column.heading}={use.name}", use.title) for use in offered)]
     value = f"{column.heading}={column.given}" if column.given else ""
-    return Select(select_id, column.heading, column.samples, options, value, is_asked)
+    return Select(
+        select_id, column.heading, column.samples, options, value, is_asked, column.is_remembered and not value
+    )
 
 
 def _contents(inventory: Inventory, replaces: Source | None) -> Contents:

@@ -11,7 +11,6 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import CPU_UNITS, SIZE_UNITS
 from scheduler_core.model.text import plain_text
 
-IGNORE, LABEL, AUTOMATIC = "ignore", "label", "auto"
 # Rows that are no entries are chosen for as columns are, under these headings.
 SECTIONS, TOTALS = "Section titles", "Rows of totals"
 SHEET = "(sheet)"  # among a fault's headings, if the choice of a sheet answers it
@@ -27,7 +26,8 @@ class Use(NamedTuple):
     per_unit: float = 1
 
 
-LEFT_OUT, KEPT_AS_LABEL = Use(IGNORE, "Ignore"), Use(LABEL, "Keep as a label")
+LEFT_OUT, KEPT_AS_LABEL = Use("ignore", "Ignore"), Use("label", "Keep as a label")
+BY_HEADING = Use("auto", "Forget last time’s choice")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def uses_of(schema: Schema) -> dict[str, Use]:
 
 def use_named(schema: Schema, name: str) -> Use | None:
     """Also by another heading for it, such as "memory (MB)", unless that leaves the unit of a size open."""
-    if use := uses_of(schema).get(name.lower()):
+    if use := (uses_of(schema) | {BY_HEADING.name: BY_HEADING}).get(name.lower()):
         return use
     readings = [it for it in schema.readings(0, name) if not it.is_vague]
     if not readings or (readings[0].field.units is SIZE_UNITS and not readings[0].states_unit):

@@ -19,7 +19,9 @@ Item = TypeVar("Item")
 @dataclass
 class FaultGroup:
     first: Fault
-    others: list[str] = field(default_factory=list)  # the first few, each as its place and value
+    others: list[str] = field(
+        default_factory=list
+    )  # the first few, each as its place, and its value if that is another
     count: int = 1
 
     @property
@@ -60,11 +62,13 @@ class Faults:
         if fault.fields and fault.fields[0] in self.missing_fields:
             return
         self.count += 1
-        kind = (*fault.headings, _PARTICULARS.sub("", fault.problem)) if fault.example else (str(fault),)
+        kind = (*fault.headings, _PARTICULARS.sub("", fault.problem)) if fault.value else (fault.problem,)
         if group := self._groups.get(kind):
             group.count += 1
-            if fault.example and len(group.others) < MAX_PLACES_IN_A_GROUP - 1:
-                group.others.append(fault.example)
+            if fault.place and len(group.others) < MAX_PLACES_IN_A_GROUP - 1:
+                group.others.append(
+                    fault.place if fault.value == group.first.value else f"{fault.place} ({fault.value})"
+                )
         elif len(self._groups) < MAX_GROUPS:
             # Without its traceback, which would keep the whole table in memory.
             self._groups[kind] = FaultGroup(fault.with_traceback(None))

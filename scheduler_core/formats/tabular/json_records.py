@@ -69,13 +69,13 @@ class JsonRecord(Record):
         self._owner: object = parent._owner if parent else None
         self._unread: dict[str, None] = parent._unread if parent else {}
         if not isinstance(value, dict):
-            raise Fault(f"{self.place()}: {quote(value)}", "is not an object", example=self.place())
+            raise Fault(f"{self.place()}: {quote(value)}", "is not an object", place=self.place())
         self._owner = self._owner or (value.get("name") if path else None)
         if len(value) > MAX_KEYS:
             raise InvalidInput(f"{self.place()} has more than the limit of {MAX_KEYS} keys.")
         columns, problems = _columns(schema, tuple(value))
         if problems:  # keys are not chosen for, so there is nothing to ask
-            raise header_fault(self.place(), problems[0]._replace(ask=""), value, "keys", self.place())
+            raise header_fault(self.place(), problems[0]._replace(ask=""), value, "keys")
         super().__init__(value, columns)
         if len(self.columns) < len(value):
             read = {column.key for column in self.columns.values()}

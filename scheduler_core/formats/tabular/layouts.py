@@ -1,27 +1,22 @@
-"""What each column of a table is read as: what a person says now, or said of the last file, or else its heading."""
+"""What each column of a table is read as: what was chosen for it, or else what its heading says."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 
 from scheduler_core.formats.tabular.choices import (
-    AUTOMATIC,
     KEPT_AS_LABEL,
-    LABEL,
-    LEFT_OUT,
     SECTIONS,
     SHEET,
     TOTALS,
     Choices,
-    Remembered,
     Use,
     heading_key,
     use_for,
-    use_named,
-    uses_of,
 )
+from scheduler_core.formats.tabular.chosen_uses import ChosenUses
 from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.formats.tabular.header_rows import BY_PLACE, Heading, headings_of, row_of_units
-from scheduler_core.formats.tabular.headings import CONFIRMED, REMEMBERED, Column, Field, HeadingProblem, Schema
+from scheduler_core.formats.tabular.headings import CONFIRMED, Column, Field, HeadingProblem, Schema
 from scheduler_core.formats.tabular.records import Fault, header_fault, quote, some
 from scheduler_core.formats.tabular.reports import ColumnReport, TableReport
 from scheduler_core.formats.tabular.sheets import Header, Sheet, find_headers, header_rule
@@ -32,38 +27,33 @@ _SECTION_PLACE = -1  # the title above a row counts as one more of its cells
 
 class Layout:
     def __init__(self, sheets: list[Sheet], schema: Schema, choices: Choices, faults: Faults) -> None:
-        self.schema, self._choices, self._faults = schema, choices, faults
+        self.schema, self._faults = schema, faults
         self.warnings: list[str] = []
-        self._unusable: list[str] = []
-        self._sheets = [sheet.title for sheet in sheets if sheet.title]
-        self._given_sheet = choices.sheet if choices.sheet in self._sheets else ""
-        self.header = self._find_header(sheets)
+        self._sheets, self._given_sheet = [sheet.title for sheet in sheets if sheet.title], choices.sheet
+        self.header = self._find_header(sheets, choices.sheet or choices.remembered.sheet)
         units_row = row_of_units(self.header, schema)
         self.header_rows = [self.header.cells, units_row]
         self.first_row = self.header.number + 1 + bool(units_row)
         self._headings = headings_of(self.header, units_row)
         self.headings = [heading.title for heading in self._headings]
-        self._keys = list(map(heading_key, self.headings))
-        self._given = self._usable_choices()
-        self._remembered = self._still_true(choices.remembered)
-        self._chosen = {heading: use for heading, use in (self._remembered | self._given).items() if use}
+        self.chosen = ChosenUses(self._headings, schema, choices)
         self.labels: dict[str, str] = {}  # for each label's key, its column's name in `columns`
         self.columns = self._match() | self._label_columns()
-        self._ask_about_lost_columns(choices.remembered)
+        self._ask_about_lost_columns()
         named = [place for place, heading in enumerate(self._headings) if heading.written]
         self.named_width = max([*named, *(int(column.key) for column in self.columns.values())], default=0) + 1
         self.title_places = self._title_places(named[0] if named else 0)
+        # Of columns that are not read. Until the required ones are known, any may hold an entry's figures.
+        taken = self.title_places | {column.key for column in self.columns.values()}
+        self.remark_places = set() if faults.missing_fields else set(named) - taken
         self.first_field = next((name for name, it in self.columns.items() if it.key == 0 and it.field.required), None)
-
-    def is_chosen(self, heading: str) -> bool:
-        return heading in self._chosen
 
     def unread_headings(self) -> list[str]:
         return [heading.title for heading in self._unread() if heading.written]
 
     def _unread(self) -> list[Heading]:
         """The columns that nothing reads, and that nobody chose to ignore."""
-        settled = {column.heading for column in self.columns.values()} | self._chosen.keys()
+        settled = {column.heading for column in self.columns.values()} | self.chosen.uses.keys()
         return [heading for heading in self._headings if heading.title not in settled]
 
     def add_fault(self, problem: HeadingProblem) -> None:
@@ -78,7 +68,7 @@ class Layout:
         taken = {
             it.heading: use_for(self.schema, it.field, it.per_unit) or Use("", it.field.title)
             for it in self.columns.values()
-        } | self._chosen
+        } | self.chosen.uses
         matter = {*samples, *taken, *(it for group in self._faults.groups for it in group.first.headings)}
         shown = [it.title for it in self._headings if it.written or it.title in matter]
         columns = [
@@ -86,29 +76,20 @@ class Layout:
                 heading,
                 samples.get(heading, ()),
                 taken.get(heading),
-                getattr(self._given[heading], "name", AUTOMATIC) if heading in self._given else "",
-                heading in self._remembered,
-                self._offered(heading),
+                self.chosen.given[heading].name if heading in self.chosen.given else "",
+                heading in self.chosen.remembered,
+                self.chosen.offered(heading),
             )
             for heading in (*shown, *(kind for kind in (SECTIONS, TOTALS) if kind in samples))
         ]
-        sheet = self.header.sheet.title
-        return TableReport(columns, sheet, self._given_sheet, self._sheets, self._to_remember(unusual), self._unusable)
+        given_sheet, unusable = self._given_sheet, self.chosen.unusable
+        if given_sheet and given_sheet not in self._sheets:
+            given_sheet, unusable = "", [f"The file has no sheet {quote(given_sheet)}.", *unusable]
+        to_remember = self.chosen.to_remember(given_sheet, unusual)
+        return TableReport(columns, self.header.sheet.title, given_sheet, self._sheets, to_remember, unusable)
 
-    def _to_remember(self, unusual: Collection[str]) -> Remembered:
-        last, present = self._choices.remembered, {*self._keys, heading_key(SECTIONS), heading_key(TOTALS)}
-        uses = {key: use for key, use in last.uses.items() if key not in present}
-        uses |= {heading_key(heading): use.name for heading, use in self._chosen.items()}
-        # A confirmation lasts as long as its choice, even through a file that gave no cause for doubt.
-        confirmed = {key for key in last.unusual if key in uses and uses[key] == last.uses.get(key)}
-        confirmed.update(map(heading_key, unusual))
-        return Remembered(uses, self._given_sheet or last.sheet, self._keys, sorted(confirmed))
-
-    def _find_header(self, sheets: list[Sheet]) -> Header:
-        given = self._choices.sheet
-        wanted = [it for it in sheets if it.title and it.title == (given or self._choices.remembered.sheet)]
-        if given and not wanted:
-            self._unusable.append(f"The file has no sheet {quote(given)}.")
+    def _find_header(self, sheets: list[Sheet], title: str) -> Header:
+        wanted = [sheet for sheet in sheets if title and sheet.title == title]
         if wanted and sheets[1:]:
             try:
                 header = find_headers(wanted, self.schema)[0]
@@ -126,51 +107,12 @@ class Layout:
             )
         return first
 
-    def _offered(self, heading: str) -> list[Use]:
-        uses = uses_of(self.schema)
-        if heading == SECTIONS and LABEL in uses:
-            return [LEFT_OUT, KEPT_AS_LABEL]
-        return [LEFT_OUT] if heading in (SECTIONS, TOTALS) else list(uses.values())
-
-    def _usable_choices(self) -> dict[str, Use | None]:
-        """By heading. None goes by the heading again, whatever was remembered."""
-        titles = {heading_key(title): title for title in (*self.headings, SECTIONS, TOTALS)}
-        given: dict[str, Use | None] = {}
-        for written, name in self._choices.uses.items():
-            title, use = titles.get(heading_key(written)), use_named(self.schema, name)
-            if title is None:
-                found = some(list(map(quote, self.headings)), 24)
-                self._unusable.append(f"The table has no column {quote(written)}. Its columns: {found}.")
-            elif name.lower() == AUTOMATIC or use in self._offered(title):
-                given[title] = use
-            else:
-                names = ", ".join([*(it.name for it in self._offered(title)), AUTOMATIC])
-                self._unusable.append(f"{quote(title)} cannot be read as {quote(name)}. Choose one of {names}.")
-        return given
-
-    def _still_true(self, last: Remembered) -> dict[str, Use | None]:
-        """The remembered uses of this file's columns, but for a field that another column is given now."""
-        is_same = self._keys == last.headings
-        titles = [*(it.title for it in self._headings if is_same or not it.is_by_place), SECTIONS, TOTALS]
-        uses = {title: uses_of(self.schema).get(last.uses.get(heading_key(title), "")) for title in titles}
-        given_to = {use.field.name: title for title, use in self._given.items() if use and use.field}
-        return {
-            title: use
-            for title, use in uses.items()
-            if use and (not use.field or given_to.get(use.field.name, title) == title)
-        }
-
     def _match(self) -> dict[str, Column]:
         known, unknown = [], []
         for place, heading in enumerate(self._headings):
-            if use := self._chosen.get(heading.title):
-                is_sure = heading.title in self._given or self._keys[place] in self._choices.remembered.unusual
-                if use.field:
-                    known.append(
-                        Column(
-                            place, heading.title, use.field, use.per_unit, True, CONFIRMED if is_sure else REMEMBERED
-                        )
-                    )
+            if use := self.chosen.uses.get(heading.title):
+                rank = self.chosen.rank(heading.title)
+                known += [Column(place, heading.title, use.field, use.per_unit, True, rank)] if use.field else []
             elif readings := heading.readings(place, self.schema):
                 known += readings
             elif bare := self.schema.readings(place, heading.written):
@@ -192,7 +134,7 @@ class Layout:
     def _label_columns(self) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for place, heading in (*enumerate(self.headings), (_SECTION_PLACE, SECTIONS)):
-            if self._chosen.get(heading) is not KEPT_AS_LABEL:
+            if self.chosen.uses.get(heading) is not KEPT_AS_LABEL:
                 continue
             key = "section" if place == _SECTION_PLACE else re.sub(r"[^\w./-]+", "_", heading.lower()).strip("_./-")
             key = key or f"column_{place + 1}"
@@ -204,27 +146,25 @@ class Layout:
             columns[name] = Column(place, heading, Field(name), 1, False, CONFIRMED)
         return columns
 
-    def _ask_about_lost_columns(self, last: Remembered) -> None:
+    def _ask_about_lost_columns(self) -> None:
         """A chosen column that is gone may have been renamed, and every entry would then lose that figure."""
-        still_there = set(map(heading_key, [*self._remembered, *self._given]))
         settled = {*self.columns, *self.schema.required}  # a required one has a fault of its own
-        for key in last.headings:
-            use = uses_of(self.schema).get(last.uses.get(key, ""), LEFT_OUT)
-            if use is LEFT_OUT or key in still_there or (use.field and use.field.name in settled):
+        for key, use in self.chosen.lost():
+            if use.field and use.field.name in settled:
                 continue
             gone = f"The last file's column {quote(key)} ({use.title}) is not in this one"
-            if use.field and (new := self._new_headings(last, was_by_place=bool(BY_PLACE.search(key)))):
+            if use.field and (new := self._new_headings(was_by_place=bool(BY_PLACE.search(key)))):
                 problem = f"{gone}, and may now be {some(list(map(quote, new)))}"
                 self._faults.add(Fault("", problem, headings=new, ask="Say what is new here, or ignore it"))
             else:
                 self.warnings.append(f"{gone}.")
 
-    def _new_headings(self, last: Remembered, *, was_by_place: bool) -> list[str]:
+    def _new_headings(self, *, was_by_place: bool) -> list[str]:
         return [
             heading.title
             for heading in self._unread()
             if (was_by_place and heading.is_by_place)
-            or (heading.written and heading_key(heading.title) not in last.headings)
+            or (heading.written and heading_key(heading.title) not in self.chosen.last.headings)
         ]
 
     def _title_places(self, first: int) -> set[int]:

@@ -41,7 +41,8 @@ class Fault(InvalidInput):
         problem: str,
         *fields: str,
         headings: Sequence[str] = (),
-        example: str = "",
+        place: str = "",
+        value: str = "",
         fix: str = "",
         ask: str = "",
     ) -> None:
@@ -51,7 +52,7 @@ class Fault(InvalidInput):
         self.is_question = bool(ask)
         self.problem = problem
         self.headings = headings  # of the columns at fault
-        self.example = example  # its row and value, for a list of faults like it
+        self.place, self.value = place, value  # in short, for a list of faults like it
 
 
 class Record(ABC):
@@ -86,9 +87,9 @@ class Record(ABC):
     def fault(self, field: str, problem: str, fix: str = "", ask: str = "", *, beside: str = "") -> Fault:
         """`problem` continues a sentence that starts with the field's value. The field `beside` may be at fault too."""
         headings = [self.columns[name].heading for name in (field, beside) if name in self.columns]
-        place, value = self.place(headings[0] if field in self.columns else field), quote(self.raw(field))
-        example = f"{self.short_place()} ({value})"
-        return Fault(f"{place}: {value}", problem, field, headings=headings, example=example, fix=fix, ask=ask)
+        value = quote(self.raw(field))
+        start = f"{self.place(headings[0] if field in self.columns else field)}: {value}"
+        return Fault(start, problem, field, headings=headings, place=self.short_place(), value=value, fix=fix, ask=ask)
 
     def doubt(self, field: str, problem: str, fix: str, ask: str) -> None:
         """A fault, unless a person has said that the column is what it is read as."""
@@ -222,7 +223,7 @@ def some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def header_fault(place: str, found: HeadingProblem, headings: Iterable[str], noun: str, example: str = "") -> Fault:
+def header_fault(place: str, found: HeadingProblem, headings: Iterable[str], noun: str) -> Fault:
     listed = some([quote(heading) for heading in headings if heading], 3 * _MOST_NAMED) or "none"
     fix = found.fix if found.headings else f"The {noun} found: {listed}"
-    return Fault(f"{place}:", found.problem, headings=found.headings, example=example, fix=fix, ask=found.ask)
+    return Fault(f"{place}:", found.problem, headings=found.headings, place=place, fix=fix, ask=found.ask)

@@ -41,7 +41,7 @@ class Table:
         self.overruled: dict[str, Fault] = {}  # the first doubt about each column
         self._samples: dict[str, dict[str, None]] = {}
         self._titles: list[tuple[int, str]] = []  # of sections, each with its row
-        self._totals: list[int] = []
+        self._totals: list[tuple[int, str]] = []
         self.rows = list(islice(self._read_rows(), max_rows + 1))
         if len(self.rows) > max_rows:
             raise InvalidInput(f"The table has more than the limit of {max_rows:,} {noun}. Split it into several.")
@@ -55,10 +55,8 @@ class Table:
             "These columns are not read": [
                 quote(it) for it in self.layout.unread_headings() if it.lower() not in expected
             ],
-            "These rows are taken for the titles of sections": [
-                f"{row} ({quote(title)})" for row, title in self._titles
-            ],
-            "These rows of totals are left out": list(map(str, self._totals)),
+            "These are taken for the titles of sections": _rows_with_text(self._titles),
+            "These totals are left out": _rows_with_text(self._totals),
         }
         return [
             *self.layout.warnings,
@@ -122,18 +120,20 @@ class Table:
             samples[shortened(" ".join(text.split()), 32)] = None
 
     def _title_in(self, cells: Sequence[object]) -> str:
-        """Words that stand alone in a row, where they cannot be a further line of the entry above."""
+        """Words that stand alone in a row but for remarks, where they cannot be a further line of the entry above."""
         texts = ((place, plain_text(str(cell))) for place, cell in enumerate(cells) if cell is not None)
-        (place, text), *others = islice((it for it in texts if it[1]), 2)
-        if others:
+        remarks = self.layout.remark_places
+        filled = list(islice((it for it in texts if it[1] and (it[0] not in remarks or it[1][0].isdigit())), 2))
+        if len(filled) != 1:
             return ""
+        place, text = filled[0]
         is_title = place in self.layout.title_places and as_number(text[:40]) is None
         # Where a name is all that an entry needs, one word is an entry.
         return text if is_title and (" " in text or len(self.layout.schema.required) > 1) else ""
 
     def _doubt_titles(self) -> None:
         """One that is written as a name may be an entry that lacks its figures."""
-        if not self._titles or self.layout.is_chosen(SECTIONS):
+        if not self._titles or SECTIONS in self.layout.chosen.uses:
             return
         names_have_spaces = any(" " in plain_text(str(row.raw("name"))) for row in self.rows)
         for number, title in self._titles:
@@ -147,9 +147,9 @@ class Table:
 
     def _is_entry(self, row: "Row", number: int, cells: Sequence[object]) -> bool:
         if _TOTALS.fullmatch(name := plain_text(str(row.raw("name") or cells[0]))):
-            self._totals.append(number)
+            self._totals.append((number, name))
             self._sample(TOTALS, name)
-            if not self.layout.is_chosen(TOTALS):
+            if TOTALS not in self.layout.chosen.uses:
                 ask = "If it is, choose to ignore such rows"
                 self._add_row_fault(number, name, "looks like a row of totals", TOTALS, "Remove the row", ask)
             return False
@@ -159,8 +159,10 @@ class Table:
         return True
 
     def _add_row_fault(self, number: int, text: str, problem: str, kind: str, fix: str, ask: str) -> None:
-        start, example = f"{self.layout.header.place(number)}: {quote(text)}", f"row {number} ({quote(text)})"
-        self.faults.add(Fault(start, problem, headings=[kind], example=example, fix=fix, ask=ask))
+        start = f"{self.layout.header.place(number)}: {quote(text)}"
+        self.faults.add(
+            Fault(start, problem, headings=[kind], place=f"row {number}", value=quote(text), fix=fix, ask=ask)
+        )
 
     def _has_right_width(self, number: int, cells: Sequence[object], first_width: int) -> bool:
         """In text, one separator too many or too few moves every later value under the wrong heading."""
@@ -174,8 +176,12 @@ class Table:
             return True
         start = f"Row {number} ({quote(separator.join(map(str, cells)))})"
         problem = f"has {amount} values than the header's {width} columns"
-        self.faults.add(Fault(start, problem, example=f"row {number}", fix=fix))
+        self.faults.add(Fault(start, problem, place=f"row {number}", fix=fix))
         return False
+
+
+def _rows_with_text(rows: Sequence[tuple[int, str]]) -> list[str]:
+    return [f"row {number} ({quote(text)})" for number, text in rows]
 
 
 class Row(Record):

@@ -106,7 +106,7 @@ def test_labels_take_a_workbooks_dates_and_lines_beside_the_column_of_labels(exa
 
 def test_the_titles_of_sections_are_named_in_a_warning_and_can_label_the_rows_below(examine):
     table = "name,cpus,ram\na,4,\nRack A,,\nb,4,\nc,4,\nRack B\nd,4,"
-    warning = 'These rows are taken for the titles of sections: 3 ("Rack A"), 6 ("Rack B").'
+    warning = 'These are taken for the titles of sections: row 3 ("Rack A"), row 6 ("Rack B").'
     assert examine(table).inventory().warnings == [warning]
     nodes = examine(table, "Section titles=label").inventory().nodes
     assert [node.labels.get("section") for node in nodes] == [None, "Rack A", "Rack A", "Rack B"]

@@ -27,6 +27,7 @@ SERVER = Node("a", 64, 512, gpus=(Gpu("H100"),) * 4)
         "name,cpu_cnt,memory (GB),GPU cards count,GPU product\n,,GB,,\na,64,512,4,H100",
         "name,cpus,memory,gpus,gpu_model\nUnit,cores,in MB,pcs,text\na,64,524288,4,H100",
         "name,cpus,memory,gpu\nRack A,,,\na,64,512,4x H100\nRoom 2 (basement)\nSpare:,,,",
+        "name,Notes,cpus,memory,gpu\nRack A,by the door,,,\na,,64,512,4x H100",
         "Rack,name,cpus,memory,gpu\nRack A,,,,\n,a,64,512,4x H100",
         "Hypervisor Hostname,nproc,memory,gpu\na,2 x 32,16x 32GB,(4) H100",
         "```\n| name | cpus | memory | gpu |\n|:---|---:|---|---|\n| a | 64 | 512 | 4x H100 |\n```",

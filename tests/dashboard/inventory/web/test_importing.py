@@ -68,7 +68,7 @@ def test_a_file_that_cannot_be_read_is_explained_in_its_preview_and_the_next_nee
     assert nodes() == [("a", 512, {"besitzer": "Ada"})]
 
     second = preview(NEXT)
-    assert "Memory, in MB (as last time)" in second.text
+    assert ('<option value="" selected>Memory, in MB<' in second.text, second.text.count("as last time")) == (True, 4)
     second.send()
     assert nodes() == [("b", 64, {"besitzer": "Bo"})]
 
@@ -106,7 +106,7 @@ def test_the_api_takes_choices_and_a_refused_file_leaves_them_as_they_were(api_a
 def test_a_choice_that_changes_no_node_is_kept_and_recorded(command, preview):
     command("name,cpus,Owner\na,4,Ada")
     command("name,cpus,Owner\na,4,Ada", "--column", "Owner=ignore")
-    assert "Ignore (as last time)" in preview("name,cpus,Owner\na,4,Ada").text
+    assert '<option value="" selected>Ignore<' in preview("name,cpus,Owner\na,4,Ada").text
     assert AuditEntry.objects.filter(action="changed how files are read for source").count() == 1
 
 
@@ -134,7 +134,7 @@ def test_headings_stay_text_in_the_preview(preview):
 
 def test_a_very_wide_table_lists_its_read_columns_and_counts_the_rest(preview):
     page = preview(",".join([*(f"k{number}" for number in range(120)), "name", "cpus"]) + "\n" + "," * 120 + "a,4")
-    assert ("20 more columns are not read" in page.text, "CPUs (by its heading)" in page.text) == (True, True)
+    assert ("20 more columns are not read" in page.text, '<option value="" selected>CPUs<' in page.text) == (True, True)
     assert page.send().status_code == 302
 
 
