@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 from django.conf import settings
-from django.core.files import File
+from django.core.files.uploadedfile import UploadedFile
 
 from dashboard.base.refusals import NotFound
 
@@ -17,12 +17,12 @@ def _folder() -> Path:
     return Path(settings.DATA_DIR) / "uploads"
 
 
-def kept_name(file: File) -> str:
+def kept_name(file: UploadedFile) -> str:
     """Django has removed any folder part."""
     return (file.name or "upload")[-60:]
 
 
-def keep(file: File) -> uuid.UUID:
+def keep(file: UploadedFile) -> uuid.UUID:
     key = uuid.uuid4()
     (_folder() / key.hex).mkdir(parents=True)
     with (_folder() / key.hex / kept_name(file)).open("wb") as copy:

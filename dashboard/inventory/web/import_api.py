@@ -1,12 +1,15 @@
 """Importing a file through the API."""
 
-from django.core.files import File
+import shutil
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
 from ninja import Query, Router, Schema
 from pydantic import BaseModel, Field
 
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
-from dashboard.inventory import importing, uploads
+from dashboard.inventory import importing
 from dashboard.inventory.web.api import SourceOut, source_out
 from scheduler_core.formats.tabular.choices import parse_uses
 
@@ -35,11 +38,10 @@ def import_file(request: UserRequest, name: str, given: Query[ImportParameters])
         raise Invalid("Send the file itself as the body, as curl --data-binary @FILE does.", fields=[])
     options = importing.ImportOptions(name, given.simulate, given.prices, parse_uses(given.column), given.sheet)
     replaces = options.replaced_source()
-    key = uploads.keep(File(request, "body"))
-    try:
-        report = importing.examine_file(uploads.find(key), options, replaces)
-    finally:
-        uploads.discard(key)
+    with NamedTemporaryFile() as file:
+        shutil.copyfileobj(request, file)
+        file.flush()
+        report = importing.examine_file(Path(file.name), options, replaces)
     source = importing.import_report(report, options)
     columns = {it.heading: (it.use and it.use.name) or None for it in report.table.columns} if report.table else {}
     return ImportOut(source=source_out(source), columns=columns)

@@ -42,7 +42,7 @@ def import_file(request: UserRequest) -> HttpResponse:
     options = ImportOptions(given.get("source", ""), given["simulate"], given["prices"], uses, given["sheet"])
     report = importing.examine_file(uploads.find(key), options, form.replaces)
     # What was changed since the preview was drawn is previewed first, so that nothing is imported unseen.
-    is_seen = given["previewed"] in ("", _digest(options)) and not (given["file"] or request.htmx)
+    is_seen = given["previewed"] in ("", _digest(options)) and not (given["file"] or "HX-Request" in request.headers)
     if not (is_seen and form.is_valid()) or report.faults.count:
         return _preview_page(request, form, key, options, report)
     try:

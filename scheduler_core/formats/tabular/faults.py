@@ -62,7 +62,7 @@ class Faults:
         if fault.fields and fault.fields[0] in self.missing_fields:
             return
         self.count += 1
-        kind = (*fault.headings, _PARTICULARS.sub("", fault.problem)) if fault.value else (fault.problem,)
+        kind = (*fault.headings, _PARTICULARS.sub("", fault.problem) if fault.value else fault.problem)
         if group := self._groups.get(kind):
             group.count += 1
             if fault.place and len(group.others) < MAX_PLACES_IN_A_GROUP - 1:

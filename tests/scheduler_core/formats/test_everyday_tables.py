@@ -175,7 +175,7 @@ def test_a_large_size_is_believed_with_a_unit_or_with_the_cpus_to_match(nodes_in
         ("name,cpus,memory\nStorage,,\na,4,8", '"Storage" stands alone in its row'),
         ("name,cpus,memory\nLab PC,,\nOffice PC,4,8", '"Lab PC" stands alone in its row'),
         *((f"name,cpus,memory\na,4,8\n{row}", "stands alone in its row") for row in ("b 4 8", "b; 4; 8")),
-        ("name,cpus,Rack\nnas,,M\na,4,A", 'Row 2, column "cpus": an empty value'),
+        ("name,cpus,Rack\nnas,,M\na,4,A", 'Row 2: "nas" stands alone'),
         ("Rack,name,cpus\nA,a,4\nTotal,,4", "looks like a row of totals"),
         ("name,cpus,gpu\na,4,1x A100\n,,1x T4", 'Row 3, column "name": an empty value'),
         ("Asset,Oomph,RAM\na,4,8", '"name" and "cpus" are missing. The columns found: "Asset", "Oomph", "RAM".'),
