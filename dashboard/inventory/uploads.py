@@ -17,11 +17,15 @@ def _folder() -> Path:
     return Path(settings.DATA_DIR) / "uploads"
 
 
+def kept_name(file: UploadedFile) -> str:
+    """Django has removed any folder part."""
+    return (file.name or "upload")[-60:]
+
+
 def keep(file: UploadedFile) -> uuid.UUID:
-    """Keeps its name, which tells the reader its format and appears in messages. Django has removed any folder part."""
     key = uuid.uuid4()
     (_folder() / key.hex).mkdir(parents=True)
-    with (_folder() / key.hex / (file.name or "upload")[-60:]).open("wb") as copy:
+    with (_folder() / key.hex / kept_name(file)).open("wb") as copy:
         copy.writelines(file.chunks())
     return key
 
