@@ -159,7 +159,7 @@ _NEIGHBOURS: list[Control] = [
     pairs("hints.additional_properties", "Extra hints", "Passed to OpenStack as they are. Elsewhere, node labels."),
 ]
 _HARDWARE: list[Control] = [
-    Typed("filters.country", "Country", "Its English name, such as Belgium."),
+    Typed("filters.country", "Country", "Its English name or its code, such as Belgium or BE."),
     Typed("filters.city", "City", "The whole name, in any letter case."),
     Typed("filters.gpu_vendor_name", "GPU maker", "Part of its name, such as nvidia."),
     Typed("filters.gpu_device_name", "GPU name", "Part of the name as reported, such as SXM4."),

@@ -13,6 +13,7 @@ from scheduler_core.model.requests.request import Request
 from scheduler_core.placement.explain import reasons
 from scheduler_core.reports.browse import matching_ids
 from scheduler_core.reports.node_filter import NodeFilter
+from scheduler_core.reports.search_words import MOST_LETTERS
 
 router = Router(tags=["Nodes"])
 
@@ -22,7 +23,8 @@ GivenRequest = SkipValidation[Request]
 
 class NodeQuery(Window):
     source: str = ""
-    q: str = Field("", max_length=200)
+    q: str = Field("", max_length=MOST_LETTERS, description="As in the Nodes page's search, such as `2x a100 or h100`")
+    with_unknown: bool = Field(False, description="A node passes for a figure that its source does not report")
 
 
 class ResultSize(Schema):
@@ -31,8 +33,9 @@ class ResultSize(Schema):
 
 @router.get("/nodes", response=Listing[NodeOut])
 def list_nodes(request: UserRequest, query: Query[NodeQuery]) -> dict[str, Any]:
+    wanted = NodeFilter(q=query.q, sources=(query.source,) if query.source else (), with_unknown=query.with_unknown)
     with current_fleet() as fleet:
-        node_ids = matching_ids(fleet, NodeFilter(q=query.q, sources=(query.source,) if query.source else ()), "name")
+        node_ids = matching_ids(fleet, wanted, "name")
         found = query.of(node_ids, lambda node_id: require_node(fleet, int(node_id)))
     return found | {"items": nodes_fields(found["items"])}
 

@@ -1,8 +1,6 @@
 """The Nodes page's address as a form. A bad value gets a message and is left out; the rest still applies."""
 
-import re
 from collections.abc import Iterator
-from math import ceil
 from typing import Any, NamedTuple
 
 from django import forms
@@ -13,12 +11,15 @@ from django.utils.http import urlencode
 
 from dashboard.base.templatetags.display import number
 from dashboard.base.typed_numbers import NumberField
-from dashboard.catalog.typed_text import show_models
+from scheduler_core.model.countries import country_name
+from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import units_of
 from scheduler_core.model.text import plain_text
-from scheduler_core.reports.node_filter import NO_GPU, UNKNOWN_PLACE, NodeFilter
+from scheduler_core.reports.node_filter import NodeFilter
+from scheduler_core.reports.search_words import TOO_LONG, read_search
 
-MOST_WORDS, MOST_LETTERS, MOST_TICKS = 20, 200, 100
+MOST_TICKS = 100
+WITH_UNKNOWN = "with_unknown"
 DEFAULT_SORT = "-free_gpus"
 
 
@@ -46,7 +47,13 @@ FACETS = {
     "region": Facet("Region", "regions"),
     "country": Facet("Country", "countries"),
 }
-AVAILABILITY_WORDS = {"free_gpu": "Has a free GPU", "busy": "Fully held", "blocked": "Blocked", "offline": "Offline"}
+AVAILABILITY_WORDS = {
+    "free_gpu": "Has a free GPU",
+    "busy": "Fully held",
+    "blocked": "Blocked",
+    "offline": "Offline",
+    "unknown": "Use unknown",
+}
 RANGES = {
     "free_gpus": Range("Free GPUs", "", "gpus", comes_first=True),
     "gpu_memory_gib": Range("GPU memory", "GiB", "gpu_memory_gib", comes_first=True),
@@ -104,6 +111,7 @@ _FIELDS: dict[str, forms.Field] = {
     "q": forms.CharField(required=False),
     **{name: Ticked(required=False) for name in FACETS},
     **{f"{end}_{name}": Bound(required=False, units=units_of(name)) for name in RANGES for end in ("min", "max")},
+    WITH_UNKNOWN: forms.BooleanField(required=False),
     "sort": Word(required=False, label="sort order", choices=SORT_CHOICES),
     "view": Word(required=False, label="view", choices=[("table", ""), ("charts", "")]),
     "period": Word(required=False, label="period", choices=[("day", ""), ("week", ""), ("month", "")]),
@@ -134,11 +142,16 @@ class NodesForm(_Fields):  # type: ignore[misc]
 
     def clean_q(self) -> str:
         q = plain_text(self.cleaned_data["q"])
-        if len(q) > MOST_LETTERS or len(q.split()) > MOST_WORDS:
-            raise ValidationError(f"A search may have at most {MOST_WORDS} words and {MOST_LETTERS} characters.")
-        if re.search(r"\S\s+or\s+\S", q, re.IGNORECASE):  # as a word it would match Portland, and hide the rest
-            raise ValidationError("A search cannot say “or”. To see several GPU models, tick each in the filters.")
-        return q
+        try:
+            return q if read_search(q) else ""
+        except InvalidInput:
+            raise ValidationError(TOO_LONG) from None
+
+    def clean_country(self) -> list[str]:
+        return list(dict.fromkeys(map(country_name, self.cleaned_data["country"])))
+
+    def clean_with_unknown(self) -> str:
+        return "on" if self.cleaned_data[WITH_UNKNOWN] else ""
 
     def clean_availability(self) -> list[str]:
         values = [value.strip().lower() for value in self.cleaned_data["availability"]]
@@ -158,54 +171,47 @@ class NodesForm(_Fields):  # type: ignore[misc]
 
     def node_filter(self) -> NodeFilter:
         ticks = {facet.filter_field: self.chosen.get(name, ()) for name, facet in FACETS.items()}
-        return NodeFilter(q=self.chosen.get("q", ""), ranges=self.bounds(), **ticks)
+        with_unknown = WITH_UNKNOWN in self.chosen
+        return NodeFilter(q=self.chosen.get("q", ""), ranges=self.bounds(), with_unknown=with_unknown, **ticks)
 
     def query(self, **changes: Any) -> str:
         """The query string of what is chosen, with its "?". A change to None or to the default drops a field."""
         wanted = (self.chosen | changes).items()
-        return _query_string({name: value for name, value in wanted if value != _DEFAULTS.get(name)})
+        return query_string({name: value for name, value in wanted if value != _DEFAULTS.get(name)})
 
     def cleared_query(self) -> str:
-        return _query_string({name: self.chosen.get(name) for name in _DEFAULTS})
+        return query_string({name: self.chosen.get(name) for name in _DEFAULTS})
 
     def ranges(self) -> Iterator[tuple[str, Range, BoundField, BoundField]]:
         return ((name, it, self[f"min_{name}"], self[f"max_{name}"]) for name, it in RANGES.items())
 
     def chips(self) -> list[tuple[str, str]]:
         """Each filter in force: its words, and the query without it."""
-        chips = [(f"Search: {self.chosen['q']}", self.query(q=None))] if "q" in self.chosen else []
-        for name, facet in FACETS.items():
+        clauses = self.node_filter().clauses
+        chips = [
+            (str(clause), self.query(q=" ".join(it.typed for it in clauses if it != clause) or None))
+            for clause in clauses
+        ]
+        for name in FACETS:
             if values := self.chosen.get(name):
-                words = ", ".join(value_label(name, value) for value in values)
-                chips.append((f"{facet.title}: {words}", self.query(**{name: None})))
+                chips.append((ticks_words(name, values), self.query(**{name: None})))
         for name, pair in self.bounds().items():
-            words = f"{RANGES[name].title}: {_bounds_in_words(*pair, RANGES[name].unit)}"
-            chips.append((words, self.query(**{f"min_{name}": None, f"max_{name}": None})))
+            chips.append((range_words(name, *pair), self.query(**{f"min_{name}": None, f"max_{name}": None})))
+        if WITH_UNKNOWN in self.chosen:
+            chips.append(("Unknown figures included", self.query(with_unknown=None)))
         return chips
 
-    def compose_query(self) -> str:
-        """As much of the filter as a request can say."""
-        chosen = self.chosen
-        fields = {
-            it.compose_field: chosen.get(f"min_{name}") or None for name, it in RANGES.items() if it.compose_field
-        }
-        models = [label for label in chosen.get("gpu", ()) if label != NO_GPU]
-        if gpus := fields["gpus"]:
-            fields["gpus"] = gpus if gpus < 1 else ceil(gpus)
-        elif models or fields["gpu_memory_gib"] or chosen.get("availability") == ["free_gpu"]:
-            fields["gpus"] = 1
-        for place in ("region", "country"):
-            if len(values := chosen.get(place, ())) == 1 and values[0] != UNKNOWN_PLACE:
-                fields[place] = values[0]
-        rest = {"sources": chosen.get("source"), "max_usd_per_hour": chosen.get("max_usd_per_hour")}
-        return _query_string(fields | rest | {"gpu_models": show_models(models) or None})
 
-
-def _query_string(fields: dict[str, Any]) -> str:
+def query_string(fields: dict[str, Any]) -> str:
     plain = {name: f"{it:.12g}" if isinstance(it, float) else it for name, it in fields.items() if it is not None}
     return f"?{urlencode(plain, doseq=True)}" if plain else ""
 
 
-def _bounds_in_words(low: float | None, high: float | None, unit: str) -> str:
+def ticks_words(facet: str, values: list[str]) -> str:
+    return f"{FACETS[facet].title}: {', '.join(value_label(facet, value) for value in values)}"
+
+
+def range_words(name: str, low: float | None, high: float | None) -> str:
     amounts = " to ".join(number(bound, 6) for bound in (low, high) if bound is not None)
-    return f"{amounts} {unit}".strip() + (" or more" if high is None else " or less" if low is None else "")
+    ending = " or more" if high is None else " or less" if low is None else ""
+    return f"{RANGES[name].title}: {amounts} {RANGES[name].unit}".strip() + ending

@@ -58,13 +58,19 @@ class ShownNode:
         self.view, self.node, self.source, self._username = view, view.node, view.source, username
         self.is_offer = view.node.kind == "offer"
         self.status = _STATUS_WORDS.get(view.node.status, "")  # empty while it is up
-        # Otherwise what is used and free is unknown.
-        self.is_measured = not self.is_offer and not view.source.stale and view.node.status in ("up", "draining")
+        is_read = not self.is_offer and not view.source.stale and view.node.status in ("up", "draining")
+        self.is_only_listed = is_read and not view.source.traits.reports_use
+        self.is_measured = is_read and not self.is_only_listed  # otherwise what is used and free is unknown
         self.used_cpus = view.used.cpus if self.is_measured else None
         self.used_memory_gib = view.used.memory_gib if self.is_measured else None
 
     def squares(self) -> list[Card | ListedCard]:
-        return [ListedCard(card.index, card.label) if self.is_offer else card for card in self.view.cards]
+        return [
+            ListedCard(card.index, card.label)
+            if self.is_offer or (self.is_only_listed and card.state == "obtainable")
+            else card
+            for card in self.view.cards
+        ]
 
     def gpu_labels(self) -> list[str]:
         return list(dict.fromkeys(card.label for card in self.view.cards))
@@ -107,6 +113,8 @@ class ShownNode:
             return f"{number(view.used.gpus)} held by {self._who([it for it in view.workloads if it.cards])}"
         if view.workloads:
             return f"{'CPUs held' if view.cards else 'Held'} by {self._who(list(view.workloads))}"
+        if self.is_only_listed:
+            return "Use unknown"
         if grid and grid.rented:
             return "Rented"
         if any(not hold.spot for hold in view.holds):
@@ -166,6 +174,8 @@ class ShownNode:
     def _state_of(self, card: Card | ListedCard, use: CardUse) -> str:
         if self.source.stale:
             return "unknown"
+        if card.state == "listed" and self.is_only_listed:
+            return "use unknown"
         state = f"{GPU_WORDS[card.state]} {limit_text(card)}".strip()
         if card.free_share not in (0, 1):
             return f"{card.free_share:.0%} {state}"

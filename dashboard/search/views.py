@@ -17,6 +17,7 @@ from dashboard.fleet.cache import current_fleet, require_node
 from dashboard.search.forms import SORT_CHOICES, NodesForm
 from dashboard.search.shown_node import ShownNode
 from dashboard.search.template_fit import template_fit
+from dashboard.search.to_compose import compose_query
 from scheduler_core.formats.node_export import NODE_COLUMNS, READING_COLUMNS, csv_lines, node_row
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.placement.fleet.usage import NodeView
@@ -48,7 +49,11 @@ def template_fit_partial(request: UserRequest, name: str) -> HttpResponse:
 def nodes(request: UserRequest) -> HttpResponse:
     form = NodesForm(request.GET)
     views = [(name, form.query(view=name)) for name in ("table", "charts")]
-    return filtered_page(request, form, "search/nodes.html", sort_choices=SORT_CHOICES, views=views)
+    with current_fleet() as fleet:
+        to_compose = compose_query(fleet, form)
+    return filtered_page(
+        request, form, "search/nodes.html", sort_choices=SORT_CHOICES, views=views, to_compose=to_compose
+    )
 
 
 def filtered_page(request: UserRequest, form: NodesForm, template: str, **context: object) -> HttpResponse:

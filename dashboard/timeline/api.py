@@ -26,6 +26,7 @@ class SpanQuery(Window):
     start: str = Field("", description="An ISO 8601 time. Now unless given")
     period: Literal["day", "week", "month"] = "week"
     q: str = ""
+    with_unknown: bool = False
 
 
 _FILTERS: dict[str, Any] = {

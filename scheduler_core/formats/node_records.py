@@ -14,7 +14,7 @@ from scheduler_core.formats.tabular.records import UNKNOWN_TEXTS, Record, chosen
 from scheduler_core.model.gpu_names import nominal_gib
 from scheduler_core.model.node import Gpu, Node, NodeStatus, Workload
 from scheduler_core.model.numbers import as_number
-from scheduler_core.model.source import Inventory
+from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.model.text import plain_text
 
 MAX_NODES = 250_000
@@ -58,7 +58,8 @@ def read_nodes(
         _UNKNOWN_STATUSES: sorted(text for text in other_statuses if text and not chosen(text, _STATUSES)),
     }
     warnings = [warning.format(some(list(map(quote, values)))) for warning, values in doubts.items() if values]
-    return Inventory(list(nodes.values()), warnings=warnings)
+    traits = Traits(reports_use=any(node.workloads for node in nodes.values()))
+    return Inventory(list(nodes.values()), traits=traits, warnings=warnings)
 
 
 def _names(record: Record, node: Node, most: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
@@ -216,6 +217,16 @@ def gpu_label(gpu: Gpu) -> str:
     """The name that charts and facets group by, such as "A100 80 GB". The card matches its own label."""
     family, memory_gib = gpu_name(gpu.model).family, gpu_memory_gib(gpu)
     return family if not memory_gib or " MIG " in family else f"{family} {memory_gib:.10g} GB"
+
+
+def sized_labels(label: str, labels: Iterable[str]) -> list[str]:
+    """For the label of a card of unknown memory: those of the labels that are its model with a size."""
+    return [it for it in labels if re.fullmatch(r"[\d.]+ GB", it.removeprefix(f"{label} "))]
+
+
+def label_beside(label: str, others: Iterable[str]) -> str:
+    """Beside H100 80 GB, a bare H100 would seem to be another model."""
+    return f"{label}, memory unknown" if sized_labels(label, others) else label
 
 
 def nominal_gib(mib: float) -> float:

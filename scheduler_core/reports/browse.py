@@ -14,6 +14,7 @@ from scheduler_core.placement.fleet.partial_sort import Key, first_rows
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import Floats, Ints
 from scheduler_core.placement.fleet.usage import NodeView
+from scheduler_core.reports.left_out import Unreported, left_out_as_unreported
 from scheduler_core.reports.node_filter import (
     AVAILABILITY,
     EVERY_NODE,
@@ -34,6 +35,7 @@ class Page:
     count: int
     views: list[NodeView]
     totals: Totals
+    unreported: Unreported | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,8 @@ def browse(
 ) -> Page:
     selection = Selection(fleet, node_filter)
     rows = _sorted_rows(selection, sort, offset + limit)[offset:]
-    return Page(len(selection.rows), [fleet.view_at(row) for row in rows.tolist()], totals_of(selection))
+    views = [fleet.view_at(row) for row in rows.tolist()]
+    return Page(len(selection.rows), views, totals_of(selection), left_out_as_unreported(selection))
 
 
 def matching_ids(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE, sort: str = "name") -> list[int]:
@@ -112,7 +115,8 @@ def facets(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> dict[str, list
     on_some_cards = {"gpu_models": mixed, "availability": {"free_gpu"}}
     result = {}
     for name, counter in counters.items():
-        counts = Counter(dict.fromkeys(AVAILABILITY if name == "availability" else getattr(node_filter, name), 0))
+        always = [it for it in AVAILABILITY if it != "unknown"] if name == "availability" else []
+        counts = Counter(dict.fromkeys([*always, *getattr(node_filter, name)], 0))
         simulated: Counter[str] = Counter()
         for value, count, of_them in counter(selection.table(**{name: ()})):
             if value in on_some_cards.get(name, ()):

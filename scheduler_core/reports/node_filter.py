@@ -1,6 +1,6 @@
 """The Nodes page's filter, as conditions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -8,47 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_vendor
-from scheduler_core.model.node import Gpu
-from scheduler_core.model.text import plain_text
-from scheduler_core.placement.fleet.card_sets import CARD_STATES, CardSet, CardType
+from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib
+from scheduler_core.placement.fleet.card_sets import CARD_STATES, CardSet
 from scheduler_core.placement.fleet.categorical import Pool
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import CARD, CPU, GIB, Floats, Ints, Mask
-from scheduler_core.placement.rules.cards import CardFilter, CardFootprint
+from scheduler_core.placement.rules.cards import CardFilter
 from scheduler_core.placement.rules.conditions import AllOf, AnyOf, Between, Condition, Not, OneOf, Test
+from scheduler_core.reports.search_conditions import found_by
+from scheduler_core.reports.search_terms import Clause, Gpus, terms_of
+from scheduler_core.reports.search_words import read_search
+from scheduler_core.reports.wanted_cards import WantedCards
 
 NO_GPU = "No GPU"
 UNKNOWN_PLACE = "Unknown"
-AVAILABILITY = ("free_gpu", "busy", "blocked", "offline")
+AVAILABILITY = ("free_gpu", "busy", "blocked", "offline", "unknown")
 
-_SEARCHED = (
-    "name",
-    "source",
-    "region",
-    "country",
-    "city",
-    "cell",
-    "instance_type",
-    "provider",
-    "label_text",
-    "holders",
-)
-_MOST_WORDS = 20
 _OPEN = (None, None)
 
 
 @dataclass(frozen=True, slots=True)
 class NodeFilter:
-    q: str = ""  # words that must all occur, in any case, in the name, source, GPU, place, labels or holders
+    q: str = ""  # as `search_words` reads it
     sources: Sequence[str] = ()
     gpu_models: Sequence[str] = ()  # GPU labels, or NO_GPU
     availability: Sequence[str] = ()
     regions: Sequence[str] = ()  # as with countries, UNKNOWN_PLACE selects the nodes that have none
     countries: Sequence[str] = ()
     ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    with_unknown: bool = False  # a node passes for a figure that its source does not report
+
+    @property
+    def clauses(self) -> tuple[Clause, ...]:
+        return read_search(self.q)
 
 
 EVERY_NODE = NodeFilter()
@@ -101,77 +94,35 @@ def offline_card_sets(fleet: Fleet) -> Mask:
     return card_sets_where(fleet, "reach", "offline") | card_sets_where(fleet, "source", *stale)
 
 
+def card_sets_of_unknown_use(fleet: Fleet) -> Mask:
+    return card_sets_where(fleet, "source", *(it.name for it in fleet.sources.values() if not it.traits.reports_use))
+
+
 def card_set_availability(fleet: Fleet) -> Ints:
     """An index into AVAILABILITY. One past its end is for offers, and for nodes without GPUs that have capacity."""
     state = fleet.card_groups.state
+    obtainable = fleet.card_groups.card_sets_with(state == CARD_STATES.index("obtainable"))
+    unknown = card_sets_of_unknown_use(fleet)
     in_order = {
         "none": card_sets_where(fleet, "offer", True),
         "offline": offline_card_sets(fleet),
-        "free_gpu": fleet.card_groups.card_sets_with(state == CARD_STATES.index("obtainable")),
+        "free_gpu": obtainable & ~unknown,
         "blocked": fleet.card_groups.card_sets_with(state == CARD_STATES.index("blocked"))
         | card_sets_where(fleet, "reach", "draining"),
+        "unknown": unknown,
         "busy": ~card_sets_without_gpus(fleet) | card_sets_where(fleet, "reach", "starved"),
     }
     codes = [(*AVAILABILITY, "none").index(name) for name in in_order]
     return np.select(list(in_order.values()), codes, len(AVAILABILITY))
 
 
-def _card_groups_named(fleet: Fleet, word: str) -> Mask:
-    def gpu_text(kind: CardType) -> str:
-        label = gpu_label(kind.gpu)  # also as in 80GB, rtx4090 or a100-80gb
-        joined = (label.replace(" ", ""), label.replace(" GB", "GB").replace(" ", "-"))
-        return " ".join([kind.gpu.model, label, *joined, gpu_vendor(kind.gpu)]).casefold()
-
-    card_groups = fleet.card_groups
-    kinds = np.array([word in text for text in card_groups.kinds.table("text", gpu_text, object)], bool)
-    return kinds.take(card_groups.kind)
-
-
-def _has_word(table: FleetView, word: str) -> Mask:
-    mask: Mask = table.spread("card_set", table.fleet.card_groups.card_sets_with(_card_groups_named(table.fleet, word)))
-    for column in _SEARCHED:
-        mask |= table.spread(column, table.column(column).pool.containing(word))
-    return mask
-
-
-def _words(q: str) -> tuple[str, ...]:
-    words = tuple(dict.fromkeys(word.rstrip(",") for word in plain_text(q).casefold().split()))
-    if len(words) > _MOST_WORDS:
-        raise InvalidInput(f"q: a search may have at most {_MOST_WORDS} words.", "q")
-    return words
-
-
-def _has_words(q: str) -> Condition:
-    return AllOf([Test(partial(_has_word, word=word)) for word in _words(q)])
-
-
-@dataclass(frozen=True, slots=True)
-class _WantedCards(CardFilter):
-    """A request's filter on cards, with what only the page can ask."""
-
-    labels: tuple[str, ...] = ()
-    most_memory_gib: float | None = None
-    words: tuple[str, ...] = ()
-
-    def accepts(self, gpu: Gpu) -> bool:
-        return (
-            CardFilter.accepts(self, gpu)
-            and (not self.labels or gpu_label(gpu) in self.labels)
-            and (self.most_memory_gib is None or (gpu_memory_gib(gpu) or inf) <= self.most_memory_gib)
-        )
-
-    def card_groups(self, table: FleetView) -> Mask:
-        accepted, card_groups = CardFilter.card_groups(self, table), table.fleet.card_groups
-        for word in self.words:  # one that is in no card of a node is about something else, such as its place
-            named = _card_groups_named(table.fleet, word)
-            accepted = accepted & (named | ~card_groups.card_sets_with(named)[card_groups.card_set])
-        return accepted
-
-
-def _most_gpus(table: FleetView, cards: CardFilter) -> Floats:
-    """The most that one machine could get: whole cards, or else the largest share of one."""
-    whole, share = (CardFootprint(cards, 1, part).most(table) for part in (CARD, 1))
-    return _free(table, np.maximum(whole, share) * (table.obtainable_gpus() > 0), 1)
+def _wanted_cards(node_filter: NodeFilter) -> WantedCards:
+    return WantedCards(
+        labels=tuple(node_filter.gpu_models),
+        gib_range=node_filter.ranges.get("gpu_memory_gib", _OPEN),
+        clauses=node_filter.clauses,
+        with_unknown=node_filter.with_unknown,
+    )
 
 
 def _is_available(table: FleetView, wanted: Sequence[str], cards: CardFilter) -> Mask:
@@ -182,19 +133,15 @@ def _is_available(table: FleetView, wanted: Sequence[str], cards: CardFilter) ->
 
 
 def _on_cards(node_filter: NodeFilter) -> Condition:
-    """The parts of the filter that speak of GPUs. As in a request, they must all hold for the same cards."""
-    labels = tuple(node_filter.gpu_models)
-    least_gib, most_gib = memory = node_filter.ranges.get("gpu_memory_gib", _OPEN)
-    cards = _WantedCards(
-        memory_gib=least_gib or 0, labels=labels, most_memory_gib=most_gib, words=_words(node_filter.q)
-    )
+    """The ticks and ranges that speak of GPUs."""
+    cards = _wanted_cards(node_filter)
     parts: list[Condition] = []
-    if NO_GPU in labels and memory == _OPEN:
+    if NO_GPU in cards.labels and cards.gib_range == _OPEN:
         parts.append(AnyOf([cards, Not(CardFilter())]))
-    elif labels or memory != _OPEN:
+    elif cards.labels or cards.gib_range != _OPEN:
         parts.append(cards)
     if (free := node_filter.ranges.get("free_gpus", _OPEN)) != _OPEN:
-        parts.append(_between(partial(_most_gpus, cards=cards), *free))
+        parts.append(_between(lambda table: _free(table, cards.most_free(table), 1), *free))
     if node_filter.availability:
         parts.append(Test(partial(_is_available, wanted=node_filter.availability, cards=cards)))
     return AllOf(parts)
@@ -208,18 +155,40 @@ def _between(figure: Callable[[FleetView], Floats], low: float | None, high: flo
     return Between(figure, -inf if low is None else low, inf if high is None else high)
 
 
-def _in_ranges(ranges: Mapping[str, tuple[float | None, float | None]]) -> Condition:
-    of_node = {name: pair for name, pair in ranges.items() if name not in ("free_gpus", "gpu_memory_gib")}
-    return AllOf([_between(FIGURES[name], *pair) for name, pair in of_node.items() if pair != _OPEN])
+def _is_unreported(table: FleetView, name: str) -> Mask:
+    """What an offer has free is not missing: there is no such figure."""
+    unreported: Mask = np.isnan(FIGURES[name](table)) & ((table.number("offer") == 0) | (name == "usd_per_hour"))
+    return unreported
 
 
-_ON_NODES: dict[str, Callable[[Any], Condition]] = {
-    "q": _has_words,
-    "sources": partial(OneOf, "source"),
-    "regions": partial(_in_place, "region"),
-    "countries": partial(_in_place, "country"),
-    "ranges": _in_ranges,
-}
+def _in_ranges(node_filter: NodeFilter) -> Condition:
+    parts: list[Condition] = []
+    for name, pair in node_filter.ranges.items():
+        if pair != _OPEN and name not in ("free_gpus", "gpu_memory_gib"):
+            within = _between(FIGURES[name], *pair)
+            parts.append(
+                AnyOf([within, Test(partial(_is_unreported, name=name))]) if node_filter.with_unknown else within
+            )
+    return AllOf(parts)
+
+
+def _parts(it: NodeFilter) -> Iterator[tuple[object, Condition]]:
+    """Each condition, after all that it reads of the filter, so that the facets need not work it out again."""
+    cards = _wanted_cards(it)
+    if cards.clauses:
+        is_about_amounts = any(
+            isinstance(term, Gpus) and (term.count or term.least_gib) for term in terms_of(it.clauses)
+        )
+        yield (it.q, cards if is_about_amounts else it.with_unknown), Test(partial(found_by, q=it.q, cards=cards))
+    if it.gpu_models or it.availability or it.ranges:
+        yield (cards, it.availability, it.ranges), _on_cards(it)
+    if it.ranges:
+        yield (it.ranges, it.with_unknown), _in_ranges(it)
+    if it.sources:
+        yield ("source", it.sources), OneOf("source", it.sources)
+    for column, wanted in (("region", it.regions), ("country", it.countries)):
+        if wanted:
+            yield (column, wanted), _in_place(column, wanted)
 
 
 class Selection:
@@ -227,21 +196,23 @@ class Selection:
 
     def __init__(self, fleet: Fleet, node_filter: NodeFilter) -> None:
         self.fleet, self.filter = fleet, node_filter
-        self._masks: dict[tuple[str, str], Mask] = {}
+        self._masks: dict[str, Mask] = {}
         self.rows = self._rows(node_filter)
 
     def table(self, **changes: Any) -> FleetView:
         """The selected nodes, perhaps as if these parts of the filter were set otherwise."""
-        changed = replace(self.filter, **changes)
-        rows = self.rows if changed == self.filter else self._rows(changed)
+        rows = self.rows_if(**changes)
         return FleetView(self.fleet, None if len(rows) == len(self.fleet) else rows)
+
+    def rows_if(self, **changes: Any) -> Ints:
+        changed = replace(self.filter, **changes)
+        return self.rows if changed == self.filter else self._rows(changed)
 
     def _rows(self, node_filter: NodeFilter) -> Ints:
         table = FleetView(self.fleet)
-        selected = _on_cards(node_filter).mask(table)
-        for name, condition in _ON_NODES.items():
-            if wanted := getattr(node_filter, name):
-                if (key := (name, repr(wanted))) not in self._masks:
-                    self._masks[key] = condition(wanted).mask(table)
-                selected &= self._masks[key]
+        selected = np.ones(len(table), bool)
+        for read, condition in _parts(node_filter):
+            if (key := repr(read)) not in self._masks:
+                self._masks[key] = condition.mask(table)
+            selected &= self._masks[key]
         return np.flatnonzero(selected)

@@ -190,7 +190,8 @@ def free_gpus_ahead(selection: Selection, until: float) -> list[FreeGpus]:
         by_time[fleet.now] += round(model.gpus.obtainable * CARD)
         times = sorted(at for at, change in by_time.items() if change or at == fleet.now)
         free = (parts / CARD for parts in accumulate(by_time[at] for at in times))
-        found.append(FreeGpus(model.label, model.simulated, model.gpus.total, list(zip(times, free, strict=True))))
+        if known := model.gpus.total - round(model.gpus.unknown):
+            found.append(FreeGpus(model.label, model.simulated, known, list(zip(times, free, strict=True))))
     return found
 
 

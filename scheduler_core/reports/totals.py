@@ -19,31 +19,38 @@ from scheduler_core.reports.node_filter import (
     NodeFilter,
     Selection,
     card_group_labels,
+    card_sets_of_unknown_use,
     card_sets_where,
     offline_card_sets,
 )
 
 FIT_SIZES = (1, 2, 4, 8)
 _UNLIMITED = Limited()
+_OBTAINABLE, _UNKNOWN = CARD_STATES.index("obtainable"), len(CARD_STATES)
 
 
 @dataclass(frozen=True, slots=True)
 class GpuCounts:
-    """In cards. A shared card is split between the states, so the first four add up to `total`."""
+    """In cards. A shared card is split between the states, so all but `ours` add up to `total`."""
 
     in_use: float = 0
     obtainable: float = 0
     blocked: float = 0
     offline: float = 0
     ours: float = 0  # how much of `in_use`
+    unknown: float = 0  # within reach, but their source does not say whether anybody holds them
 
     @property
     def others(self) -> float:
         return round(self.in_use - self.ours, 3)
 
     @property
+    def is_all_unknown(self) -> bool:
+        return self.unknown > 0 and not (self.obtainable or self.in_use)
+
+    @property
     def total(self) -> int:
-        return round(self.in_use + self.obtainable + self.blocked + self.offline)
+        return round(self.in_use + self.obtainable + self.blocked + self.offline + self.unknown)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +61,7 @@ class Tally:
     largest_fit: int  # the most whole cards of one model that are obtainable on one node
     largest_fit_label: str
     limited: Limited = _UNLIMITED
+    search_only_gpus: float = 0  # how many of the obtainable are on sources that take no launches
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +105,7 @@ class SourceCapacity:
     cpus: Meter
     memory_gib: Meter | None  # None when no node reports it
     disk_gib: Meter | None
+    reports_use: bool = True  # otherwise only each meter's total is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +166,8 @@ class _Census:
         self.offline = offline_card_sets(fleet)
         self.labels, self.card_group_label = card_group_labels(fleet)
         self.state = np.where(self.offline[card_groups.card_set], CARD_STATES.index("offline"), card_groups.state)
+        self.of_unknown_use = card_sets_of_unknown_use(fleet)
+        self.state[self.of_unknown_use[card_groups.card_set] & (self.state == _OBTAINABLE)] = _UNKNOWN
 
     def gpus(self, group: Ints, groups: int) -> list[GpuCounts]:
         """Summed over the card groups that share a number."""
@@ -166,7 +177,8 @@ class _Census:
         kept = card_groups.kept * ~offline
         in_use = (CARD - card_groups.free_part) * ~offline - kept
         parts = [in_use, card_groups.free_part * obtainable, card_groups.free_part * blocked + kept, CARD * offline]
-        sums = [np.bincount(group, cards * part, groups) / CARD for part in (*parts, card_groups.ours * ~offline)]
+        parts += [card_groups.ours * ~offline, card_groups.free_part * (self.state == _UNKNOWN)]
+        sums = [np.bincount(group, cards * part, groups) / CARD for part in parts]
         return [GpuCounts(*counts) for counts in np.array(sums).T.tolist()]
 
     def model_groups(self) -> tuple[Ints, list[tuple[str, bool]]]:
@@ -177,11 +189,7 @@ class _Census:
     def whole_cards(self) -> tuple[Ints, Ints, Ints]:
         """For each model in each card set with empty, obtainable cards: its number, how many nodes, how many cards."""
         card_groups = self.fleet.card_groups
-        at = (
-            (self.state == CARD_STATES.index("obtainable"))
-            & (card_groups.free_part == CARD)
-            & (self.nodes[card_groups.card_set] > 0)
-        )
+        at = (self.state == _OBTAINABLE) & (card_groups.free_part == CARD) & (self.nodes[card_groups.card_set] > 0)
         pairs, pair = np.unique(
             self.model_groups()[0][at] * card_groups.size + card_groups.card_set[at], return_inverse=True
         )
@@ -195,7 +203,10 @@ def totals(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> Totals:
 
 def totals_of(selection: Selection) -> Totals:
     census = _Census(selection)
-    gpus = census.gpus(census.simulated[selection.fleet.card_groups.card_set].astype(np.intp), 2)
+    fleet, card_set = selection.fleet, selection.fleet.card_groups.card_set
+    gpus = census.gpus(census.simulated[card_set].astype(np.intp), 2)
+    launchable = card_sets_where(fleet, "source", *(it.name for it in fleet.sources.values() if it.launchable))
+    search_only = census.gpus(np.where(launchable, 2, census.simulated)[card_set], 3)
     group, _, cards = census.whole_cards()
     limited = _limited_cards(selection)
 
@@ -204,7 +215,8 @@ def totals_of(selection: Selection) -> Totals:
         most = int(cards[own].max(initial=0))
         labels = [census.labels.values[label] for label in np.unique(group[own & (cards == most)] // 2).tolist()]
         counts = int(nodes.sum()), int(nodes[~census.offline].sum())
-        return Tally(*counts, gpus[simulated], most, min(labels, default=""), Limited.among(limited[simulated]))
+        for_a_time, elsewhere = Limited.among(limited[simulated]), search_only[simulated].obtainable
+        return Tally(*counts, gpus[simulated], most, min(labels, default=""), for_a_time, elsewhere)
 
     offers = int(census.selected[census.offers].sum())
     return Totals(tally(False), tally(True), offers, len(selection.rows) - offers - int(census.nodes.sum()))
@@ -239,6 +251,7 @@ def fits_by_model(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> list[Mo
     return [
         ModelFits(model.label, model.simulated, {size: int(counts[at]) for size, counts in fits.items()})
         for at, model in _models(census)
+        if model.gpus.total > model.gpus.unknown
     ]
 
 
@@ -266,12 +279,14 @@ def capacity_by_source(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> li
         states = table.online(), ~table.spread("card_set", census.offline)
         if cpus := _meter(table, "cpus", CPU, *states):
             meters = _meter(table, "memory", GIB, *states), _meter(table, "disk", GIB, *states)
-            free_parts.append(SourceCapacity(name, source.simulated, len(table), cpus, *meters))
+            free_parts.append(
+                SourceCapacity(name, source.simulated, len(table), cpus, *meters, source.traits.reports_use)
+            )
     return free_parts
 
 
 def allocation(fleet: Fleet) -> list[Allocation]:
-    """One row for each source and GPU label."""
+    """One row for each source and GPU label. What is of unknown use is left out."""
     census, table, card_groups = _Census(Selection(fleet, EVERY_NODE)), FleetView(fleet), fleet.card_groups
     sources, labels = fleet.categorical["source"].pool, [*census.labels.values, ""]
     card_set_source = np.array([0, *(sources.code(card_set.source) for card_set in card_groups.card_sets.values[1:])])
@@ -281,7 +296,8 @@ def allocation(fleet: Fleet) -> list[Allocation]:
     groups = len(sources.values) * len(labels)
     gpus = census.gpus(card_set_source[card_groups.card_set] * len(labels) + census.card_group_label, groups)
     node_group = table.spread("card_set", card_set_source * len(labels) + card_set_label)
-    counts, measured = table.spread("card_set", census.counts), ~table.spread("card_set", census.offline)
+    counts = table.spread("card_set", census.counts & ~census.of_unknown_use)
+    measured = ~table.spread("card_set", census.offline)
     sums: list[Floats] = []
     for part, unit in (("cpus", CPU), ("memory", GIB)):
         total = np.fmax(table.number(f"total_{part}"), 0) * counts
@@ -289,7 +305,7 @@ def allocation(fleet: Fleet) -> list[Allocation]:
         sums += [np.bincount(node_group, amount, groups) / unit for amount in (used, total)]
     rows = []
     for group, (cards, amounts) in enumerate(zip(gpus, np.array(sums).T.tolist(), strict=True)):
-        if cards.total or any(amounts):
+        if cards.total > cards.unknown or any(amounts):
             source, label = sources.values[group // len(labels)], labels[group % len(labels)]
             states = (cards.ours, cards.others, cards.obtainable, cards.blocked, cards.offline)
             rows.append(Allocation(source, label, fleet.source(source).simulated, *states, *amounts))

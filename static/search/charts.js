@@ -24,7 +24,8 @@ function loadPlotly() {
 // A page with a filter of its own cancels the event and applies `detail`, a list of field and value.
 function narrow(card, { x, y, data }) {
   const { columns, rows } = JSON.parse(card.querySelector("[data-figures]").dataset.figures);
-  const detail = [rows[y].narrows, columns[data.meta ?? x].narrows].filter(Boolean);
+  const detail = [rows[y].narrows, columns[data.meta ?? x].narrows]
+    .filter(Boolean).flatMap(([name, ...values]) => values.map((value) => [name, value]));
   if (detail.length && card.dispatchEvent(new CustomEvent("chart:narrow", { detail, bubbles: true, cancelable: true }))) {
     location.assign(`/nodes/?${new URLSearchParams(detail)}`);
   }

@@ -3,13 +3,15 @@ const form = document.getElementById("node-filter");
 
 form.addEventListener("chart:narrow", (event) => {
   event.preventDefault();
+  for (const [name] of event.detail) {
+    for (const tick of form.querySelectorAll(`#node-facets [name="${name}"]`)) tick.disabled = true;
+  }
   for (const [name, value] of event.detail) {
     const box = form.querySelector(`.range [name="${name}"]`);
     if (box) {
       box.value = value;
       continue;
     }
-    for (const tick of form.querySelectorAll(`[name="${name}"]`)) tick.disabled = true;
     // A long facet may not list this value. The answer replaces the facets, and this with them.
     form.querySelector("#node-facets").append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
   }

@@ -2,14 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.template.defaultfilters import pluralize
 
 from dashboard.base.templatetags.display import number
 from dashboard.search.forms import NodesForm
+from scheduler_core.model.gpu_names import gpu_name, label_beside, sized_labels
 from scheduler_core.placement.fleet.categorical import natural_key
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.reports.gpu_prices import lowest_gpu_prices
@@ -17,6 +18,7 @@ from scheduler_core.reports.node_filter import NodeFilter
 from scheduler_core.reports.totals import (
     FIT_SIZES,
     Meter,
+    ModelGpus,
     SourceCapacity,
     capacity_by_source,
     fits_by_model,
@@ -40,7 +42,7 @@ class ChartRow:
     note: str
     simulated: bool
     values: Sequence[float | None] | None  # by column; None when unknown
-    narrows: tuple[str, str]
+    narrows: tuple[str, ...]  # a field, and then its values
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Chart:
         return bool(self.rows) and all(row.simulated for row in self.rows)
 
     def linked_rows(self) -> list[tuple[ChartRow, str]]:
-        return [(row, self.form.query(**dict([row.narrows]))) for row in self.rows]
+        return [(row, self.form.query(**{row.narrows[0]: row.narrows[1:]})) for row in self.rows]
 
     def figures(self) -> str:
         columns = [vars(column) for column in self.columns]
@@ -73,6 +75,8 @@ GPU_COLUMNS = (
     ChartColumn("Offline", "offline", ("availability", "offline")),
 )
 LIMITED_COLUMN = ChartColumn("For a limited time", "room", ("availability", "free_gpu"))
+UNKNOWN_COLUMN = ChartColumn("Use unknown", "idle", ("availability", "unknown"))
+_ALL_GPU_COLUMNS = (*GPU_COLUMNS[:2], LIMITED_COLUMN, *GPU_COLUMNS[2:], UNKNOWN_COLUMN)
 FIT_COLUMNS = [ChartColumn(f"{size} GPU{pluralize(size)}", narrows=("min_free_gpus", str(size))) for size in FIT_SIZES]
 CAPACITY_COLUMNS = (
     ChartColumn("Held", "busy"),
@@ -81,34 +85,80 @@ CAPACITY_COLUMNS = (
 )
 
 
+class ModelRow(NamedTuple):
+    name: str
+    simulated: bool
+    labels: tuple[str, ...]
+
+    def chart_row(self, note: str, values: Sequence[float | None]) -> ChartRow:
+        return ChartRow(self.name, note, self.simulated, values, ("gpu", *self.labels))
+
+
+def _model_rows(models: Iterable[tuple[str, bool]]) -> list[ModelRow]:
+    """From labels, each with whether it is simulated. Cards of unknown memory join their model's only size."""
+    listed, rows = list(models), dict[tuple[str, bool], ModelRow]()
+    for label, simulated in listed:
+        beside = [other for other, its in listed if its == simulated]
+        bare = gpu_name(label).family
+        if bare in beside and len(sized := sized_labels(bare, beside)) == 1:
+            rows[bare, simulated] = ModelRow(bare, simulated, (*sized, bare))
+        else:
+            rows[label, simulated] = ModelRow(label_beside(label, beside), simulated, (label,))
+    return list(rows.values())
+
+
+def _joined(rows: Iterable[ModelRow]) -> str:
+    return " ".join(f"{it.name} is {it.labels[0]} and cards of unknown memory." for it in rows if len(it.labels) > 1)
+
+
+def _sums(rows: Iterable[Iterable[float]]) -> list[float]:
+    return [round(sum(column), 2) for column in zip(*rows, strict=True)]
+
+
+def _by_column(model: ModelGpus) -> tuple[float, ...]:
+    gpus, limited = model.gpus, model.limited.gpus
+    return gpus.in_use, gpus.obtainable - limited, limited, gpus.blocked, gpus.offline, gpus.unknown
+
+
 def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
-    models = gpus_by_model(fleet, form.node_filter())
-    rows, any_limited = [], any(model.limited.gpus for model in models[:MOST_MODELS])
-    columns = (*GPU_COLUMNS[:2], LIMITED_COLUMN, *GPU_COLUMNS[2:]) if any_limited else GPU_COLUMNS
-    for model in models[:MOST_MODELS]:
-        gpus = model.gpus
-        free = (gpus.obtainable - model.limited.gpus, model.limited.gpus) if any_limited else (gpus.obtainable,)
-        values = [round(count, 2) for count in (gpus.in_use, *free, gpus.blocked, gpus.offline)]
-        rows.append(
-            ChartRow(model.label, _free_of(gpus.obtainable, gpus.total), model.simulated, values, ("gpu", model.label))
-        )
+    counts = {(it.label, it.simulated): _by_column(it) for it in gpus_by_model(fleet, form.node_filter())}
+    models = _model_rows(counts)
+    drawn = {
+        it: dict(zip(_ALL_GPU_COLUMNS, _sums(counts[label, it.simulated] for label in it.labels), strict=True))
+        for it in models[:MOST_MODELS]
+    }
+    columns = [it for it in _ALL_GPU_COLUMNS if it in GPU_COLUMNS or any(sums[it] for sums in drawn.values())]
+    rows = [it.chart_row(_gpus_note(sums), [sums[at] for at in columns]) for it, sums in drawn.items()]
     note = "Obtainable cards can be had now. Blocked ones are idle but out of reach, as on a draining node."
-    if any_limited:
+    if LIMITED_COLUMN in columns:
         note += " Those for a limited time can be had until a planned start, a booking or maintenance."
-    note = f"{note} {_left_out(models, MOST_MODELS, 'model')}"
+    note = " ".join(filter(None, [note, _joined(drawn), _left_out(models, MOST_MODELS, "model")]))
     return Chart("GPUs by model", "counts", columns, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
 
 
+def _gpus_note(sums: Mapping[ChartColumn, float]) -> str:
+    total, unknown = round(sum(sums.values())), sums[UNKNOWN_COLUMN]
+    if unknown == total:
+        return f"{number(total)}, use unknown"
+    return _free_of(sums[GPU_COLUMNS[1]] + sums[LIMITED_COLUMN], total)
+
+
 def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
-    models = fits_by_model(fleet, form.node_filter())
-    rows = [
-        ChartRow(it.label, "", it.simulated, list(it.fits.values()), ("gpu", it.label)) for it in models[:MOST_MODELS]
-    ]
-    later = " Some may have to end before what is planned." if fleet.holding else ""
-    note = (
-        f"Machines that fit, one size at a time, by free cards alone.{later} {_left_out(models, MOST_MODELS, 'model')}"
-    )
-    return Chart("What fits now", "grid", FIT_COLUMNS, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
+    fits = {(it.label, it.simulated): it.fits.values() for it in fits_by_model(fleet, form.node_filter())}
+    models = _model_rows(fits)
+    rows = [it.chart_row("", _sums(fits[label, it.simulated] for label in it.labels)) for it in models[:MOST_MODELS]]
+    note = "Machines that fit, one size at a time, by free cards alone."
+    if fleet.holding:
+        note += " Some may have to end before what is planned."
+    why_empty = _why_empty(fleet, form.node_filter(), rows)
+    if (
+        not all(it.traits.reports_use for it in fleet.sources.values())
+        and totals(fleet, form.node_filter()).real.gpus.unknown
+    ):
+        note += " Cards of unknown use are not counted."
+        why_empty = "It is not known which of these GPUs are free."
+    note = " ".join(filter(None, [note, _left_out(models, MOST_MODELS, "model")]))
+    return Chart("What fits now", "grid", FIT_COLUMNS, rows, form, note, why_empty)
 
 
 def capacity_chart(fleet: Fleet, form: NodesForm) -> Chart:
@@ -126,22 +176,29 @@ def capacity_chart(fleet: Fleet, form: NodesForm) -> Chart:
 
 def prices_chart(fleet: Fleet, form: NodesForm) -> Chart:
     """The models and providers that can be compared with the most others come first."""
-    prices = lowest_gpu_prices(fleet, form.node_filter())
-    models = sorted(prices, key=lambda label: (-len(prices[label]), natural_key(label)))
-    shown = sorted(models[:MOST_MODELS], key=lambda label: -min(prices[label].values()))
-    sellers = Counter(provider for label in shown for provider in prices[label])
+    by_label = lowest_gpu_prices(fleet, form.node_filter())
+    prices = {it: _lowest(by_label[label] for label in it.labels) for it in _model_rows((it, False) for it in by_label)}
+    models = sorted(prices, key=lambda it: (-len(prices[it]), natural_key(it.name)))
+    shown = sorted(models[:MOST_MODELS], key=lambda it: -min(prices[it].values()))
+    sellers = Counter(provider for model in shown for provider in prices[model])
     providers = sorted(sellers, key=lambda provider: (-sellers[provider], provider))
     drawn = providers[:MOST_PROVIDERS]
-    rows = [ChartRow(label, "", False, list(map(prices[label].get, drawn)), ("gpu", label)) for label in shown]
+    rows = [model.chart_row("", list(map(prices[model].get, drawn))) for model in shown]
     note = "A whole machine's lowest list price on demand, divided by its GPUs. Solid blue is the lowest in its row."
     note = " ".join([note, _left_out(models, MOST_MODELS, "model"), _left_out(providers, MOST_PROVIDERS, "provider")])
     return Chart("Price per GPU-hour", "prices", list(map(ChartColumn, drawn)), rows, form, note.strip())
+
+
+def _lowest(prices: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    return dict(sorted((pair for by_provider in prices for pair in by_provider.items()), key=lambda it: -it[1]))
 
 
 def _capacity_row(source: SourceCapacity, title: str, meter: Meter | None) -> ChartRow:
     name, narrows = f"{title} · {source.source}", ("source", source.source)
     if meter is None:
         return ChartRow(name, "Not reported", source.simulated, None, narrows)
+    if not source.reports_use:
+        return ChartRow(name, f"{number(meter.total, 0)}, use unknown", source.simulated, None, narrows)
     places = 1 if meter.total < 100 else 0
     values = [
         round(amount, places) for amount in (meter.used, meter.free, max(meter.total - meter.used - meter.free, 0))

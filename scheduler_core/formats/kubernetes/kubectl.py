@@ -9,7 +9,7 @@ from scheduler_core.formats.kubernetes.pods import BoundPod, holder_of
 from scheduler_core.formats.node_records import MAX_NODES
 from scheduler_core.formats.tabular.records import quote
 from scheduler_core.model.errors import InvalidInput
-from scheduler_core.model.source import Inventory
+from scheduler_core.model.source import Inventory, Traits
 
 COMMAND = "kubectl get nodes,pods --all-namespaces -o json"
 NO_PODS = (
@@ -31,6 +31,7 @@ def read_kubectl(document: dict[str, Any]) -> Inventory:
         holders[holder.node_name].append(holder)
     return Inventory(
         [read_kube_node(node, holders[node.metadata.name] if has_all_pods else None) for node in nodes],
+        traits=Traits(reports_use=has_all_pods),
         warnings=gpu_warnings(nodes) if has_all_pods else [NO_PODS],
     )
 

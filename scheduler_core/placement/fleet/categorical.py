@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler_core.model.text import folded
 from scheduler_core.placement.fleet.units import Floats, Ints, Mask
 
 T = TypeVar("T", bound=Hashable)
 
 _KEPT_TABLES = 32
-_SEARCHED_ONE_BY_ONE = 300
+_MOST_NEW_TEXTS = 300
 _BETWEEN_TEXTS = b"\xff"  # never part of UTF-8
+_DIGITS = np.array([bytes([byte]).isdigit() for byte in range(256)])
+_LETTERS = np.array([bytes([byte]).isalpha() or 0x80 <= byte < 0xFF for byte in range(256)])
 
 
 def natural_key(text: str) -> str:
@@ -22,7 +25,40 @@ def natural_key(text: str) -> str:
 
 
 def _searchable(text: object) -> bytes:
-    return str(text or "").casefold().encode(errors="replace")
+    return folded(str(text or "")).encode(errors="replace")
+
+
+def _starts(run: NDArray[np.uint8], needle: bytes, *, whole: bool) -> Ints:
+    """Where the needle starts in a run of texts, each of which ends in _BETWEEN_TEXTS."""
+    if not needle or (size := len(run) - len(needle)) <= 0:
+        return np.zeros(0, np.intp)
+    hits = run[:size] == needle[0]
+    for at in range(1, len(needle)):
+        if not hits.any():
+            break
+        hits &= run[at : at + size] == needle[at]
+    starts = np.flatnonzero(hits)
+    if not whole:
+        return starts
+    # A digit may stand beside a letter, as in cn01 or node4090. But a letter after a number is part of it, as in A10G.
+    before = _DIGITS if needle[:1].isdigit() else _LETTERS
+    after = _DIGITS | _LETTERS if needle[-1:].isdigit() else _LETTERS
+    return starts[~before[run[starts - 1]] & ~after[run[starts + len(needle)]]]
+
+
+class _Run(NamedTuple):
+    """Texts as one run of bytes, which is searched far faster than each by itself."""
+
+    joined: NDArray[np.uint8]
+    ends: Ints
+
+
+def _run_of(texts: Iterable[object]) -> _Run:
+    run = np.frombuffer(b"".join(_searchable(text) + _BETWEEN_TEXTS for text in texts), np.uint8)
+    return _Run(run, np.flatnonzero(run == _BETWEEN_TEXTS[0]))
+
+
+_NO_TEXTS = _run_of([])
 
 
 class Pool(Generic[T]):
@@ -33,8 +69,7 @@ class Pool(Generic[T]):
         self._codes = {value: code for code, value in enumerate(self.values)}
         self._tables: dict[Hashable, NDArray[Any]] = {}
         self._ranks: Floats = np.zeros(0)
-        self._bytes = np.zeros(0, np.uint8)
-        self._ends: Ints = np.zeros(0, np.intp)
+        self._older = self._newest = _NO_TEXTS  # apart, so that a new value does not join all the texts again
 
     def code(self, value: T) -> int:
         code = self._codes.setdefault(value, len(self.values))
@@ -67,21 +102,15 @@ class Pool(Generic[T]):
             self._ranks[~self.table(bool, bool)] = np.nan
         return self._ranks
 
-    def containing(self, word: str) -> Mask:
-        """Which texts contain the word, ignoring case. All but the newest are searched as one run of bytes."""
-        if len(self.values) - len(self._ends) > _SEARCHED_ONE_BY_ONE:
-            joined = b"".join(_searchable(text) + _BETWEEN_TEXTS for text in self.values)
-            self._bytes = np.frombuffer(joined, np.uint8)
-            self._ends = np.flatnonzero(self._bytes == _BETWEEN_TEXTS[0])
+    def containing(self, word: str, *, whole: bool = False) -> Mask:
+        """Which texts contain the word, ignoring case and accents. A `whole` one is not part of a longer word."""
+        if len(self.values) - len(self._older.ends) > _MOST_NEW_TEXTS:
+            self._older, self._newest = _run_of(self.values), _NO_TEXTS
+        if (older := len(self._older.ends)) + len(self._newest.ends) < len(self.values):
+            self._newest = _run_of(self.values[older:])
         needle, found = _searchable(word), np.zeros(len(self.values), bool)
-        if (starts := len(self._bytes) - len(needle)) > 0:
-            hits = self._bytes[:starts] == needle[0]
-            for at in range(1, len(needle)):
-                if not hits.any():
-                    break
-                hits &= self._bytes[at : at + starts] == needle[at]
-            found[np.searchsorted(self._ends, np.flatnonzero(hits))] = True
-        found[len(self._ends) :] = [needle in _searchable(text) for text in self.values[len(self._ends) :]]
+        for first, (run, ends) in ((0, self._older), (older, self._newest)):
+            found[first + np.searchsorted(ends, _starts(run, needle, whole=whole))] = True
         return found
 
 

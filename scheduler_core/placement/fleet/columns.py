@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from math import inf, nan
 
+from scheduler_core.model.countries import country_name
 from scheduler_core.model.gpu_names import is_slice
 from scheduler_core.model.node import Node
 from scheduler_core.model.offers import product_of
@@ -97,7 +98,7 @@ CATEGORICAL_COLUMNS: dict[str, Callable[[Entry, Usage], Hashable]] = {
     "name": lambda entry, _: plain_text(entry.node.name),
     "ip": lambda entry, _: str(_address(ip) or ip) if (ip := entry.node.ip) and ":" in ip else ip or None,
     "region": lambda entry, _: entry.node.region or None,
-    "country": lambda entry, _: entry.node.country or None,
+    "country": lambda entry, _: country_name(entry.node.country) if entry.node.country else None,
     "city": lambda entry, _: entry.node.city or None,
     "cell": lambda entry, _: entry.node.cell or None,
     "instance_type": lambda entry, _: entry.node.instance_type or None,

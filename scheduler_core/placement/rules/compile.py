@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
+from scheduler_core.model.countries import country_name
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import GridFacts, Hold
 from scheduler_core.model.regions import region_matches
 from scheduler_core.model.requests.paths import PATHS, did_you_mean
 from scheduler_core.model.requests.request import Request, shown_offer_of
+from scheduler_core.model.text import folded
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.table import FleetView
 from scheduler_core.placement.fleet.units import Mask, listed
@@ -177,13 +179,17 @@ def _place_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterato
     if region := machine.region:
         names_of_it = region, *fleet.regions.get(region.lower(), ())
         yield _attribute_requirement("machine.region", region, Where("region", _in_regions, names_of_it))
-    for path, column, wanted in (
-        ("filters.country", "country", filters.country),
-        ("filters.city", "city", filters.city),
-        ("hints.target_cell", "cell", request.hints.target_cell),
+    for path, column, same, wanted in (
+        ("filters.country", "country", _same_place, filters.country and country_name(filters.country)),
+        ("filters.city", "city", _same_place, filters.city),
+        ("hints.target_cell", "cell", same_text, request.hints.target_cell),
     ):
         if wanted:
-            yield _attribute_requirement(path, wanted, Where(column, same_text, wanted))
+            yield _attribute_requirement(path, wanted, Where(column, same, wanted))
+
+
+def _same_place(name: str, wanted: str) -> bool:
+    return folded(name).strip() == folded(wanted).strip()
 
 
 def _attribute_requirement(path: str, wanted: str, condition: Where) -> Requirement:

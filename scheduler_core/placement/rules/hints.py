@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import NODE_NAME_KEY, ServerGroup
@@ -78,17 +78,21 @@ def _label_requirement(path: str, rules: list[_LabelRule]) -> Requirement:
     )
 
 
+def in_subnet(subnet: IPv4Network | IPv6Network) -> Condition:
+    bounds = zip(ADDRESS_COLUMNS, address_words(subnet[0]), address_words(subnet[-1]), strict=True)
+    return AllOf([Between(*bound) for bound in bounds])
+
+
 def _subnet_requirement(near: str) -> Requirement:
     path = "hints.build_near_host_ip"
     try:
         subnet = ip_network(near if "/" in near else f"{near}/24", strict=False)
     except ValueError:
         raise InvalidInput(f"{path}: “{near}” is not an address such as 192.0.2.7/24.", path) from None
-    bounds = zip(ADDRESS_COLUMNS, address_words(subnet[0]), address_words(subnet[-1]), strict=True)
     return Requirement(
         path,
         f"Address in {subnet}",
-        AllOf([Between(*bound) for bound in bounds]),
+        in_subnet(subnet),
         lambda view: f"has the address {view.node.ip}, outside {subnet}" if view.node.ip else "reports no address",
     )
 

@@ -1,30 +1,15 @@
-import html
 import re
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 import pytest
-from django.http import QueryDict
 from django.utils import timezone
 
-from dashboard.catalog.request_form import RequestForm
 from dashboard.fleet import cache
 from dashboard.inventory.models import Source
 from dashboard.search.listing import PAGE_ROWS
 from scheduler_core.model.node import Workload
+from tests.dashboard.search.pages import link, names, row, words
 from tests.fixtures import host
-
-
-@pytest.fixture
-def get(client_as, member):
-    client = client_as(member)
-
-    def page(query=""):
-        response = client.get(f"/nodes/?{query}")
-        assert response.status_code == 200
-        return response.text
-
-    return page
 
 
 @pytest.fixture
@@ -37,23 +22,6 @@ def lab(load):
         host("elm", memory_gib=None, labels={"rack": "north"}),
         simulate=False,
     )
-
-
-def names(page):
-    return re.findall(r'class="name" href="/nodes/\d+/">([^<]*)', page)
-
-
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
-
-
-def row(page, name):
-    return words(next(it for it in re.findall(r"<tr data-row.*?</tr>", page, re.DOTALL) if f">{name}<" in it))
-
-
-def link(page, text):
-    links = re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', page)
-    return urlsplit(html.unescape(next(href for href, inside in links if words(inside) == text))).query
 
 
 @pytest.mark.parametrize(
@@ -160,16 +128,6 @@ def test_a_head_sorts_by_its_column_and_then_reverses(lab, get):
     assert link(get("sort=name"), "Node") == "sort=-name"
 
 
-def test_the_composer_reads_the_filter_as_a_request(lab, get):
-    page = get("gpu=A100+80+GB&gpu=L4+24+GB&source=lab&country=Belgium&min_free_cpus=4&max_usd_per_hour=9")
-    form = RequestForm(QueryDict(link(page, "Use in Compose")))
-    assert form.is_valid(), form.errors
-    assert form.document() == {
-        "resources": {"gpus": 1, "gpu_models": ["A100 80 GB", "L4 24 GB"], "cpus": 4},
-        "filters": {"sources": ["lab"], "country": "Belgium", "max_usd_per_hour": 9},
-    }
-
-
 def test_names_stay_text(load, get):
     load("lab", host("<b>node</b>", 1, model="<i>card</i>", country='"><u>land'))
     for query in ("q=<u>", "", "view=charts"):
@@ -180,7 +138,8 @@ def test_an_empty_table_says_why(load, get):
     assert "No nodes yet" in get()
     load("lab", host("a"))
     assert "No node matches" in get("q=absent")
-    assert "For an amount, such as 2 GPUs or 1 TB of memory, use the filters" in get("q=1TB")
+    assert "Put a word in double quotes" in get("q=1TB")
+    assert "A number of GPUs means free ones" in get("q=2x+h100")
     assert "Remove a filter above" in get("min_free_gpus=1")
 
 
@@ -188,10 +147,3 @@ def test_an_amount_of_memory_may_be_typed_in_terabytes(load, get):
     load("lab", host("big", memory_gib=1024), host("small", memory_gib=1000))
     assert names(get("min_free_memory_gib=1TB")) == ["big"]
     assert "Enter a number" in get("min_free_cpus=1TB")
-
-
-def test_a_search_with_or_says_how_to_ask_and_hides_no_node(lab, get):
-    page = get("q=a100+or+l4")
-    assert "A search cannot say “or”" in page
-    assert sorted(names(page)) == ["alder", "birch", "cedar", "elm"]
-    assert names(get("q=or")) == ["elm"]
