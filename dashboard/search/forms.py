@@ -52,7 +52,7 @@ AVAILABILITY_WORDS = {
     "busy": "Fully held",
     "blocked": "Blocked",
     "offline": "Offline",
-    "unknown": "Use unknown",
+    "unknown": "Holders unknown",
 }
 RANGES = {
     "free_gpus": Range("Free GPUs", "", "gpus", comes_first=True),

@@ -55,7 +55,7 @@ class NodeOut(BaseModel):
     launchable: bool
     simulated: bool
     stale: bool
-    reports_use: bool
+    reports_holders: bool
     total: AmountsOut
     free: AmountsOut
     gpus: list[CardOut]
@@ -144,7 +144,7 @@ def _node_fields(view: NodeView, uses: Sequence[CardUse]) -> dict[str, Any]:
         "launchable": view.source.launchable and not view.node.obstacle,
         "simulated": view.source.simulated,
         "stale": view.source.stale,
-        "reports_use": view.source.traits.reports_use,
+        "reports_holders": view.source.traits.reports_holders,
         "seen_at": view.source.seen_at,
         "obstacle": view.node.obstacle or None,
         "gpu_faults": view.node.gpu_faults,

@@ -9,6 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.utils.text import capfirst
 
 from dashboard.base.templatetags.display import GPU_WORDS, card_look, limit_text, number, usd
+from scheduler_core.model.countries import country_name
 from scheduler_core.model.node import Hold, OfferFacts, Workload
 from scheduler_core.model.use import CardProcesses, CardUse
 from scheduler_core.placement.fleet.usage import Card, NodeView
@@ -59,7 +60,7 @@ class ShownNode:
         self.is_offer = view.node.kind == "offer"
         self.status = _STATUS_WORDS.get(view.node.status, "")  # empty while it is up
         is_read = not self.is_offer and not view.source.stale and view.node.status in ("up", "draining")
-        self.is_only_listed = is_read and not view.source.traits.reports_use
+        self.is_only_listed = is_read and not view.source.traits.reports_holders
         self.is_measured = is_read and not self.is_only_listed  # otherwise what is used and free is unknown
         self.used_cpus = view.used.cpus if self.is_measured else None
         self.used_memory_gib = view.used.memory_gib if self.is_measured else None
@@ -78,7 +79,7 @@ class ShownNode:
     def place(self) -> list[str]:
         """The narrowest place by which people know it comes first."""
         node = self.node
-        return list(dict.fromkeys(filter(None, (node.city, node.country, node.region, node.cell))))
+        return list(dict.fromkeys(filter(None, (node.city, country_name(node.country or ""), node.region, node.cell))))
 
     def markets(self) -> list[tuple[str, str]]:
         """An offer's price on demand and as spot, in words."""
@@ -114,7 +115,7 @@ class ShownNode:
         if view.workloads:
             return f"{'CPUs held' if view.cards else 'Held'} by {self._who(list(view.workloads))}"
         if self.is_only_listed:
-            return "Use unknown"
+            return "Holders unknown"
         if grid and grid.rented:
             return "Rented"
         if any(not hold.spot for hold in view.holds):
@@ -175,7 +176,7 @@ class ShownNode:
         if self.source.stale:
             return "unknown"
         if card.state == "listed" and self.is_only_listed:
-            return "use unknown"
+            return "holders unknown"
         state = f"{GPU_WORDS[card.state]} {limit_text(card)}".strip()
         if card.free_share not in (0, 1):
             return f"{card.free_share:.0%} {state}"

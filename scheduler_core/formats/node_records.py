@@ -58,7 +58,7 @@ def read_nodes(
         _UNKNOWN_STATUSES: sorted(text for text in other_statuses if text and not chosen(text, _STATUSES)),
     }
     warnings = [warning.format(some(list(map(quote, values)))) for warning, values in doubts.items() if values]
-    traits = Traits(reports_use=any(node.workloads for node in nodes.values()))
+    traits = Traits(reports_holders=any(node.workloads for node in nodes.values()))
     return Inventory(list(nodes.values()), traits=traits, warnings=warnings)
 
 

@@ -40,7 +40,7 @@ class Traits:
     """What a provider declares about launching on its source. The defaults describe one that is only searched."""
 
     launches: bool = False
-    reports_use: bool = True  # otherwise it lists only hardware, and what that has free is at most what it has
+    reports_holders: bool = True  # otherwise it lists only hardware, and what that has free is at most what it has
     runtime: str = ""  # in the page's words, such as "Podman container"
     caveats: tuple[str, ...] = ()  # sentences on what the runtime does not isolate or enforce
     isolated: bool = True  # otherwise only admins may launch

@@ -59,6 +59,11 @@ def _age(table: FleetView) -> Floats:
     return table.by_source(lambda source: -source.seen_at.timestamp() if source.seen_at else np.nan)
 
 
+def _surely_free_gpus(table: FleetView) -> Floats:
+    free: Floats = FIGURES["free_gpus"](table) * table.by_source(lambda source: source.traits.reports_holders)
+    return free
+
+
 _NAME = partial(_text_rank, "name")
 SORTS: dict[str, list[Callable[[FleetView], Floats]]] = {
     "name": [_NAME],
@@ -67,6 +72,7 @@ SORTS: dict[str, list[Callable[[FleetView], Floats]]] = {
     "place": [partial(_text_rank, column) for column in ("country", "city", "region", "cell")],
     "age": [_age],
     **{name: [figure] for name, figure in FIGURES.items()},
+    "free_gpus": [_surely_free_gpus, FIGURES["free_gpus"]],
 }
 
 

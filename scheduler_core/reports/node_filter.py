@@ -94,15 +94,17 @@ def offline_card_sets(fleet: Fleet) -> Mask:
     return card_sets_where(fleet, "reach", "offline") | card_sets_where(fleet, "source", *stale)
 
 
-def card_sets_of_unknown_use(fleet: Fleet) -> Mask:
-    return card_sets_where(fleet, "source", *(it.name for it in fleet.sources.values() if not it.traits.reports_use))
+def card_sets_only_listed(fleet: Fleet) -> Mask:
+    return card_sets_where(
+        fleet, "source", *(it.name for it in fleet.sources.values() if not it.traits.reports_holders)
+    )
 
 
 def card_set_availability(fleet: Fleet) -> Ints:
     """An index into AVAILABILITY. One past its end is for offers, and for nodes without GPUs that have capacity."""
     state = fleet.card_groups.state
     obtainable = fleet.card_groups.card_sets_with(state == CARD_STATES.index("obtainable"))
-    unknown = card_sets_of_unknown_use(fleet)
+    unknown = card_sets_only_listed(fleet)
     in_order = {
         "none": card_sets_where(fleet, "offer", True),
         "offline": offline_card_sets(fleet),

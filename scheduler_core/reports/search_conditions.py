@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -32,7 +34,7 @@ def found_by(table: FleetView, q: str, cards: WantedCards) -> Mask:
     """`cards` has the clauses of `q`."""
     found = np.ones(len(table), bool)
     for clause in cards.clauses:
-        found &= np.logical_or.reduce([_meets(table, term, cards) for term in clause.terms])
+        found &= reduce(or_, (_meets(table, term, cards) for term in clause.terms))
     if any(it.least_gib for clause in cards.clauses for it in clause.gpus):
         found &= cards.mask(table)
     if not all(len(it.terms) == 1 and isinstance(it.terms[0], Text) for it in cards.clauses):
@@ -73,5 +75,6 @@ def _has_word(table: FleetView, word: str) -> Mask:
 def _has_text(table: FleetView, text: str, columns: tuple[str, ...], *, whole: bool = False) -> Mask:
     mask = np.zeros(len(table), bool)
     for column in columns:
-        mask |= table.spread(column, table.column(column).pool.containing(text, whole=whole))
+        if (values := table.column(column).pool.containing(text, whole=whole)).any():
+            mask |= table.spread(column, values)
     return mask

@@ -19,7 +19,7 @@ from scheduler_core.reports.node_filter import (
     NodeFilter,
     Selection,
     card_group_labels,
-    card_sets_of_unknown_use,
+    card_sets_only_listed,
     card_sets_where,
     offline_card_sets,
 )
@@ -105,7 +105,7 @@ class SourceCapacity:
     cpus: Meter
     memory_gib: Meter | None  # None when no node reports it
     disk_gib: Meter | None
-    reports_use: bool = True  # otherwise only each meter's total is known
+    reports_holders: bool = True  # otherwise only each meter's total is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,8 +166,8 @@ class _Census:
         self.offline = offline_card_sets(fleet)
         self.labels, self.card_group_label = card_group_labels(fleet)
         self.state = np.where(self.offline[card_groups.card_set], CARD_STATES.index("offline"), card_groups.state)
-        self.of_unknown_use = card_sets_of_unknown_use(fleet)
-        self.state[self.of_unknown_use[card_groups.card_set] & (self.state == _OBTAINABLE)] = _UNKNOWN
+        self.only_listed = card_sets_only_listed(fleet)
+        self.state[self.only_listed[card_groups.card_set] & (self.state == _OBTAINABLE)] = _UNKNOWN
 
     def gpus(self, group: Ints, groups: int) -> list[GpuCounts]:
         """Summed over the card groups that share a number."""
@@ -280,13 +280,13 @@ def capacity_by_source(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> li
         if cpus := _meter(table, "cpus", CPU, *states):
             meters = _meter(table, "memory", GIB, *states), _meter(table, "disk", GIB, *states)
             free_parts.append(
-                SourceCapacity(name, source.simulated, len(table), cpus, *meters, source.traits.reports_use)
+                SourceCapacity(name, source.simulated, len(table), cpus, *meters, source.traits.reports_holders)
             )
     return free_parts
 
 
 def allocation(fleet: Fleet) -> list[Allocation]:
-    """One row for each source and GPU label. What is of unknown use is left out."""
+    """One row for each source and GPU label. What is only listed is left out."""
     census, table, card_groups = _Census(Selection(fleet, EVERY_NODE)), FleetView(fleet), fleet.card_groups
     sources, labels = fleet.categorical["source"].pool, [*census.labels.values, ""]
     card_set_source = np.array([0, *(sources.code(card_set.source) for card_set in card_groups.card_sets.values[1:])])
@@ -296,7 +296,7 @@ def allocation(fleet: Fleet) -> list[Allocation]:
     groups = len(sources.values) * len(labels)
     gpus = census.gpus(card_set_source[card_groups.card_set] * len(labels) + census.card_group_label, groups)
     node_group = table.spread("card_set", card_set_source * len(labels) + card_set_label)
-    counts = table.spread("card_set", census.counts & ~census.of_unknown_use)
+    counts = table.spread("card_set", census.counts & ~census.only_listed)
     measured = ~table.spread("card_set", census.offline)
     sums: list[Floats] = []
     for part, unit in (("cpus", CPU), ("memory", GIB)):

@@ -75,7 +75,7 @@ GPU_COLUMNS = (
     ChartColumn("Offline", "offline", ("availability", "offline")),
 )
 LIMITED_COLUMN = ChartColumn("For a limited time", "room", ("availability", "free_gpu"))
-UNKNOWN_COLUMN = ChartColumn("Use unknown", "idle", ("availability", "unknown"))
+UNKNOWN_COLUMN = ChartColumn("Holders unknown", "idle", ("availability", "unknown"))
 _ALL_GPU_COLUMNS = (*GPU_COLUMNS[:2], LIMITED_COLUMN, *GPU_COLUMNS[2:], UNKNOWN_COLUMN)
 FIT_COLUMNS = [ChartColumn(f"{size} GPU{pluralize(size)}", narrows=("min_free_gpus", str(size))) for size in FIT_SIZES]
 CAPACITY_COLUMNS = (
@@ -108,7 +108,7 @@ def _model_rows(models: Iterable[tuple[str, bool]]) -> list[ModelRow]:
 
 
 def _joined(rows: Iterable[ModelRow]) -> str:
-    return " ".join(f"{it.name} is {it.labels[0]} and cards of unknown memory." for it in rows if len(it.labels) > 1)
+    return " ".join(f"{it.name} adds cards of unknown memory to {it.labels[0]}." for it in rows if len(it.labels) > 1)
 
 
 def _sums(rows: Iterable[Iterable[float]]) -> list[float]:
@@ -139,7 +139,7 @@ def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
 def _gpus_note(sums: Mapping[ChartColumn, float]) -> str:
     total, unknown = round(sum(sums.values())), sums[UNKNOWN_COLUMN]
     if unknown == total:
-        return f"{number(total)}, use unknown"
+        return f"{number(total)} listed"
     return _free_of(sums[GPU_COLUMNS[1]] + sums[LIMITED_COLUMN], total)
 
 
@@ -152,10 +152,10 @@ def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
         note += " Some may have to end before what is planned."
     why_empty = _why_empty(fleet, form.node_filter(), rows)
     if (
-        not all(it.traits.reports_use for it in fleet.sources.values())
+        not all(it.traits.reports_holders for it in fleet.sources.values())
         and totals(fleet, form.node_filter()).real.gpus.unknown
     ):
-        note += " Cards of unknown use are not counted."
+        note += " Cards whose holders are unknown are not counted."
         why_empty = "It is not known which of these GPUs are free."
     note = " ".join(filter(None, [note, _left_out(models, MOST_MODELS, "model")]))
     return Chart("What fits now", "grid", FIT_COLUMNS, rows, form, note, why_empty)
@@ -197,8 +197,8 @@ def _capacity_row(source: SourceCapacity, title: str, meter: Meter | None) -> Ch
     name, narrows = f"{title} · {source.source}", ("source", source.source)
     if meter is None:
         return ChartRow(name, "Not reported", source.simulated, None, narrows)
-    if not source.reports_use:
-        return ChartRow(name, f"{number(meter.total, 0)}, use unknown", source.simulated, None, narrows)
+    if not source.reports_holders:
+        return ChartRow(name, f"{number(meter.total, 0)} listed", source.simulated, None, narrows)
     places = 1 if meter.total < 100 else 0
     values = [
         round(amount, places) for amount in (meter.used, meter.free, max(meter.total - meter.used - meter.free, 0))

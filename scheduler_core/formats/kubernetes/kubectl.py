@@ -31,7 +31,7 @@ def read_kubectl(document: dict[str, Any]) -> Inventory:
         holders[holder.node_name].append(holder)
     return Inventory(
         [read_kube_node(node, holders[node.metadata.name] if has_all_pods else None) for node in nodes],
-        traits=Traits(reports_use=has_all_pods),
+        traits=Traits(reports_holders=has_all_pods),
         warnings=gpu_warnings(nodes) if has_all_pods else [NO_PODS],
     )
 

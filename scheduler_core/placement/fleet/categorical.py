@@ -14,6 +14,7 @@ T = TypeVar("T", bound=Hashable)
 
 _KEPT_TABLES = 32
 _MOST_NEW_TEXTS = 300
+_FEW_HITS = 100  # one in so many bytes: it is then quicker to look at each hit than at every byte
 _BETWEEN_TEXTS = b"\xff"  # never part of UTF-8
 _DIGITS = np.array([bytes([byte]).isdigit() for byte in range(256)])
 _LETTERS = np.array([bytes([byte]).isalpha() or 0x80 <= byte < 0xFF for byte in range(256)])
@@ -32,12 +33,14 @@ def _starts(run: NDArray[np.uint8], needle: bytes, *, whole: bool) -> Ints:
     """Where the needle starts in a run of texts, each of which ends in _BETWEEN_TEXTS."""
     if not needle or (size := len(run) - len(needle)) <= 0:
         return np.zeros(0, np.intp)
-    hits = run[:size] == needle[0]
-    for at in range(1, len(needle)):
-        if not hits.any():
-            break
+    hits, unread = run[:size] == needle[0], list(range(1, len(needle)))
+    while unread and np.count_nonzero(hits) > size // _FEW_HITS:
+        at = unread.pop()  # from the end, since names and addresses mostly start alike
         hits &= run[at : at + size] == needle[at]
     starts = np.flatnonzero(hits)
+    while unread and len(starts):
+        at = unread.pop()
+        starts = starts[run[starts + at] == needle[at]]
     if not whole:
         return starts
     # A digit may stand beside a letter, as in cn01 or node4090. But a letter after a number is part of it, as in A10G.

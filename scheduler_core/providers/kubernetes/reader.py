@@ -51,7 +51,7 @@ class KubernetesReader:
             warnings.append(no_way_in)
         warnings += [f"{finding.text} {finding.fix}" for finding in self._token_findings() if finding.fix]
         nodes = [self._node(node, None if holders is None else holders[node.metadata.name]) for node in found]
-        traits = self._traits(launches=not missing, reports_use=holders is not None)
+        traits = self._traits(launches=not missing, reports_holders=holders is not None)
         return Inventory(nodes, traits=traits, warnings=warnings)
 
     def check(self) -> list[Finding]:
@@ -135,12 +135,12 @@ class KubernetesReader:
             obstacle=node.obstacle or UNKNOWN_USE,
         )
 
-    def _traits(self, *, launches: bool, reports_use: bool) -> Traits:
+    def _traits(self, *, launches: bool, reports_holders: bool) -> Traits:
         config = self._config
         kept = f"Only {HOME} and the mounts survive a stop." if config.storage_class else "Its files end with its pod."
         return Traits(
             launches=launches,
-            reports_use=reports_use,
+            reports_holders=reports_holders,
             runtime="Kubernetes pod",
             caveats=(kept, "An image without an ssh server installs one at each start, which needs the network."),
             can_stop=bool(config.storage_class),

@@ -27,17 +27,17 @@ def imported(db, tmp_path):
 def test_no_page_calls_a_spreadsheets_nodes_free(imported, get, api_as, member):
     imported(SHEET)
     page = get()
-    assert row(page, "alder").startswith("alder Use unknown H100 ≤ 8 64 listed 512 listed")
-    assert row(page, "elm").startswith("elm Use unknown")
-    assert "3 nodes 12 GPUs of unknown use Node" in words(page)
+    assert row(page, "alder").startswith("alder Holders unknown H100 ≤ 8 64 listed 512 listed")
+    assert row(page, "elm").startswith("elm Holders unknown")
+    assert "3 nodes 12 GPUs only listed Node" in words(page)
     assert names(get("availability=free_gpu")) == []
     overview = words(get(path="/"))
     assert "GPUs obtainable now unknown of 12" in overview
     assert "GPUs held unknown of 12" in overview
     assert "It is not known which of these GPUs are free." in overview
-    assert "CPUs · sheet 136, use unknown" in overview
+    assert "CPUs · sheet 136 listed" in overview
     node = api_as(member).get("/nodes?q=alder").json()["items"][0]
-    assert node["reports_use"] is False
+    assert node["reports_holders"] is False
     assert "GPUs free unknown of 8" in words(get(path=f"/nodes/{node['id']}/"))
 
 
@@ -46,14 +46,20 @@ def test_a_search_counts_on_all_that_a_listed_node_has(imported, get):
     assert names(get("q=8x+h100")) == ["alder"]
 
 
+def test_gpus_that_are_known_to_be_free_are_listed_first(imported, load, get):
+    imported(SHEET)
+    load("lab", host("fir", 1))
+    assert names(get()) == ["fir", "alder", "birch", "elm"]
+
+
 def test_the_overview_says_which_gpus_no_template_can_have(imported, get):
     imported(SHEET)
     busy = {"name": "fir", "cpus": 8, "gpus": 4, "gpu_model": "T4", "workloads": [{"gpus": 1}]}
     imported(json.dumps([busy]), source="cluster")
     page = get(path="/")
     assert "GPUs obtainable now 3 of 16" in words(page)
-    assert "None can be launched from here: the source takes no launches 12 of unknown use" in words(page)
-    assert names(get(link(page, "12 of unknown use"))) == ["alder", "birch", "elm"]
+    assert "None can be launched from here: the source takes no launches 12 only listed" in words(page)
+    assert names(get(link(page, "12 only listed"))) == ["alder", "birch", "elm"]
 
 
 def test_a_simulated_spreadsheet_is_free_and_takes_launches(imported, get):
@@ -78,5 +84,5 @@ def test_an_upgrade_marks_the_files_that_were_imported_without_workloads(load):
     load("sheet", host("a", 1), simulate=False)
     load("cluster", host("a", 1), host("b", 1, workloads=(Workload("w", gpus=1),)), simulate=False)
     load("made-up", host("a", 1))
-    import_module("dashboard.search.migrations.0002_files_of_unknown_use").mark_files_without_workloads(apps, None)
-    assert [it.name for it in Source.objects.all() if not it.traits.reports_use] == ["sheet"]
+    import_module("dashboard.search.migrations.0002_files_without_holders").mark_files_without_workloads(apps, None)
+    assert [it.name for it in Source.objects.all() if not it.traits.reports_holders] == ["sheet"]

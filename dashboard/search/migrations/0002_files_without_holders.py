@@ -4,7 +4,7 @@ from django.db import migrations
 def mark_files_without_workloads(apps, schema_editor):
     for source in apps.get_model("inventory", "Source")._base_manager.filter(kind="file", simulated=False):
         if not source.readings.filter(data__contains='"workloads":[').exists():
-            source.declared_traits |= {"reports_use": False}
+            source.declared_traits |= {"reports_holders": False}
             source.save(update_fields=["declared_traits"])
 
 
