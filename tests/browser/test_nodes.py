@@ -70,6 +70,17 @@ def test_search_and_facets_keep_the_focus_and_back_and_reload_restore_them(lab, 
     expect(search).to_have_value("")
 
 
+def test_a_chip_says_how_typed_words_were_read_and_takes_them_out_of_the_box(lab, page_as, viewer):
+    page = opened(page_as(viewer, viewport={"width": 1280, "height": 800}), "/nodes/")
+    page.get_by_role("searchbox").fill("5x a100|l4")
+    expect(names(page)).to_have_text(["alder"])
+    page.get_by_role("link", name="At least 5 free GPUs").click()
+    expect(page.get_by_role("searchbox")).to_have_value("A100 or L4")
+    expect(names(page)).to_have_count(3)
+    expect(page.get_by_role("link", name="Place")).to_be_in_viewport()
+    expect(page.get_by_role("link", name="Age", exact=True)).to_be_in_viewport(ratio=1)
+
+
 def test_a_bad_range_is_explained_beside_it_until_it_is_mended(lab, page_as, viewer):
     page = opened(page_as(viewer), "/nodes/")
     least = page.get_by_label("Free GPUs, at least")
