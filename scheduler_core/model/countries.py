@@ -33,7 +33,7 @@ _NAMES = {
 @cache
 def _by_spelling() -> dict[str, str]:
     table = files("tzdata.zoneinfo").joinpath("iso3166.tab").read_text("utf-8")
-    names = {}
+    names: dict[str, str] = {}
     for code, listed in (line.split("\t") for line in table.splitlines() if not line.startswith("#")):
         spellings = (*_NAMES.get(code, ()), listed.replace("&", "and"), listed, code)
         names |= dict.fromkeys(map(folded, spellings), spellings[0])

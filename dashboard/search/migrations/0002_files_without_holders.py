@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations
 
 
-def mark_files_without_workloads(apps, schema_editor):
+def mark_files_without_workloads(apps: Any, schema_editor: Any) -> None:
     for source in apps.get_model("inventory", "Source")._base_manager.filter(kind="file", simulated=False):
         if not source.readings.filter(data__contains='"workloads":[').exists():
             source.declared_traits |= {"reports_holders": False}

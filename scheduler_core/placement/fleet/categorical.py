@@ -46,7 +46,8 @@ def _starts(run: NDArray[np.uint8], needle: bytes, *, whole: bool) -> Ints:
     # A digit may stand beside a letter, as in cn01 or node4090. But a letter after a number is part of it, as in A10G.
     before = _DIGITS if needle[:1].isdigit() else _LETTERS
     after = _DIGITS | _LETTERS if needle[-1:].isdigit() else _LETTERS
-    return starts[~before[run[starts - 1]] & ~after[run[starts + len(needle)]]]
+    stands_alone: Mask = ~before[run[starts - 1]] & ~after[run[starts + len(needle)]]
+    return starts[stands_alone]
 
 
 class _Run(NamedTuple):
