@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any
 
 from dashboard.catalog.typed_text import show_map, show_models
+from dashboard.fleet.cache import current_fleet
 from dashboard.search.forms import FACETS, RANGES, WITH_UNKNOWN, NodesForm, query_string, range_words, ticks_words
 from scheduler_core.model.gpu_names import gpu_name, model_matches
 from scheduler_core.model.node import Gpu
@@ -54,7 +55,7 @@ def _both(name: str, first: Any, second: Any) -> Any:
     return [it for it in first if it in second] if name == "sources" else None
 
 
-def carry(fleet: Fleet, form: NodesForm) -> Carried:
+def carry(form: NodesForm) -> Carried:
     carried = Carried()
     for name in FACETS:
         if (values := form.chosen.get(name)) and values != ["free_gpu"]:  # which a number of GPUs says
@@ -67,7 +68,9 @@ def carry(fleet: Fleet, form: NodesForm) -> Carried:
             carried.take(range_words(name, least, None), {into: float(least)} if into else None)
         if most is not None:
             carried.take(range_words(name, None, most), {"max_usd_per_hour": most} if name == "usd_per_hour" else None)
-    _take_search(carried, fleet, form.node_filter().clauses)
+    if clauses := form.node_filter().clauses:
+        with current_fleet() as fleet:
+            _take_search(carried, fleet, clauses)
     models = carried.fields.get("gpu_models", ())
     if WITH_UNKNOWN in form.chosen and (
         "gpu_memory_gib" in carried.fields or any(gpu_name(it).memory_gib for it in models)
@@ -76,8 +79,8 @@ def carry(fleet: Fleet, form: NodesForm) -> Carried:
     return carried
 
 
-def compose_query(fleet: Fleet, form: NodesForm) -> str:
-    carried = carry(fleet, form)
+def compose_query(form: NodesForm) -> str:
+    carried = carry(form)
     fields = dict(carried.fields)
     if gpus := fields.get("gpus"):
         fields["gpus"] = gpus if gpus < 1 else ceil(gpus)

@@ -49,10 +49,8 @@ def template_fit_partial(request: UserRequest, name: str) -> HttpResponse:
 def nodes(request: UserRequest) -> HttpResponse:
     form = NodesForm(request.GET)
     views = [(name, form.query(view=name)) for name in ("table", "charts")]
-    with current_fleet() as fleet:
-        to_compose = compose_query(fleet, form)
     return filtered_page(
-        request, form, "search/nodes.html", sort_choices=SORT_CHOICES, views=views, to_compose=to_compose
+        request, form, "search/nodes.html", sort_choices=SORT_CHOICES, views=views, to_compose=compose_query(form)
     )
 
 

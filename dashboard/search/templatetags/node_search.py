@@ -3,7 +3,6 @@ from typing import Any
 from django import template
 from django.http import HttpRequest, QueryDict
 
-from dashboard.fleet.cache import current_fleet
 from dashboard.search.forms import NodesForm
 from dashboard.search.to_compose import FROM_NODES, carry
 
@@ -16,5 +15,4 @@ def left_behind(request: HttpRequest) -> dict[str, Any]:
     if FROM_NODES not in request.GET:
         return {}
     form = NodesForm(QueryDict(request.GET[FROM_NODES]))
-    with current_fleet() as fleet:
-        return {"parts": carry(fleet, form).left_behind, "query": form.query()}
+    return {"parts": carry(form).left_behind, "query": form.query()}
