@@ -24,9 +24,15 @@ def find_machine(machine_id: UUID | str) -> Machine:
 
 def managed_machine(user: User, machine_id: UUID | str) -> Machine:
     machine = find_machine(machine_id)
-    if not machine.is_managed_by(user):
-        raise Forbidden(f"Only admins and the owner of {machine.name}, {machine.launch.owner}, may do this.")
+    if obstacle := why_not_manage(user, machine):
+        raise Forbidden(obstacle)
     return machine
+
+
+def why_not_manage(user: User, machine: Machine) -> str:
+    if machine.is_managed_by(user):
+        return ""
+    return f"Only admins and the owner of {machine.name}, {machine.launch.owner}, may do this."
 
 
 def entered_machine(user: User, machine_id: UUID | str) -> Machine:

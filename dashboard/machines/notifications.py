@@ -55,7 +55,7 @@ class MachineNotification:
     def send(self) -> None:
         machine = self.machine
         path = reverse("machines:extend" if self.action == "Extend" else "machines:detail", args=[machine.id])
-        many = reverse("machines:list", query={"show": _shown_among(machine)})
+        many = reverse("machines:list", query={"state": _shown_among(machine)})
         news = News(self.title, self.text, many, self.action, self.moment, self.urgent, machine.simulated, self.topic)
         for user_id in {self.user_id or machine.launch.owner_id, *(admin_ids() if self.tells_admins else ())}:
             tell(user_id, news, Mention(thing_id=machine.id, name=machine.name, path=path, fact=self.fact))

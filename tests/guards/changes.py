@@ -157,6 +157,7 @@ PAGES = [
     Change("/machines/{machine}/extend/", edits={"by": "1h"}, first=nobody_waits),
     Change("/machines/{machine}/relaunch/", {"page_id": "1"}, first=nobody_waits),
     Change("/machines/{machine}/delete/"),
+    Change("/machines/selected/", {"action": "stop"}, first=lambda world: {"machine": world.ids["machine"]}),
     Change("/projects/add/", {"name": "new"}),
     Change("/projects/vision/settings/", edits={"max_gpus": "5"}),
     Change("/projects/vision/delete/", first=no_machines),

@@ -10,7 +10,7 @@ from dashboard.base.refusals import Conflict, Invalid, Locked
 from dashboard.inventory.models import FleetState
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.lifecycle import check_limits_until, record_on, tell_owner
-from dashboard.machines.models import TIME_LIMIT, Machine
+from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
 from dashboard.machines.scheduling.booking import check_booking_caps
 from dashboard.machines.scheduling.longer_runs import make_room_until
 from dashboard.machines.scheduling.placing import claiming, deciding
@@ -63,7 +63,8 @@ def _extend(state: FleetState, user: User, machine: Machine, more: timedelta | d
 
 def why_not_extend(machine: Machine) -> str:
     if TIME_LIMIT in machine.launch.locked:
-        return f"The template {machine.launch.request.template} locks the time limit, so it cannot be extended."
+        locked = f"The template {machine.launch.request.template} locks the time limit, so it cannot be extended."
+        return f"{locked} {_renewal(machine)}".strip()
     if machine.state not in (State.WAITING, State.STARTING, State.RUNNING):
         return f"{machine.name} is {machine.state}, so it has no time to extend."
     if machine.undecided:
@@ -77,3 +78,10 @@ def why_not_extend(machine: Machine) -> str:
     if machine.expires_at is None:
         return "Its clock starts once it runs." if machine.rules.run_limit else "It has no time limit."
     return ""
+
+
+def _renewal(machine: Machine) -> str:
+    if machine.state not in ACTIVE or not machine.rules.run_limit or not machine.can_be_stopped:
+        return ""
+    within = ", within its project's maximum lifetime" if machine.launch.project.max_lifetime_seconds else ""
+    return f"Stop and Start renew it{within}. The files are kept, but others may take the capacity in between."

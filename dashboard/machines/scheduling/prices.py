@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dashboard.base.refusals import Conflict, Invalid
 from dashboard.fleet.cache import current_fleet
+from dashboard.inventory.models import FleetState
 from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.searches import first_search
 from scheduler_core.model.errors import InvalidInput
@@ -23,12 +24,12 @@ class Quote(NamedTuple):
     offer: ShownOffer | None = None
 
 
-def quote_for(machine: Machine) -> Quote:
+def quote_for(machine: Machine, at_least: FleetState | None = None) -> Quote:
     if machine.node_id is None:
         return _quote_unplaced(machine)
     if not machine.is_paid:
         return Quote()
-    with current_fleet() as fleet:
+    with current_fleet(at_least) as fleet:
         entry = fleet.entry(machine.node_id)
     if entry is None or entry.node.offer is None:  # so what it last cost
         return Quote(True, machine.usd_per_hour)
@@ -75,3 +76,8 @@ def shown_price(text: str | None) -> float | None:
     if not 0 <= price <= 1_000_000:
         raise Invalid("The button's price could not be read. Load the page again.")
     return price or None
+
+
+def require_shown_price(machine: Machine, text: str | None) -> None:
+    if (shown := shown_price(text)) and (quote_for(machine).usd_per_hour or 0) > shown:
+        raise Conflict("The price has risen since that page was drawn, so nothing was started.")

@@ -7,6 +7,7 @@ from dashboard.inventory.models import Node
 from dashboard.machines.models import Machine
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.gpu_names import gpu_label
+from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.request import Request, Resources
 from scheduler_core.model.requests.summary import summary
 from scheduler_core.placement.fleet.usage import NodeView
@@ -38,11 +39,15 @@ def node_actions(context: template.Context, view: NodeView) -> dict[str, Any]:
 
 @register.filter
 def held(machine: Machine) -> str:
-    """Such as "2 × A100 80 GB · 16 CPUs · 128 GiB"."""
-    models = list(dict.fromkeys(gpu_label(gpu) for gpu in machine.gpus))
-    if machine.node_id is None:
-        models = machine.launch.document.get("resources", {}).get("gpu_models", [])
-    amounts = {name: amount for name, amount in machine.resources.items() if amount}
+    asked = machine.launch.document.get("resources", {}).get("gpu_models") if machine.node_id is None else None
+    return held_text(machine.resources, machine.cards, asked)
+
+
+def held_text(resources: dict[str, Any], cards: list[dict[str, Any]], asked_models: list[str] | None) -> str:
+    """Such as "2 × A100 80 GB · 16 CPUs · 128 GiB". `asked_models` are for a machine that has no node yet."""
+    labels = (gpu_label(Gpu(card["model"], memory_gib=card.get("memory_gib"))) for card in cards)
+    models = asked_models or list(dict.fromkeys(labels))
+    amounts = {name: amount for name, amount in resources.items() if amount}
     return summary(Request(resources=Resources.model_construct(**amounts, gpu_models=models or None)))
 
 

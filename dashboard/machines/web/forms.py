@@ -34,13 +34,9 @@ class TemplateLaunchForm(EarlierEndForm):
     unpaid = forms.BooleanField(required=False)
 
 
-class ExtendForm(forms.Form):
-    """A length counts from `shown_end`, the end that the page showed, so a form sent twice names one moment."""
-
+class LaterEndForm(forms.Form):
     by = forms.CharField(label="By a length of time", required=False, help_text="Such as 90 min, 12 h or 2 d.")
     until = LocalTimeField(label="Or until", required=False)
-    force = forms.BooleanField(required=False)
-    shown_end = forms.DateTimeField(required=False)
 
     def clean_by(self) -> timedelta | None:
         text = self.cleaned_data["by"]
@@ -54,11 +50,21 @@ class ExtendForm(forms.Form):
         raise forms.ValidationError("Enter a length of time, or leave this empty and pick a date.")
 
     def clean(self) -> None:
+        if not self.errors and (self.cleaned_data["by"] is None) == (self.cleaned_data["until"] is None):
+            raise forms.ValidationError("Give either a length of time or a date and time.")
+
+
+class ExtendForm(LaterEndForm):
+    """A length counts from `shown_end`, the end that the page showed, so a form sent twice names one moment."""
+
+    force = forms.BooleanField(required=False)
+    shown_end = forms.DateTimeField(required=False)
+
+    def clean(self) -> None:
+        super().clean()
         if self.errors:
             return
         by, until, shown_end = (self.cleaned_data[name] for name in ("by", "until", "shown_end"))
-        if (by is None) == (until is None):
-            raise forms.ValidationError("Give either a length of time or a date and time.")
         try:
             self.new_end: datetime = until or shown_end + by
         except (TypeError, OverflowError):

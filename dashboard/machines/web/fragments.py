@@ -1,9 +1,9 @@
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Q
 from django.http import QueryDict
 from django.utils import timezone
+from django.utils.http import urlencode
 
 from dashboard.accounts.access import require_admin
 from dashboard.accounts.models import User
@@ -16,6 +16,7 @@ from dashboard.machines.scheduling.outlooks import put_in_words
 from dashboard.machines.scheduling.queue import QUEUE
 from dashboard.machines.web.forms import USUAL_EXTENSIONS, DrainForm
 from dashboard.machines.web.idle_list import idle_context
+from dashboard.machines.web.list_filter import ListFilter
 from dashboard.machines.web.shown_machine import ShownMachine
 from dashboard.machines.web.shown_use import use_context
 from dashboard.machines.web.sweeps import shown_sweep
@@ -23,26 +24,32 @@ from dashboard.machines.web.timeline import steps_of
 from dashboard.samples.subjects import MACHINE
 from dashboard.search.charts.use import chosen_span
 from dashboard.search.fragments import FLEET, node
-from scheduler_core.lifecycle.states import ENDED
 from scheduler_core.model.node import Hold
 
-PAGE_ROWS = 50
 MY_MACHINES_SHOWN = 5
 ONE_MACHINE = ["machine:{id}"]
 
 
 @fragment("machine-table", "machines/list.html#table", topics=["machines"])
 def table(user: User, params: QueryDict) -> dict[str, Any]:
-    machines = Machine.objects.for_lists()
-    machines = machines.filter(state__in=ENDED) if params.get("show") == "ended" else machines.alive()
-    if params.get("show") == "undecided":
-        machines = machines.exclude(undecided="")
-    if params.get("owner") == "me":
-        machines = machines.filter(launch__owner=user)
-    for word in params.get("q", "").replace("\0", "").split()[:10]:
-        columns = ("name", "node_name", "source_name", "launch__owner__username", "launch__machine_id")
-        machines = machines.filter(Q(*(Q(**{f"{name}__icontains": word}) for name in columns), _connector=Q.OR))
-    return _listed(user, machines, PAGE_ROWS, params.get("page")) | {"params": params}
+    listed = ListFilter.read(params)
+    page = listed.page_for(user)
+    found = _for_rows().in_bulk(ids := list(page))
+    rows = [(found[one], ShownMachine(found[one], user)) for one in ids if one in found]
+    return {
+        "page": page,
+        "rows": rows,
+        "can_tick": any(shown.can_delete for _, shown in rows),
+        "params": params,
+        "filter": listed,
+        "list_query": urlencode(listed.query),
+    }
+
+
+@fragment("machine-filters", "machines/list.html#filters", topics=["machines"])
+def filters(user: User, params: QueryDict) -> dict[str, Any]:
+    listed = ListFilter.read(params)
+    return {"filter": listed, "selects": listed.selects(user)}
 
 
 @fragment("idle-machines", "machines/idle.html#table", topics=["machines"])
@@ -54,12 +61,12 @@ def idle_machines(user: User, params: QueryDict) -> dict[str, Any]:
 # Drawn for each user apart, so it must not hear of everybody's machines.
 @fragment("my-machines", "machines/list.html#mine", topics=["machines-of:{user}"])
 def mine(user: User, params: QueryDict) -> dict[str, Any]:
-    return _listed(user, Machine.objects.for_lists().alive().filter(launch__owner=user), MY_MACHINES_SHOWN)
-
-
-def _listed(user: User, machines: MachineQuerySet, rows: int, page_number: str | None = None) -> dict[str, Any]:
-    page = Paginator(machines.prefetch_related("source").with_guests(), rows).get_page(page_number)
+    page = Paginator(_for_rows().alive().filter(launch__owner=user), MY_MACHINES_SHOWN).get_page(1)
     return {"page": page, "rows": [(machine, ShownMachine(machine, user)) for machine in page]}
+
+
+def _for_rows() -> MachineQuerySet:
+    return Machine.objects.for_lists().prefetch_related("source").with_guests()
 
 
 # A drain, a maintenance window or what it waits for is no change to the machine.

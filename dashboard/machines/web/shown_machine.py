@@ -14,6 +14,7 @@ from dashboard.machines.notifications import fate, fate_at_limit, notice_text
 from dashboard.machines.reconciling.maintenance import window_on
 from dashboard.machines.runs import HOUR
 from dashboard.machines.scheduling.prices import Quote, quote_for
+from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.progress import NodeCondition, has_fixed_limit
 from scheduler_core.lifecycle.states import State
 from scheduler_core.lifecycle.steps import on_maintenance
@@ -33,7 +34,8 @@ class ShownMachine:
         self.may_change = user.may_launch and machine.is_managed_by(user)
         self.can_start = self.may_change and state == State.STOPPED
         self.can_launch_again = self.may_change and (machine.has_ended or state == State.STOPPED)
-        self.can_delete = self.may_change and not machine.has_ended and not self._is_heading_for_good(State.DELETING)
+        self.can_delete = self.may_change and not self.why_not_delete()
+        self.has_files = bool(machine.node_name) and not machine.simulated
         self.holds_capacity = machine.holding in (Holding.ALL, Holding.RESERVED)
         self.is_reserved = state == State.WAITING and machine.holding == Holding.RESERVED
         self.is_under_notice = state in ACTIVE and machine.reclaim_at is not None
@@ -46,8 +48,35 @@ class ShownMachine:
         return self.machine.state == state and self.machine.then != "wait"
 
     def can_stop(self) -> bool:
+        return self.may_change and not self.why_not_stop()
+
+    def why_not_stop(self) -> str:
         is_stopped = self.machine.state == State.STOPPED or self._is_heading_for_good(State.STOPPING)
-        return self.may_change and not is_stopped and not lifecycle.why_not_stop(self.machine)
+        return f"It is already {self.machine.state}." if is_stopped else lifecycle.why_not_stop(self.machine)
+
+    def why_not_start(self) -> str:
+        return "" if self.machine.state == State.STOPPED else f"It is {self.machine.state}, not stopped."
+
+    def why_not_delete(self) -> str:
+        is_gone = self.machine.has_ended or self._is_heading_for_good(State.DELETING)
+        return f"It is already {self.machine.state}." if is_gone else ""
+
+    def if_stopped(self) -> str:
+        """What it loses besides its running programs."""
+        if self.machine.state == State.WAITING or self.machine.then == "wait":
+            return "It gives up its wait for capacity."
+        if self.machine.job_state in (JobState.PREPARING, JobState.RUNNING):
+            return "Its command is cut off, and begins anew at the next start."
+        return "Its start-up script is cut off, and is not run again." if self.machine.script_running else ""
+
+    def if_deleted(self) -> str:
+        """What it loses besides its running programs and its files."""
+        if self.machine.is_booked:
+            return "Its booking is cancelled."
+        if self.machine.state == State.WAITING:
+            return "It gives up its wait for capacity."
+        is_at_work = self.machine.state in ACTIVE and self.machine.job_state == JobState.RUNNING
+        return "Its command is cut off." if is_at_work else ""
 
     def kept_for(self) -> str:
         return self.time_limit() if self.machine.state in ACTIVE and not self.machine.enforced_end else ""
@@ -68,7 +97,10 @@ class ShownMachine:
         return extending.why_not_extend(self.machine)
 
     def can_extend(self) -> bool:
-        return self.may_change and not self.is_under_notice and not self.why_not_extend()
+        return self.may_change and not self.why_not_extend_now()
+
+    def why_not_extend_now(self) -> str:
+        return "It has had its notice, and ends when that runs out." if self.is_under_notice else self.why_not_extend()
 
     def fate(self) -> str:
         return fate(self.machine)

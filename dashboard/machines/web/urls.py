@@ -1,11 +1,12 @@
 from django.urls import path
 
-from dashboard.machines.web import downloads, node_views, sweeps, views
+from dashboard.machines.web import downloads, node_views, selection, sweeps, views
 
 app_name = "machines"
 urlpatterns = [
     path("machines/", views.machine_list, name="list"),
     path("machines/launch/", views.launch_template, name="launch"),
+    path("machines/selected/", selection.selected, name="selected"),
     path("machines/idle/", views.idle_list, name="idle"),
     path("machines/<uuid:machine_id>/", views.detail, name="detail"),
     path("machines/<uuid:machine_id>/stop/", views.stop, name="stop"),

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -32,15 +32,35 @@ from dashboard.machines.models import Machine
 from dashboard.machines.scheduling.explaining import NoCapacity
 from dashboard.machines.scheduling.limits import OverLimit
 from dashboard.machines.scheduling.longer_runs import WouldDelay
-from dashboard.machines.scheduling.prices import quote_for, shown_offer, shown_price
+from dashboard.machines.scheduling.prices import require_shown_price, shown_offer, shown_price
 from dashboard.machines.scheduling.resizing import resizable_parts
 from dashboard.machines.web.forms import USUAL_EXTENSIONS, EarlierEndForm, ExtendForm, ResizeForm, TemplateLaunchForm
 from dashboard.machines.web.from_pages import SETBACKS, launch_from_page, press_id, tell_setback
+from dashboard.machines.web.list_filter import ListFilter
+from dashboard.machines.web.selection import MOST_AT_ONCE, REPORT
+from dashboard.machines.web.shown_machine import ShownMachine
+
+SHOWS_MINE = "machines_shows_mine"  # in the session
 
 
 @require_safe
 def machine_list(request: UserRequest) -> HttpResponse:
-    return render(request, "machines/list.html", {"undecided": Machine.objects.exclude(undecided="").count()})
+    """Its bare address, which the navigation has, leads to Mine for whoever last chose that."""
+    listed, was_mine = ListFilter.read(request.GET), request.session.get(SHOWS_MINE, False)
+    if was_mine and not request.GET:
+        return redirect(ListFilter(owner="me").address)
+    if listed.owner and listed.is_mine != was_mine:
+        request.session[SHOWS_MINE] = listed.is_mine
+    context = {
+        "filter": listed,
+        "params": QueryDict(urlencode(listed.query)),
+        "report": request.session.pop(REPORT, None),
+        "most_at_once": MOST_AT_ONCE,
+    }
+    reply = render(request, "machines/list.html", context)
+    if "HX-Request" in request.headers and "HX-Boosted" not in request.headers:
+        reply["HX-Replace-Url"] = listed.address
+    return reply
 
 
 @require_safe
@@ -75,10 +95,14 @@ def launch_template(request: UserRequest) -> HttpResponse:
 
 
 @require_http_methods(["GET", "POST"])
+@never_cache  # Back must not show a question that has been answered
 def delete(request: UserRequest, machine_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return redirect(delete_machine(request.user, machine_id))
-    return render(request, "machines/delete.html", {"machine": managed_machine(request.user, machine_id)})
+    shown = ShownMachine(machine := managed_machine(request.user, machine_id), request.user)
+    if shown.why_not_delete():
+        return redirect(machine)
+    return render(request, "machines/delete.html", {"machine": machine, "shown": shown})
 
 
 @require_POST
@@ -119,9 +143,15 @@ def _act_from_idle_list(
 
 def _act(request: UserRequest, machine_id: UUID, action: Callable[[User, UUID], Machine]) -> HttpResponse:
     try:
-        return redirect(action(request.user, machine_id))
+        return _lead_on(request, action(request.user, machine_id))
     except SETBACKS as setback:
         return tell_setback(request, setback, reverse("machines:detail", args=[machine_id]))
+
+
+def _lead_on(request: UserRequest, machine: Machine) -> HttpResponse:
+    """To its page, unless the button was in the list."""
+    listed = request.POST.get("list")
+    return redirect(machine if listed is None else ListFilter.read(QueryDict(listed)).address)
 
 
 @require_POST
@@ -174,10 +204,8 @@ def _start(
     require_member(request.user)
     machine = managed_machine(request.user, machine_id)
     try:
-        shown = shown_price(request.POST.get("shown_usd_per_hour"))
-        if shown and (quote_for(machine).usd_per_hour or 0) > shown:
-            raise Conflict("The price has risen since that page was drawn, so nothing was started.")
-        return redirect(act())
+        require_shown_price(machine, request.POST.get("shown_usd_per_hour"))
+        return _lead_on(request, act())
     except NoCapacity as refusal:
         keeps_files = machine.rules.stops_at_end and (machine.source is None or machine.source.traits.can_stop)
         context = {"machine": machine, "refusal": refusal, "action": button, "keeps_files": keeps_files, **more}

@@ -6,6 +6,7 @@ from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from scheduler_core.model.requests.request import ShownOffer
 from tests.dashboard.offers import account, offer, read
+from tests.clients import Filled
 from tests.fixtures import NO_SUCH_ID
 
 TWO_T4 = "gpus=2&gpu_models=T4&max_run_duration=8h"
@@ -125,5 +126,12 @@ def test_a_templates_button_has_its_price(cloud, client_as, member):
 def test_the_list_starts_no_paid_machine_without_its_price(cloud, member, client_as):
     [machine] = launch(member, LaunchRequest({"filters": {"sources": ["account"]}}))
     Machine.objects.filter(pk=machine.id).update(state="stopped")
-    page = client_as(member).get("/machines/").text
-    assert ("/start/" in page, "See the price to start" in page) == (False, True)
+    client, ticked = client_as(member), {"action": "start", "machine": machine.id}
+    assert "/start/" not in client.get("/machines/").text + client.get("/").text
+    assert "See the price to start" in client.get("/").text
+    question = client.get("/machines/selected/", ticked)
+    assert f"Start · ${machine.usd_per_hour:.2f}/h" in question.text
+    price = f"shown_usd_per_hour-{machine.id}"
+    assert float(Filled(question).data[price]) == machine.usd_per_hour
+    cheaper = client.post("/machines/selected/", ticked | {price: machine.usd_per_hour / 2}, follow=True)
+    assert ("The price has risen" in cheaper.text, Machine.objects.get().state) == (True, "stopped")

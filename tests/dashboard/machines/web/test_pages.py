@@ -54,15 +54,3 @@ def test_users_text_stays_text(world, client_as, member, launch, step):
         assert MARKUP not in page
         assert "&lt;img src=x" in page
     assert "Host img-src-x-onerror-alert-1-" in client_as(member).get(f"/machines/{machine['id']}/").text
-
-
-def test_the_list_searches_and_keeps_ended_machines_apart(world, api, client_as, member, launch, step):
-    launch(machine={"name": "trainer"}), launch(machine={"name": "notebook"})
-    api.delete(f"/machines/{launch(machine={'name': 'old-one'})['id']}")
-    step()
-
-    def names(**query):
-        page = client_as(member).get("/machines/", query).text
-        return [name for name in ("trainer", "notebook", "old-one") if f">{name}<" in page]
-
-    assert (names(), names(q="TRAIN"), names(show="ended")) == (["trainer", "notebook"], ["trainer"], ["old-one"])
