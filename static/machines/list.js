@@ -6,7 +6,7 @@ const dialog = document.getElementById("asking");
 const ticked = new Set();
 
 const boxes = () => [...document.querySelectorAll('#machines input[type="checkbox"][name="machine"]')];
-const question = () => new URLSearchParams(new FormData(filter)).toString();
+const chosen = () => new URLSearchParams(new FormData(filter)).toString();
 
 // A choice does not wait as typing does.
 filter.addEventListener("input", (event) => {
@@ -15,10 +15,10 @@ filter.addEventListener("input", (event) => {
   filter.requestSubmit();
 }, { capture: true });
 
-// An answer to an earlier question would put the selects back. The newer question follows.
+// The answer to an earlier choice would put the selects back. The request for the newer one follows.
 let asked;
-filter.addEventListener("htmx:beforeSend", () => (asked = question()));
-filter.addEventListener("htmx:beforeOnLoad", (event) => asked !== question() && event.preventDefault());
+filter.addEventListener("htmx:beforeSend", () => (asked = chosen()));
+filter.addEventListener("htmx:beforeOnLoad", (event) => asked !== chosen() && event.preventDefault());
 
 function showTicks() {
   const shown = boxes();
@@ -52,8 +52,7 @@ function tick({ target, shiftKey }) {
   showTicks();
 }
 
-// A question is closed before the page behind it can be read, and the button that opened it may have been redrawn.
-let openerId;
+let openerId; // and not the button itself, since its row may be redrawn while the question is open
 function openQuestion() {
   if (!dialog.firstElementChild) return location.reload(); // the answer was another page, such as the sign-in
   for (const menu of document.querySelectorAll(":popover-open")) menu.hidePopover();

@@ -19,6 +19,7 @@ from tests.programs import missing
 STATES = [
     ("admin", "/no-such-page/"),
     ("admin", "/machines/{waiting}/"),
+    ("admin", "/machines/selected/?action=extend&machine={machine}&machine={waiting}"),
     ("admin", "/nodes/?q=nothing-has-this-name"),
     ("admin", "/compose/?template=big&gpus=99"),
     ("admin", "/usage/?first=never"),

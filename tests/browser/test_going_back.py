@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.catalog.models import MachineTemplate
+from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from tests.fixtures import host
 
@@ -19,7 +20,7 @@ def browser(launch_browser):
 @pytest.fixture
 def page(page_as, member, load):
     load("lab", host("a"))
-    return page_as(member)
+    return page_as(member, expected_statuses=[409])
 
 
 def wait_until_live(page):
@@ -65,3 +66,38 @@ def test_a_script_is_still_in_the_composer_after_a_look_at_a_node(page):
     page.wait_for_url("**/nodes/*/")
     page.evaluate("history.back()")
     expect(script).to_have_value("echo precious")
+
+
+def test_back_after_a_delete_does_not_ask_again(page, member):
+    [machine] = launch(member, LaunchRequest({}))
+    page.goto(path := machine.get_absolute_url())
+    page.get_by_role("link", name="Delete…").click()
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#machine-state")).to_contain_text("Deleted")
+    go_back(page, path)
+    expect(page.locator("#machine-state")).to_contain_text("Deleted")
+
+
+def test_back_after_any_other_question_leads_to_the_page_that_it_was_about(page, page_as, admin):
+    page = page_as(admin)
+    page.goto("/sources/lab/delete/")
+    page.get_by_role("button", name="Delete").click()
+    page.wait_for_url("**/sources/")
+    go_back(page, "/sources/")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sources")
+
+
+def test_back_to_the_answer_to_a_form_does_not_send_it_again(page, member):
+    whole = LaunchRequest({"resources": {"cpus": 32}})
+    [machine] = launch(member, whole)
+    page.goto(path := machine.get_absolute_url())
+    expect(page.locator("#machine-state")).to_contain_text("Running")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#machine-state")).to_contain_text("Stopped")
+    launch(member, whole)
+    page.get_by_role("button", name="Launch again").click()
+    page.get_by_role("button", name="Wait for capacity").click()
+    expect(page.locator("#machine-state")).to_contain_text("Waiting")
+    go_back(page, path)
+    expect(page.locator("#machine-state")).to_contain_text("Stopped")
+    assert Machine.objects.count() == 3

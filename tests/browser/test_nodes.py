@@ -138,6 +138,15 @@ def test_a_click_on_a_chart_filters_the_nodes_page_and_leads_there_from_the_over
     expect(page.locator('script[src*="plotly"]')).to_have_count(1)
 
 
+def test_no_figure_beside_a_chart_is_cut_off_on_a_phone(site, load, page_as, viewer):
+    load("lab", *(host(f"n{number}", 8, memory_gib=2048, disk_gib=700_000) for number in range(9)))
+    page = opened(page_as(viewer, viewport={"width": 390, "height": 800}), "/nodes/?view=charts")
+    rows = page.locator("#chart-capacity .chart-rows > li")
+    expect(rows.last).to_contain_text("6,300,000 of 6,300,000 free")
+    assert rows.locator(".note").evaluate_all("notes => notes.every(note => note.scrollWidth <= note.clientWidth)")
+    assert len({round(row.bounding_box()["height"]) for row in rows.all()}) == 1  # as the bars beside them are
+
+
 def test_a_pushed_update_redraws_only_the_charts_that_changed(lab, page_as, viewer):
     page = charted(page_as(viewer), "/nodes/?view=charts")
     count_draws = "plot => { plot.draws = 0; plot.on('plotly_react', () => plot.draws++) }"

@@ -35,7 +35,7 @@ NO_LISTS = re.compile(
     r"|^/nodes/{node}/|/drain$|^/metrics"
 )
 AS_A_MEMBER = ["/", "/templates/", "/compose/", "/machines/", "/plan/", "/projects/", "/sources/", "/api/v1/machines"]
-FILTERED = ["/machines/?show=ended", "/machines/?owner=me", "/api/v1/machines?state=waiting"]
+FILTERED = ["/machines/?state=ended", "/machines/?owner=me&q=1&sort=name", "/api/v1/machines?state=waiting"]
 # The most queries that each list takes, for an admin or a member. Raise one only for something new on its page.
 PINNED = {
     "/": 30,
@@ -43,7 +43,7 @@ PINNED = {
     "/usage/": 11,
     "/nodes/": 9,
     "/plan/": 18,
-    "/machines/": 11,
+    "/machines/": 12,
     "/machines/idle/": 14,
     "/sweeps/{sweep}/": 10,
     "/projects/": 11,

@@ -1,6 +1,5 @@
 """Which machines the list shows, and in which order. Its address says all of that."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from dashboard.machines.models import Machine, MachineQuerySet
 from dashboard.machines.web.list_search import TEMPLATE, matching
 from scheduler_core.lifecycle.states import ENDED, State
 from scheduler_core.model.text import folded
+from scheduler_core.placement.fleet.categorical import natural_key
 
 PAGE_ROWS = 50
 _CURRENT = [state for state in State if state not in ENDED]
@@ -162,4 +162,4 @@ def _select(name: str, chosen: str, options: dict[str, str]) -> dict[str, Any]:
 
 def _as_read(text: str) -> tuple[str, str]:
     """Without regard to case or accents, and job-2 before job-10. The databases agree on none of that."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), folded(text)), text
+    return natural_key(folded(text)), text

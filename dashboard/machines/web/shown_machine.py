@@ -52,14 +52,14 @@ class ShownMachine:
 
     def why_not_stop(self) -> str:
         is_stopped = self.machine.state == State.STOPPED or self._is_heading_for_good(State.STOPPING)
-        return f"It is already {self.machine.state}." if is_stopped else lifecycle.why_not_stop(self.machine)
+        return f"Already {self.machine.state}." if is_stopped else lifecycle.why_not_stop(self.machine)
 
     def why_not_start(self) -> str:
-        return "" if self.machine.state == State.STOPPED else f"It is {self.machine.state}, not stopped."
+        return "" if self.machine.state == State.STOPPED else f"{self.machine.state.capitalize()}, not stopped."
 
     def why_not_delete(self) -> str:
         is_gone = self.machine.has_ended or self._is_heading_for_good(State.DELETING)
-        return f"It is already {self.machine.state}." if is_gone else ""
+        return f"Already {self.machine.state}." if is_gone else ""
 
     def if_stopped(self) -> str:
         """What it loses besides its running programs."""

@@ -1,0 +1,93 @@
+"""Ticks, filters and the question, on a list that is redrawn meanwhile."""
+
+import pytest
+from playwright.sync_api import expect
+
+from dashboard.machines.actions.launch import LaunchRequest, launch
+from dashboard.machines.models import Machine
+from tests.fixtures import host
+
+
+@pytest.fixture
+def add(site, load, member):
+    load("lab", host("n0", cpus=64))
+    return lambda name, count=1: launch(member, LaunchRequest({"machine": {"name": name}}, count=count))
+
+
+def opened(page, address):
+    page.goto(address)
+    expect(page.locator("[data-connection=live]")).to_be_visible()
+    return page
+
+
+def rows(page):
+    return page.locator("[data-row] .name")
+
+
+def test_typing_replaces_the_address_and_a_new_filter_starts_at_the_first_page(add, page_as, member):
+    add("job", 52)
+    page = opened(page_as(member), "/machines/?page=2&sort=name")
+    entries = page.evaluate("history.length")
+    for typed, so_far in (("j", "j"), ("ob", "job")):
+        page.get_by_role("searchbox").press_sequentially(typed)
+        expect(page).to_have_url(f"/machines/?q={so_far}&owner=all&sort=name")
+    expect(rows(page)).to_have_count(50)
+    page.get_by_label("Node", exact=True).select_option("n0")
+    page.get_by_label("Mine").check()
+    expect(page).to_have_url("/machines/?q=job&owner=me&node=n0&sort=name")
+    assert page.evaluate("history.length") == entries
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Machines").click()
+    expect(page).to_have_url("/machines/?owner=me")
+
+
+def test_ticks_and_the_question_outlast_redraws_a_search_and_a_sort(add, page_as, member):
+    add("job", 3), add("other")
+    page = opened(page_as(member), "/machines/")
+    page.get_by_label("Select job-1").check()
+    page.get_by_label("Select job-3").click(modifiers=["Shift"])
+    page.mouse.move(0, 0)
+    add("newer")
+    expect(rows(page)).to_have_count(5)
+    expect(page.get_by_label("Select job-3")).to_be_focused()
+    page.get_by_role("link", name="Machine", exact=True).click()
+    expect(rows(page).first).to_have_text("job-1")
+    expect(page.locator("[data-row]:has(:checked) .name")).to_have_text(["job-1", "job-2", "job-3"])
+    page.get_by_role("searchbox").fill("er")
+    expect(rows(page)).to_have_text(["newer", "other"])
+    page.get_by_label("Select other").check()
+    expect(page.locator("#ticked")).to_contain_text("4 selected, 3 not shown")
+
+    page.get_by_role("button", name="Delete…").click()
+    question = page.get_by_role("dialog", name="Delete 4 machines?")
+    expect(question).to_be_visible()
+    add("later")
+    expect(rows(page)).to_have_count(3)
+    question.get_by_role("button", name="Delete 4 machines").click()
+    expect(page.locator("#report")).to_contain_text("Deleting 4 machines")
+    expect(rows(page)).to_have_text(["later", "newer"])
+    assert set(Machine.objects.filter(reason="user").values_list("name", flat=True)) == {
+        "job-1",
+        "job-2",
+        "job-3",
+        "other",
+    }
+
+
+def test_a_row_is_stopped_by_keyboard_and_declining_gives_the_focus_back(add, page_as, member):
+    add("job")
+    page = opened(page_as(member), "/machines/")
+    expect(page.locator("[data-row] .status")).to_have_text("Running")
+    menu, question = page.get_by_label("Actions for job"), page.get_by_role("dialog", name="Stop job?")
+
+    def ask():
+        menu.press("Enter")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(question).to_be_visible()
+
+    ask()
+    page.keyboard.press("Escape")
+    expect(menu).to_be_focused()
+    ask()
+    question.get_by_role("button", name="Stop").press("Enter")
+    expect(page.locator("[data-row] .status")).to_have_text("Stopped")
