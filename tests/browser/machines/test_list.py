@@ -41,35 +41,35 @@ def test_typing_replaces_the_address_and_a_new_filter_starts_at_the_first_page(a
 
 
 def test_ticks_and_the_question_outlast_redraws_a_search_and_a_sort(add, page_as, member):
-    add("job", 3), add("other")
+    add("job", 3), add("new-a")
     page = opened(page_as(member), "/machines/")
     page.get_by_label("Select job-1").check()
     page.get_by_label("Select job-3").click(modifiers=["Shift"])
     page.mouse.move(0, 0)
-    add("newer")
+    add("new-b")
     expect(rows(page)).to_have_count(5)
     expect(page.get_by_label("Select job-3")).to_be_focused()
     page.get_by_role("link", name="Machine", exact=True).click()
     expect(rows(page).first).to_have_text("job-1")
     expect(page.locator("[data-row]:has(:checked) .name")).to_have_text(["job-1", "job-2", "job-3"])
-    page.get_by_role("searchbox").fill("er")
-    expect(rows(page)).to_have_text(["newer", "other"])
-    page.get_by_label("Select other").check()
+    page.get_by_role("searchbox").fill("new")
+    expect(rows(page)).to_have_text(["new-a", "new-b"])
+    page.get_by_label("Select new-a").check()
     expect(page.locator("#ticked")).to_contain_text("4 selected, 3 not shown")
 
     page.get_by_role("button", name="Delete…").click()
     question = page.get_by_role("dialog", name="Delete 4 machines?")
     expect(question).to_be_visible()
-    add("later")
+    add("new-c")
     expect(rows(page)).to_have_count(3)
     question.get_by_role("button", name="Delete 4 machines").click()
     expect(page.locator("#report")).to_contain_text("Deleting 4 machines")
-    expect(rows(page)).to_have_text(["later", "newer"])
+    expect(rows(page)).to_have_text(["new-b", "new-c"])
     assert set(Machine.objects.filter(reason="user").values_list("name", flat=True)) == {
         "job-1",
         "job-2",
         "job-3",
-        "other",
+        "new-a",
     }
 
 

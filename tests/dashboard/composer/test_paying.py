@@ -5,8 +5,8 @@ from dashboard.inventory.models import Source
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from scheduler_core.model.requests.request import ShownOffer
-from tests.dashboard.offers import account, offer, read
 from tests.clients import Filled
+from tests.dashboard.offers import account, offer, read
 from tests.fixtures import NO_SUCH_ID
 
 TWO_T4 = "gpus=2&gpu_models=T4&max_run_duration=8h"
@@ -134,4 +134,4 @@ def test_the_list_starts_no_paid_machine_without_its_price(cloud, member, client
     price = f"shown_usd_per_hour-{machine.id}"
     assert float(Filled(question).data[price]) == machine.usd_per_hour
     cheaper = client.post("/machines/selected/", ticked | {price: machine.usd_per_hour / 2}, follow=True)
-    assert ("The price has risen" in cheaper.text, Machine.objects.get().state) == (True, "stopped")
+    assert ("The price has risen" in cheaper.text, Machine.objects.get(pk=machine.id).state) == (True, "stopped")
