@@ -143,7 +143,9 @@ def _rows(user: User, action: Action, ids: Sequence[UUID]) -> list[Row]:
 def _carry_out(user: User, action: Action, ids: Sequence[UUID], sent: QueryDict) -> dict[str, object]:
     """Each machine by itself, so that one refusal holds up no other."""
     names = dict(Machine.objects.filter(pk__in=ids).values_list("pk", "name"))
-    done, waiting, refused = [], [], []
+    done: list[str] = []
+    waiting: list[str] = []
+    refused = []
     for machine_id in ids:
         try:
             machine = action.do(user, machine_id, sent)
