@@ -33,7 +33,7 @@ _POLICIES = {
     "headroom": "Keep headroom for others",
     "cheapest": "Cheapest",
     "spread": "Spread out",
-    "first_fit": "First that fits",
+    "first_fit": "First fit",
 }
 
 _TEMPLATE = Pick("template", "Template", "Fields that you leave empty come from it.", {"": "None"}, wide=True)
@@ -110,7 +110,9 @@ _MACHINE: list[Control] = [
     ),
 ]
 _LIFETIME: list[Control] = [
-    duration("scheduling.max_run_duration", "Time limit", "From each start, such as 8h or 2d."),
+    duration(
+        "scheduling.max_run_duration", "Time limit", "Such as 8h or 2d. Stop and Start renew it, even when locked."
+    ),
     Pick(
         "scheduling.provisioning_model",
         "Spot",

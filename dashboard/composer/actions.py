@@ -10,19 +10,16 @@ from django.shortcuts import redirect
 from dashboard.accounts.access import UserRequest, require_admin
 from dashboard.base.refusals import Invalid
 from dashboard.composer.admin_forms import spelt_out
-from dashboard.composer.draft import ENV, OF_ONE_LAUNCH, START, UNTIL
+from dashboard.composer.draft import ENV, START, UNTIL
 from dashboard.composer.exchange.export_views import to_export_page
 from dashboard.composer.forms import ComposerForm
-from dashboard.composer.models import SavedQuery
 from dashboard.composer.saved import delete_query, find_query, overwrite_query, save_query
 from dashboard.composer.sessions import update_session
 from dashboard.machines.actions.launch import LaunchRequest
 from dashboard.machines.scheduling.prices import shown_offer, shown_price
 from dashboard.machines.web.from_pages import launch_from_page
-from scheduler_core.placement.fleet.units import listed
 
 NEW_TEMPLATE = "composer.new_template"  # in the session, since it may hold a script
-_OF_ONE_LAUNCH = {**OF_ONE_LAUNCH, UNTIL: "Until"}
 
 
 def _launch_on(request: UserRequest, form: ComposerForm, node: str) -> HttpResponse:
@@ -83,17 +80,13 @@ def _asked(form: ComposerForm) -> LaunchRequest:
 
 
 def _save(request: UserRequest, form: ComposerForm, _: str) -> str:
-    return _saved(save_query(request.user, request.POST.get("query_name", ""), _to_keep(form).document()), form)
+    query = save_query(request.user, request.POST.get("query_name", ""), form.document(), form.draft.beside_request)
+    return f"Saved as {query}."
 
 
 def _overwrite(request: UserRequest, form: ComposerForm, number: str) -> str:
-    overwrite_query(query := find_query(request.user, number), _to_keep(form).document())
-    return _saved(query, form)
-
-
-def _saved(query: SavedQuery, form: ComposerForm) -> str:
-    left_out = [f"“{label}”" for name, label in _OF_ONE_LAUNCH.items() if name in form.draft.given]
-    return f"Saved as {query}, without {listed(left_out, 'and')}." if left_out else f"Saved as {query}."
+    overwrite_query(query := find_query(request.user, number), form.document(), form.draft.beside_request)
+    return f"Saved as {query}."
 
 
 def _delete(request: UserRequest, form: ComposerForm, number: str) -> str:
@@ -105,7 +98,7 @@ def _save_as_template(request: UserRequest, form: ComposerForm, _: str) -> HttpR
     require_admin(request.user)
     if ENV in form.draft.given:
         raise Invalid("Variables are not carried over. Empty that field, and enter them on the template's own page.")
-    document = spelt_out(_to_keep(form).document_without_secrets())
+    document = spelt_out(_without_dates(form).document_without_secrets())
     update_session(request, NEW_TEMPLATE, lambda _: document)
     return redirect("composer:new-template")
 
@@ -114,11 +107,11 @@ def _export(request: UserRequest, form: ComposerForm, _: str) -> HttpResponse:
     return to_export_page(request, form)
 
 
-def _to_keep(form: ComposerForm) -> ComposerForm:
-    """Without its start and its end, which would be past by the next use."""
+def _without_dates(form: ComposerForm) -> ComposerForm:
+    """For a template, by whose next use they would be past."""
     kept = ComposerForm(form.draft.without([START, UNTIL]))
     if not kept.is_valid():
-        raise Invalid("“Until” is not saved, and this request needs an end. Give it a “Time limit” instead.")
+        raise Invalid("A template has no “Until”, and this request needs an end. Give it a “Time limit” instead.")
     return kept
 
 

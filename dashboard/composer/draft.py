@@ -118,6 +118,15 @@ class Draft:
         return replace(draft, cleared=draft.cleared | empty, following=draft.following - empty)
 
     @classmethod
+    def from_saved(cls, user: User, document: Mapping[str, Any], page: Texts | None) -> Self:
+        """`page` is the `beside_request` of the draft that was saved."""
+        exact = cls.from_document(user, document)
+        if page is None:
+            return exact
+        cleared, fair = (read_ids(",".join(page.get(name, []))) for name in ("clear", "fair"))
+        return cls.of(user, exact.given | texts_of(page), cleared, fair)
+
+    @classmethod
     def from_form(cls, user: User, posted: QueryDict) -> Self:
         """`shown_template` filled the form, and `fair_NAME` is what the fair share last put in a field."""
         base, texts = Base.named(posted.get("shown_template", ""), user), texts_of(posted)
@@ -157,6 +166,10 @@ class Draft:
         texts = {name: self.given[name] for name in _NAMES if name in self.given and name not in SECRET_FIELDS}
         texts |= {name: [",".join(sorted(names))] for name, names in lists.items() if names}
         return QueryDict(urlencode(texts, doseq=True))
+
+    @property
+    def beside_request(self) -> Texts:
+        return {name: texts for name, texts in self.params.lists() if name not in CONTROLS}
 
     @property
     def live_params(self) -> QueryDict:

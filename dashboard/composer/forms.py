@@ -17,7 +17,7 @@ from dashboard.base.typed_numbers import WholeNumberField
 from dashboard.catalog.controls import Ticks
 from dashboard.catalog.models import MachineTemplate, Size, generic_regions
 from dashboard.catalog.request_form import CONTROLS, RequestForm, ShownSection
-from dashboard.composer.draft import ENV, LIMIT, OF_ONE_LAUNCH, SCRIPT, START, UNSENT_FIELDS, UNTIL, Draft
+from dashboard.composer.draft import ENV, GPUS, LIMIT, OF_ONE_LAUNCH, SCRIPT, START, UNSENT_FIELDS, UNTIL, Draft
 from dashboard.fleet.answers import scope_for
 from dashboard.fleet.cache import current_fleet
 from dashboard.machines.actions.launch import MAX_COUNT, with_deadline
@@ -33,6 +33,7 @@ from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.placement.schedule import Match, Scope
 from scheduler_core.reports.choices import choices
 
+_FIRST_FIELDS = (GPUS, "gpu_models", UNTIL)  # all that most launches need
 _COUNT_RULE = f"Enter a whole number from 1 to {MAX_COUNT:,}."
 _BOTH_GIVEN = "Give “Time limit” or “Until”, not both."
 _PASSED = "That time has already passed. Choose a later one."
@@ -88,7 +89,7 @@ class ComposerForm(RequestForm):
     starts_at = LocalTimeField(
         label=OF_ONE_LAUNCH[START], help_text="A later start, which is then promised.", required=False
     )
-    until = LocalTimeField(label="Until", help_text="A date and a time, in place of the time limit.", required=False)
+    until = LocalTimeField(label="Until", required=False)
     why = forms.CharField(label="Ask about a node", help_text="Its name, or part of it.", required=False)
 
     def __init__(self, draft: Draft, **options: Any) -> None:
@@ -97,6 +98,8 @@ class ComposerForm(RequestForm):
         self.fields["template"].wide = False
         self.fields[START].wide = self.fields[UNTIL].wide = True
         self["template"].help_text = "Fills in the form."
+        if LIMIT in draft.base.texts and LIMIT not in draft.base.locked:
+            self[LIMIT].help_text = "The template's. “Until” takes its place."
         for name in UNSENT_FIELDS:  # the browser keeps what was pasted when the form is redrawn
             self.fields[name].widget.attrs["hx-preserve"] = True
         if draft.base.env_names:
@@ -110,13 +113,22 @@ class ComposerForm(RequestForm):
         self._offer_projects()
 
     def sections(self) -> Iterator[ShownSection]:
+        """All but the first fields."""
         first, *others = super().sections()
         yield first._replace(
             fields=[*first.fields, *(self[name] for name in ("count", "project") if name in self.fields)]
         )
         for section in others:
-            has_limit = any(field.name == LIMIT for field in section.fields)
-            yield section._replace(fields=[*section.fields, self[START], self[UNTIL]]) if has_limit else section
+            fields = [field for field in section.fields if field.name not in _FIRST_FIELDS]
+            yield section._replace(fields=[*fields, self[START]] if self[LIMIT] in fields else fields)
+
+    def first_section(self) -> ShownSection:
+        fields = [self[name] for name in _FIRST_FIELDS]
+        return ShownSection("What you need", "", fields, folded=False, starts_open=False)
+
+    @property
+    def has_folded_error(self) -> bool:
+        return any(field.errors for section in self.sections() for field in section.fields)
 
     def clean_starts_at(self) -> datetime | None:
         start = self.booked_from
@@ -165,6 +177,11 @@ class ComposerForm(RequestForm):
         return int(self.cleaned_data["count"] or 1)
 
     @property
+    def leaves_the_choice(self) -> bool:
+        """Whether Nodeyard picks the nodes. A booking that names none can be moved to another, should its own fail."""
+        return self.machines > 1 or self.booked_from is not None
+
+    @property
     def booked_from(self) -> datetime | None:
         start: datetime | None = self.cleaned_data.get(START)
         return start
@@ -195,7 +212,7 @@ class ComposerForm(RequestForm):
         request, start, until = self.resolved.request, self.booked_from, self.ends_at
         if start and not until:  # a booking's end is fixed with its start
             until = start + timedelta(seconds=request.scheduling.max_run_duration or 0)
-        return terms_of(request, placements, self.limits, until, start or free_at)
+        return terms_of(self.resolved, placements, self.limits, until, start or free_at)
 
     def problems(self) -> list[tuple[str, str]]:
         """Each error once, with its field's label unless it names the field itself."""

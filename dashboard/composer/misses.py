@@ -14,6 +14,7 @@ from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.usage import NodeView
 from scheduler_core.placement.rules.conditions import same_text
 from scheduler_core.placement.rules.scope import Scope
+from scheduler_core.placement.schedule import schedule
 from scheduler_core.providers.registry import KINDS
 from scheduler_core.reports.browse import matching_ids
 from scheduler_core.reports.node_filter import NodeFilter
@@ -25,14 +26,15 @@ MOST_MISSES = 8
 class Miss:
     view: NodeView
     reasons: list[Objection]  # none, for a named node that fits
+    obstacle: str = ""  # to a launch on one that fits
 
     @property
     def never(self) -> bool:
         return any(reason.never for reason in self.reasons)
 
     @property
-    def unavailable(self) -> bool:
-        return any(reason.requirement == "status" for reason in self.reasons)
+    def is_only_full(self) -> bool:
+        return all(reason.requirement.startswith("resources.") for reason in self.reasons)
 
 
 def misses_of(form: ComposerForm) -> list[Miss]:
@@ -41,8 +43,14 @@ def misses_of(form: ComposerForm) -> list[Miss]:
     with current_fleet() as fleet:
         if not (name := form.cleaned_data["why"]):
             return _nearest(fleet, request, scope)
-        scope = replace(scope, launch_only=True)
-        return [Miss(require_node(fleet, one), reasons(fleet, request, one, scope)) for one in _named(fleet, name)]
+        return [_judged(fleet, request, scope, one) for one in _named(fleet, name)]
+
+
+def _judged(fleet: Fleet, request: Request, scope: Scope, node_id: int) -> Miss:
+    """As the ranking judges it, where a node may fit and yet take no launch."""
+    fitting = schedule(fleet, request, replace(scope, node_id=node_id), limit=1).matches
+    obstacle = fitting[0].obstacle if fitting else ""
+    return Miss(require_node(fleet, node_id), reasons(fleet, request, node_id, scope), obstacle)
 
 
 def _nearest(fleet: Fleet, request: Request, scope: Scope) -> list[Miss]:

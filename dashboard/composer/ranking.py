@@ -107,12 +107,13 @@ def _row_key(match: Match) -> Hashable:
     return match.source.name, product, len(node.gpus), region_around(node.region or ""), match.usd_per_hour
 
 
-def batch_of(fleet: Fleet, form: ComposerForm, scope: Scope) -> Batch:
+def batch_of(fleet: Fleet, form: ComposerForm, scope: Scope) -> Batch | None:
+    """None if no node takes even one of the machines."""
     request, wanted = form.resolved.request, form.machines
     chosen = plan(fleet, request, wanted, scope)
     capacity = min(capacity_for(fleet, request, scope), MAX_COUNT)
     if chosen is None:
-        return Batch(wanted, capacity, [], None)
+        return Batch(wanted, capacity, [], None) if capacity else None
     return Batch(wanted, capacity, chosen.placements, form.terms(chosen.placements))
 
 

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from django.utils.crypto import constant_time_compare
+
 from dashboard.accounts.audit import record, record_change
 from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.transactions import writing
+from dashboard.composer.draft import Texts
 from dashboard.composer.models import MAX_NAME_CHARACTERS, SavedQuery
 from scheduler_core.model.errors import InvalidInput
 
@@ -15,11 +18,18 @@ MAX_QUERIES = 100
 def find_query(user: User, number: str) -> SavedQuery:
     if query := next((query for query in user.saved_queries.defer("request") if str(query.pk) == number), None):
         return query
-    raise NotFound("You have no such saved query. To pass one on, open it and use Share link.")
+    raise NotFound("You have no such saved query. If it is somebody else's, ask them for its link.")
+
+
+def shared_query(number: int, signature: str) -> SavedQuery:
+    query = SavedQuery.objects.filter(pk=number).first()
+    if query and constant_time_compare(signature, query.signature):
+        return query
+    raise NotFound("There is no such saved query. Its owner may have deleted it.")
 
 
 @writing()
-def save_query(user: User, name: str, document: dict[str, Any]) -> SavedQuery:
+def save_query(user: User, name: str, document: dict[str, Any], page: Texts | None = None) -> SavedQuery:
     _refuse_secrets(document)
     name = " ".join(name.split())
     if not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
@@ -30,15 +40,16 @@ def save_query(user: User, name: str, document: dict[str, Any]) -> SavedQuery:
     if len(taken) >= MAX_QUERIES:
         raise Conflict(f"You have {MAX_QUERIES} saved queries, which is the most. Delete one first.")
     record("saved query", name)
-    return user.saved_queries.create(name=name, request=document)
+    return user.saved_queries.create(name=name, request=document, page=page)
 
 
 @writing()
-def overwrite_query(query: SavedQuery, document: dict[str, Any]) -> None:
+def overwrite_query(query: SavedQuery, document: dict[str, Any], page: Texts) -> None:
     _refuse_secrets(document)
-    if record_change("saved query", query.name, query.request, document):
-        query.request = document
-        query.save(update_fields=["request"])
+    before, after = query.request | {"page": query.page}, document | {"page": page}
+    if record_change("saved query", query.name, before, after):
+        query.request, query.page = document, page
+        query.save(update_fields=["request", "page"])
 
 
 @writing()

@@ -10,7 +10,8 @@ from dashboard.composer.forms import ComposerForm
 from dashboard.composer.ranking import count_simulated, matching
 from dashboard.fleet.answers import changed_requests, matches_if_all_fit
 from dashboard.fleet.cache import current_fleet
-from scheduler_core.placement.schedule import Scope
+from scheduler_core.placement.fleet.fleet import Fleet
+from scheduler_core.placement.schedule import Scope, plan
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class ShownSuggestion:
     text: str
     count: int
     simulated: int  # of `count`
+    offers: int  # likewise
+    obstacle: str  # to launching it at once, in a few words
     edits: str  # of the form's fields, as a query string
 
 
@@ -49,6 +52,15 @@ def _checked(form: ComposerForm, text: str, edits: QueryDict, scope: Scope) -> S
         return None
     request, scope = applied.resolved.request, replace(scope, node_id=applied.scope.node_id)
     with current_fleet() as fleet:
-        count = matches_if_all_fit(fleet, request, scope, form.machines)
-        simulated = count_simulated(matching(fleet, request, scope))
-    return ShownSuggestion(text, count, simulated, edits.urlencode()) if count else None
+        if not (count := matches_if_all_fit(fleet, request, scope, form.machines)):
+            return None
+        fitting = matching(fleet, request, scope)
+        simulated, offers = count_simulated(fitting), int(fitting.number("offer").sum())
+        return ShownSuggestion(text, count, simulated, offers, _obstacle(fleet, applied), edits.urlencode())
+
+
+def _obstacle(fleet: Fleet, form: ComposerForm) -> str:
+    found = plan(fleet, form.resolved.request, form.machines, replace(form.scope, launch_only=True, may_pay=True))
+    if not found:
+        return "No launch there"
+    return "Over a limit" if form.terms(found.placements).refusal else ""

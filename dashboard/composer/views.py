@@ -19,10 +19,11 @@ from dashboard.composer.actions import BUTTONS, NEW_TEMPLATE
 from dashboard.composer.admin_forms import machine_template_page
 from dashboard.composer.draft import COMMAND, KEPT_FIELDS, SCRIPT, START, UNSENT_FIELDS, Draft
 from dashboard.composer.fair_share import with_fair_share
+from dashboard.composer.folded import folded_values
 from dashboard.composer.forms import ComposerForm, form_choices
 from dashboard.composer.kept_scripts import PARAMETER, keep_scripts, kept_scripts
 from dashboard.composer.results import check
-from dashboard.composer.saved import find_query
+from dashboard.composer.saved import find_query, shared_query
 from scheduler_core.model.errors import InvalidInput
 
 
@@ -39,6 +40,7 @@ _SCRIPT_LOST = ButtonResult(
     "Code stays with the browser that it was typed in, for its last few pages. Paste it again before you launch.",
     "This link leaves out a start-up script or a command",
 )
+_SCRIPT_WITHHELD = _SCRIPT_LOST._replace(text="Code stays with whoever saved the query. Ask them for it.")
 _SCRIPT_DISPLACED = ButtonResult(
     "The template that you chose locks the start-up script. Go back to get yours again.",
     "Your start-up script was taken out",
@@ -70,10 +72,20 @@ def compose(request: UserRequest) -> HttpResponse:
 
 
 @require_safe
-@never_cache
 def saved(request: UserRequest, number: str) -> HttpResponse:
-    draft = Draft.from_document(request.user, find_query(request.user, number).request)
-    return _answer(request, _form(request, draft))
+    """Leads its owner to the address that they can pass on."""
+    return redirect(find_query(request.user, number))
+
+
+@require_safe
+@never_cache
+def shared(request: UserRequest, number: int, signature: str) -> HttpResponse:
+    """Like any link, it brings nobody else's code."""
+    query = shared_query(number, signature)
+    draft = Draft.from_saved(request.user, query.request, query.page)
+    withheld = draft.secrets if query.owner_id != request.user.pk else {}
+    draft = with_fair_share(draft.without(withheld), draft.following)
+    return _answer(request, _form(request, draft), _SCRIPT_WITHHELD if withheld else None)
 
 
 @require_safe
@@ -131,6 +143,7 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: ButtonResult | No
         "form": form,
         "draft": draft,
         "outcome": outcome,
+        "folded_values": folded_values(form),
         "draws_fields": _draws_fields(request),
         "unsent": [label for name, label in UNSENT_FIELDS.items() if name in draft.given],
         "not_shared": [label for name, label in _NOT_SHARED.items() if name in draft.given],
@@ -146,6 +159,8 @@ def _answer(request: UserRequest, form: ComposerForm, outcome: ButtonResult | No
 
 def _api_body(form: ComposerForm) -> dict[str, Any]:
     launch = {name: value for name in ("count", "node", "project") if (value := form.cleaned_data.get(name))}
+    if "project" in form.fields and form.chosen_project:  # left to itself, the API might take another
+        launch["project"] = form.chosen_project.name
     if form.booked_from:
         launch[START] = form.booked_from.isoformat()
     return form.with_end_as_limit(form.document_without_secrets()) | launch

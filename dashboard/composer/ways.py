@@ -60,7 +60,8 @@ def other_ways(fleet: Fleet, form: ComposerForm, scope: Scope) -> dict[str, Any]
     if form.booked_from:
         if later := _starting_later(fleet, form, scope):
             return {"sooner": sooner, "later": later}
-        return {"sooner": sooner, "no_later_start": True, "has_hosts": bool(sources_ever(fleet, request, scope))}
+        has_hosts, has_offers = bool(sources_ever(fleet, request, scope)), bool(fleet.having["offer"])
+        return {"sooner": sooner, "no_later_start": True, "has_hosts": has_hosts, "has_offers": has_offers}
     ways = {"sooner": sooner, "burst": burst_for(fleet, form, scope)}
     if not (wait := _wait(fleet, form, scope)):
         return ways | {"never_fits": True}
@@ -87,7 +88,7 @@ def sweep_for(fleet: Fleet, form: ComposerForm, scope: Scope) -> Sweep | None:
     if (first := forecast(fleet, request, 1, scope)) is None:
         return None
     limits = form.limits and replace(form.limits, together=False)
-    terms = terms_of(request, first.placements, limits, form.ends_at, free_at(first))
+    terms = terms_of(form.resolved, first.placements, limits, form.ends_at, free_at(first))
     return Sweep(first.placements, terms, min(capacity_for(fleet, request, scope), form.machines))
 
 

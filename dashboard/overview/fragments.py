@@ -1,11 +1,12 @@
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from django.http import QueryDict
 from django.utils import timezone
 
-from dashboard.accounts.models import User
+from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Forbidden, NotFound
 from dashboard.catalog.models import MachineTemplate
 from dashboard.fleet.answers import scope_for
@@ -32,13 +33,15 @@ def _fits(user: User, node_id: int | None = None) -> list[TemplateFit]:
     projects, fits, state = projects_open_to(user), [], fleet_state()
     limits = {project: LimitsAhead(project, user) for project in projects if user.may_launch}
     scope = cache(lambda project: scope_for(user, launch_only=True, node_id=node_id, project=project))
+    names_projects = user.may_launch and [one.name for one in projects] != [Project.DEFAULT_NAME]
     for template in MachineTemplate.objects.all():
         project = None
         with suppress(Forbidden, InvalidInput):  # no project, or a broken template, of which its card tells
             project = usual_project(projects, template.resolved().request, node_id)
         its_scope = scope(project)
         with current_fleet(state) as fleet:  # one at a time, so that a launch need not wait for all of them
-            fits.append(template_fit(fleet, template, its_scope, limits.get(project) if project else None))
+            fit = template_fit(fleet, template, its_scope, limits.get(project) if project else None)
+        fits.append(replace(fit, project=project.name) if project and names_projects else fit)
     return fits
 
 

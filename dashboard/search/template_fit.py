@@ -29,6 +29,7 @@ class TemplateFit:
     obstacle: str = ""
     free_at: datetime | None = None
     ends_by: datetime | None = None  # with no fit as it is: `best` and `terms` are those of a launch until then
+    project: str = ""  # that Launch would take, where that does not go without saying
 
 
 def template_fit(
@@ -48,7 +49,7 @@ def template_fit(
     real_count = count_matches(fleet, request, real_only) if simulated else result.count
     best = result.matches[0]
     size = summary(request.model_copy(update={"scheduling": Scheduling()}))  # the terms say the rest
-    terms = terms_of(request, [best], limits)
+    terms = terms_of(resolved, [best], limits)
     return TemplateFit(template, size, result.count, result.count - real_count, best, terms)
 
 
@@ -57,9 +58,9 @@ def _until_sooner(
 ) -> TemplateFit:
     if not ((sooner := ending_sooner(fleet, resolved, scope)) and (end := sooner.ends_by)):
         return fit
-    request = resolve_request(sooner.request).request
-    best = schedule(fleet, request, replace(scope, ends_at=end.timestamp()), limit=1).matches[0]
-    return replace(fit, best=best, terms=terms_of(request, [best], limits, end), ends_by=end)
+    shorter = resolve_request(sooner.request)
+    best = schedule(fleet, shorter.request, replace(scope, ends_at=end.timestamp()), limit=1).matches[0]
+    return replace(fit, best=best, terms=terms_of(shorter, [best], limits, end), ends_by=end)
 
 
 def is_read_only(source: SourceInfo) -> bool:

@@ -15,10 +15,13 @@ from scheduler_core.lifecycle.progress import Rules, has_fixed_limit
 from scheduler_core.model.durations import HOUR, duration_text
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.requests.request import Request
+from scheduler_core.model.requests.resolve import Resolved
 from scheduler_core.model.requests.scheduling import derive_scheduling, is_spot
 from scheduler_core.placement.fleet.usage import Amounts
 from scheduler_core.placement.schedule import Match
 from scheduler_core.planning.forecast import Forecast
+
+_TIME_LIMIT = "scheduling.max_run_duration"
 
 
 class ProjectLimits(Protocol):
@@ -86,6 +89,7 @@ class Terms:
     is_delayed: bool  # until spot machines have left
     purchases: tuple[Purchase, ...]  # none unless the launch costs money
     lifetime_of: str  # the project whose max_lifetime is the time limit
+    renews_locked_limit: bool  # the limit counts from each start, which its lock does not suggest
     idle_length: str  # after which an idle machine is stopped, if all of them are
     refusal: str  # by one of the project's limits, as things stand
     offer_id: int | None  # when all the machines are of one offer
@@ -98,14 +102,14 @@ class Terms:
 
 
 def terms_of(
-    request: Request,
+    resolved: Resolved,
     placements: Sequence[Match],
     limits: ProjectLimits | None,
     until: datetime | None = None,
     start: datetime | None = None,
 ) -> Terms:
     """For placements that take this launch. `start` is when it begins to run, if not now."""
-    lifetime_of = ""
+    request, lifetime_of = resolved.request, ""
     if limits and (lifetime := limits.project.max_lifetime_seconds) and not (until or _has_time_limit(request)):
         bound = request.scheduling.model_copy(update={"max_run_duration": round(lifetime)})
         request, lifetime_of = request.model_copy(update={"scheduling": bound}), limits.project.name
@@ -129,6 +133,7 @@ def terms_of(
         is_delayed=any(placement.awaits for placement in placements),
         purchases=purchases,
         lifetime_of=lifetime_of,
+        renews_locked_limit=_TIME_LIMIT in resolved.locked and stoppable[0] and not (until or lifetime_of),
         idle_length=duration_text(idle_seconds) if idle_seconds and not other else "",
         refusal=limits.refusal(request, placements, endings[0].end_from(limits.now)) if limits else "",
         offer_id=placements[0].node_id if one_offer else None,

@@ -21,6 +21,7 @@ class UserAdmin(AuditedAdmin[User], django_auth.UserAdmin[User]):
     add_fieldsets = ((None, {"fields": ("username", "role", "usable_password", "password1", "password2")}),)
     filter_horizontal = ()
     actions = ("make_sign_in_links",)
+    delete_confirmation_template = "admin/auth/user/delete_confirmation.html"
     shown_in_audit = ("username", "role", "is_active")
 
     def state_of(self, row: User) -> State:

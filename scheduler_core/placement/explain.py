@@ -34,6 +34,15 @@ class Objection:
     never: bool  # it would not fit even if the node were empty
 
 
+@dataclass(frozen=True, slots=True)
+class Narrowing:
+    requirement: str
+    label: str
+    remaining: int
+    dropped: int
+    why: str  # one of the nodes that dropped out, and its reason
+
+
 def reasons(fleet: Fleet, request: Request, node_id: int, scope: Scope = ANYWHERE) -> list[Objection]:
     """Every reason that the node does not match; none if it does, or if there is no such node."""
     decision = Decision(fleet, request, scope)
@@ -140,17 +149,28 @@ def _blocker(decision: Decision, step: int) -> str:
     example = _example(decision, requirement, rows)
     if len(rows) == 1:
         return example
-    return f"none of {counted(len(rows), 'node')} passes “{requirement.label}”; for example, {example}"
+    return f"none of {counted(len(rows), 'node')} {_passing([requirement])}; for example, {example}"
 
 
-def dropped(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> dict[str, str]:
-    """For each step of the funnel at which nodes drop out, one of them and its reason."""
-    decision = Decision(fleet, request, scope)
-    examples = {}
+def _passing(requirements: list[Requirement]) -> str:
+    """Only a request's own fields are quoted. What a launch needs of a source is nothing that the reader wrote."""
+    labels = [f"“{it.label}”" for it in requirements if not it.path.startswith("launch.")]
+    verbs = ["takes this launch"] if len(labels) < len(requirements) else []
+    if len(labels) > _MOST_NAMED:
+        verbs.append("meets the other requirements")
+    elif labels:
+        verbs.append(f"passes {listed(labels, 'and')}")
+    return " and ".join(verbs)
+
+
+def narrowing(fleet: Fleet, request: Request, scope: Scope = ANYWHERE) -> list[Narrowing]:
+    """The funnel for a reader, ordered so that the step that leaves no node is the one that the verdict names."""
+    decision, steps = _cause_first(Decision(fleet, request, scope)), []
     for requirement, before, mask in zip(decision.requirements, decision.survivors, decision.masks, strict=False):
-        if len(rows := np.flatnonzero(before & ~mask)):
-            examples[requirement.path] = _example(decision, requirement, rows)
-    return examples
+        rows = np.flatnonzero(before & ~mask)
+        example = _example(decision, requirement, rows) if len(rows) else ""
+        steps.append(Narrowing(requirement.path, requirement.label, int(before.sum()) - len(rows), len(rows), example))
+    return steps
 
 
 def _shortfall(decision: Decision, requirement: Requirement, rows: Ints) -> Floats:
@@ -263,10 +283,8 @@ def _no_node(decision: Decision, step: int, *implied: str) -> str:
         offered = np.nan_to_num(decision.read(decision.requirements[step], amount.offered))
         others &= offered > offered[decision.survivors[step]].max()
     ruled_out = [others & left & ~mask for left, (_, mask) in zip(decision.survivors, earlier, strict=False)]
-    labels = [f"“{before.label}”" for (before, _), rows in zip(earlier, ruled_out, strict=True) if rows.any()]
-    if len(labels) > _MOST_NAMED:
-        return "no node that meets the other requirements"
-    return f"no node that passes {listed(labels, 'and')}" if labels else "no node"
+    named = [before for (before, _), rows in zip(earlier, ruled_out, strict=True) if rows.any()]
+    return f"no node that {_passing(named)}" if named else "no node"
 
 
 def _amount_verdict(decision: Decision, requirement: Requirement, amount: Amount, step: int) -> str:

@@ -245,6 +245,8 @@ class Match:
         return "" if self.cards or not self.scorer.fleet_has_gpus else " No idle GPU here needs that capacity."
 
     def _tier(self) -> str:
+        if not self.rank:  # nothing ranks before it
+            return ""
         if obstacle := self.entry.node.obstacle:
             return f"It {obstacle}, so it ranks after the nodes that take this launch."
         if words := _TIER_WORDS.get(self._terms.tier):

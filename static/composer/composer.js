@@ -1,5 +1,7 @@
 // The composer's fields are never swapped while the user types in them. The server's answer brings the results, and
 // feedback that this script writes into the fields: errors, the fair share, and the page's address.
+import { usualEnd } from "./usual-ends.js";
+
 const form = document.getElementById("composer");
 const asker = document.getElementById("asker");
 const outcome = document.getElementById("outcome");
@@ -56,8 +58,7 @@ function showErrors(errors) {
 }
 
 function unfold(field) {
-  const fold = field.closest("details");
-  if (fold) fold.open = true;
+  for (const fold of form.querySelectorAll("details")) if (fold.contains(field)) fold.open = true;
 }
 
 function showFairShare(shares) {
@@ -74,7 +75,9 @@ function showFairShare(shares) {
 function showVerdict() {
   const name = form.querySelector("[data-blocking]")?.dataset.blocking;
   const blocking = name && fieldOf(name);
-  if (blocking && !blocking.classList.contains("is-blocking")) unfold(blocking);
+  // More options stays as the user left it. While it is shut, the field's tag turns amber instead.
+  if (blocking && !blocking.classList.contains("is-blocking")) blocking.closest("details.request-section")?.setAttribute("open", "");
+  for (const tag of form.querySelectorAll("[data-field]")) tag.classList.toggle("is-blocking", tag.dataset.field === name);
   for (const field of form.querySelectorAll("#fields .field")) field.classList.toggle("is-blocking", field === blocking);
   const verdict = document.getElementById("verdict")?.textContent ?? "";
   for (const echo of form.querySelectorAll("[data-verdict]")) if (echo.textContent !== verdict) echo.textContent = verdict;
@@ -91,6 +94,29 @@ function showAddress(address) {
 
 document.getElementById("workspace").addEventListener("input", (event) => noteEdit(event.target.name));
 
+function showField(name) {
+  unfold(fieldOf(name));
+  fieldOf(name).scrollIntoView({ block: "center" });
+  // A locked field takes no focus, and the tag that had it is now hidden.
+  (fieldOf(name).querySelector("[name]:enabled") ?? document.querySelector("#more > summary")).focus({ preventScroll: true });
+}
+
+document.getElementById("fields").addEventListener("click", (event) => {
+  const { field, end } = event.target.closest("[data-field], [data-end]")?.dataset ?? {};
+  if (field) {
+    event.preventDefault();
+    showField(field);
+  } else if (end) {
+    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    fieldOf("until").querySelector("[data-zone-name]").textContent = zone.replaceAll("_", " ");
+    const edits = new URLSearchParams({ until: usualEnd(end, form.elements.starts_at.value), until_zone: zone });
+    // The two exclude each other. A template's limit gives way by itself, and holds again once Until is emptied.
+    if (!form.elements.shown_template.value) edits.set("max_run_duration", "");
+    apply(edits);
+    ask();
+  }
+});
+
 // Launch and the other actions are htmx's. What is left to submit the form is Enter, and the buttons that edit it.
 form.addEventListener("submit", (event) => {
   event.preventDefault();
@@ -106,6 +132,18 @@ form.addEventListener("submit", (event) => {
 // A browser sends a date without its time as no date at all, which would launch a machine that never ends.
 form.addEventListener("htmx:confirm", (event) => {
   if (event.target !== asker && !form.reportValidity()) event.preventDefault();
+});
+form.addEventListener("invalid", (event) => unfold(event.target), true);
+
+// The results are drawn afresh at each edit, and a fold in them stays as the user left it.
+const isOpenById = new Map();
+document.getElementById("answer").addEventListener("click", (event) => {
+  const fold = event.target.closest("summary")?.parentElement;
+  if (fold) isOpenById.set(fold.id, !fold.open);
+  else if (event.target.closest("#ranking")) isOpenById.set("ranking", true);
+});
+form.addEventListener("htmx:afterSwap", () => {
+  for (const [id, isOpen] of isOpenById) document.getElementById(id)?.toggleAttribute("open", isOpen);
 });
 
 // A search is dropped if an edit or another request has followed it: it would undo those.

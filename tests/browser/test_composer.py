@@ -1,7 +1,10 @@
 import re
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import asyncssh
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from dashboard.catalog.models import MachineTemplate
@@ -20,9 +23,11 @@ NODES = (
 def compose(page_as, load, member):
     load("lab", *NODES)
 
-    def open_composer(query="", user=member, **options):
+    def open_composer(query="", user=member, unfolded=True, **options):
         page = page_as(user, **options)
         page.goto(f"/compose/{query}")
+        if unfolded:
+            page.get_by_text("More options").click()
         return page
 
     return open_composer
@@ -123,6 +128,7 @@ def test_a_shared_link_gives_the_same_request_without_the_script(compose, viewer
     page = compose(permissions=["clipboard-read", "clipboard-write"])
     field(page, "startup_script").fill("echo private")
     field(page, "gpus").fill("1")
+    page.get_by_text("Compare with the others").click()
     press(page, "Cheapest")
     expect(page).to_have_url(re.compile("policy=cheapest"))
     press(page, "Share link")
@@ -165,6 +171,7 @@ def test_a_row_launches_with_the_key_kept_through_a_new_template_and_a_refusal(c
     page.get_by_role("heading", name="Cloud").click()
     field(page, "aws_subnet_id").fill("subnet-1")
     expect(page).to_have_url(re.compile("subnet-1"))
+    page.get_by_text("Compare with the others").click()
     press(page, "Launch on t4")
     expect(page.locator("#id_aws_subnet_id_error")).to_contain_text("only what an admin listed")
     field(page, "aws_subnet_id").fill("")
@@ -196,3 +203,29 @@ def test_without_javascript_enter_searches_and_a_row_launches(compose):
     press(page, "Launch on a100")
     expect(page).to_have_url(re.compile("/machines/."))
     assert Machine.objects.get().resources["cpus"] == 64
+
+
+def test_two_gpus_until_friday_take_one_field_and_two_buttons(compose):
+    page = compose(unfolded=False, timezone_id="Asia/Tokyo")
+    expect(page.locator("#workspace :is(input, select, textarea):visible")).to_have_count(3)
+    field(page, "gpus").fill("2")
+    press(page, "Friday")
+    expect(page).to_have_url(re.compile("until="))
+    launch = page.get_by_role("button", name="Launch")
+    expect(launch).to_be_in_viewport()
+    launch.click()
+    expect(page).to_have_url(re.compile("/machines/."))
+    machine = Machine.objects.get()
+    assert (machine.resources["gpus"], f"{machine.expires_at.astimezone(ZoneInfo('Asia/Tokyo')):%a}") == (2, "Fri")
+    assert machine.expires_at < timezone.now() + timedelta(days=7)
+
+
+def test_a_folded_value_is_marked_when_it_blocks_and_leads_to_its_field(compose):
+    page = compose("?country=Peru", unfolded=False)
+    expect(page.locator("#folded-values .is-blocking")).to_have_text("Country: Peru")
+    page.get_by_role("link", name="Country: Peru").press("Enter")
+    expect(field(page, "country")).to_be_focused()
+    field(page, "country").fill("")
+    verdict(page).to_have_text("3 nodes fit now")
+    page.get_by_text("More options").click()
+    expect(page.locator("#folded-values")).to_be_hidden()

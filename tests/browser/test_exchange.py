@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 def test_a_request_goes_out_as_pulumi_yaml_and_comes_back_as_a_template(page_as, admin):
     page = page_as(admin)
     page.goto("/compose/?gpus=2&country=Belgium")
+    page.get_by_text("More options").click()
     page.get_by_role("textbox", name="Start-up script").fill("echo ${HOME}")
     page.locator("summary", has_text="Pulumi").click()
     page.get_by_role("button", name="Export this request").click()
@@ -20,6 +21,7 @@ def test_a_request_goes_out_as_pulumi_yaml_and_comes_back_as_a_template(page_as,
     page.get_by_role("button", name="Open in the composer").click()
     page.locator("#share").wait_for()
     page.wait_for_load_state()
+    page.get_by_role("link", name="Start-up script").click()
     expect(page.get_by_role("textbox", name="Start-up script")).to_have_value("echo ${HOME}")
     assert "HOME" not in page.url
 

@@ -58,6 +58,7 @@ def test_a_script_is_still_in_the_composer_after_a_look_at_a_node(page):
     page.goto("/compose/?cpus=2")
     wait_until_live(page)
     script = page.locator("[name=startup_script]")
+    page.get_by_text("More options").click()
     script.fill("echo precious")
     expect(page.get_by_text("Share link leaves out the start-up script.")).to_be_visible()
     page.wait_for_url(re.compile("script="))

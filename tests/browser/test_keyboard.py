@@ -29,6 +29,7 @@ def opened(page, address):
 @pytest.mark.parametrize("screen", [PHONE, ZOOMED_LAPTOP], ids=["phone", "zoomed"])
 def test_no_bar_covers_the_composers_focused_field(page_as, member, screen):
     page, covered = opened(page_as(member, **screen), "/compose/?gpus=2"), []
+    page.get_by_text("More options").press("Enter")
     for _ in range(40):
         page.keyboard.press("Tab")
         covered.append(page.evaluate(COVERED_FIELD))

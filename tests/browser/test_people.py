@@ -27,6 +27,15 @@ def test_an_invited_user_comes_in_and_disabling_them_closes_their_open_page(page
     expect(boss.locator("#trail tbody tr")).to_have_count(1)
 
 
+def test_a_rows_buttons_are_in_view_at_any_width(page_as, admin):
+    page = page_as(admin)
+    page.goto("/people/")
+    invite(page, "alexandra.van-den-berg@example.org")
+    for width in (1440, 1381, 1280, 1024, 800, 390):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.locator(".table-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0, width
+
+
 def test_an_admin_makes_and_deletes_a_project(page_as, admin, member):
     page = page_as(admin)
     page.goto("/projects/add/")

@@ -64,7 +64,7 @@ def test_each_route_takes_only_those_who_may_and_shows_nothing_private(world, pe
     ("person", "route", "word"),
     [
         ("owner", "/machines/{machine}/", "secret-log"),
-        ("owner", "/compose/saved/{query}/", "secret-script"),
+        ("owner", "/compose/saved/{query}/{query_signature}/", "secret-script"),
         ("owner", "/notifications/", "secret-notice"),
         ("owner", "/accounts/profile/", "secret-key-name"),
         ("admin", "/sources/", "secret-orphan"),

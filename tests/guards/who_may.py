@@ -42,6 +42,7 @@ PAGES = {
     "/static/plotly-0.min.js": {"GET": ANYONE},
     "/compose/": READ | {"POST": USERS},
     "/compose/saved/{query}/": {"GET": OWNER},
+    "/compose/saved/{query}/{query_signature}/": READ,
     "/compose/template/": ADMIN_READ,
     "/compose/import/": READ | {"POST": USERS},
     "/compose/import/held/": ADMIN_READ,

@@ -182,10 +182,12 @@ class World:
         notify(owner.pk, key="own", title=f"secret-notice {AWKWARD}", text=AWKWARD, path="/", urgent=True)
         group = ApiClient(self.tokens["owner"]).post("/server-groups", json={"name": AWKWARD, "policy": "affinity"})
         public_key = self.machine.launch.ssh_public
+        query = save_query(owner, f"secret-query {AWKWARD}", self.request)
         self.ids |= {
             "group": group.json()["id"],
             "notification": owner.notifications.get(key="own").pk,
-            "query": save_query(owner, f"secret-query {AWKWARD}", self.request).pk,
+            "query": query.pk,
+            "query_signature": query.signature,
             "key": owner.ssh_keys.create(name=f"secret-key-name {AWKWARD}", public_key=public_key).pk,
             "token": owner.api_tokens.get().pk,
             "link": make_link(ensure_user("invited")).rsplit("/", 1)[1],

@@ -30,6 +30,7 @@ class TemplateLaunchForm(EarlierEndForm):
     template = forms.CharField(max_length=63)
     node = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
     offer = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    project = forms.CharField(required=False, max_length=63, empty_value=None)
     wait = forms.BooleanField(required=False)
     unpaid = forms.BooleanField(required=False)
 

@@ -59,6 +59,7 @@ def launch_template(request: UserRequest) -> HttpResponse:
         raise Invalid("A launch needs a template's name, and may name a node by its id.")
     given = form.cleaned_data
     shown: dict[str, Any] = {
+        "project": given["project"],
         "may_pay": not given["unpaid"],
         "shown_usd_per_hour": shown_price(request.POST.get("shown_usd_per_hour")),
     }

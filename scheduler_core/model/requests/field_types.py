@@ -87,11 +87,12 @@ def _image(text: str) -> str:
 
 
 def _script(text: str) -> str:
-    text = re.sub(r"(?<!\r)\r+\n", "\n", text.lstrip("\ufeff"))
+    if len(text) <= 2 * MAX_SCRIPT_BYTES:  # a longer one is too long with any line ends
+        text = re.sub(r"(?<!\r)\r+\n", "\n", text.lstrip("\ufeff"))
     if "\0" in text:
         raise ValueError("must be text, without NUL characters")
     if len(text.encode()) > MAX_SCRIPT_BYTES:
-        raise ValueError(f"must be at most {MAX_SCRIPT_BYTES:,} bytes")
+        raise ValueError(f"must be at most {MAX_SCRIPT_BYTES:,} bytes ({MAX_SCRIPT_BYTES // 1024} KiB)")
     return text
 
 
@@ -127,7 +128,7 @@ LongText = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20
 Uuid = Annotated[Text, AfterValidator(_uuid)]
 Subnet = Annotated[Text, AfterValidator(_subnet)]
 Image = Annotated[Text, AfterValidator(_image)]
-Script = Annotated[str, StringConstraints(max_length=2 * MAX_SCRIPT_BYTES), AfterValidator(_script)]
+Script = Annotated[str, StringConstraints(min_length=0), AfterValidator(_script)]  # so that it is checked to be Unicode
 
 Cpus = Annotated[float, Field(ge=0, le=MAX_CPUS), _numeric(CPU_UNITS)]
 Gib = Annotated[float, Field(ge=0, le=MAX_GIB), _numeric(SIZE_UNITS)]

@@ -1,6 +1,5 @@
 """A request as a flat map from paths, such as `resources.gpus`, to plain JSON values."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from scheduler_core.model.requests.request import (
     Scheduling,
     Timeouts,
 )
+from scheduler_core.model.spelling import nearest_name
 
 _PARTS: dict[str, type[Part]] = {
     "resources": Resources,
@@ -78,5 +78,5 @@ def suggest_path(path: str) -> str:
 
 
 def _advice(word: str, answers: Mapping[str, str]) -> str:
-    nearest = difflib.get_close_matches(word[:100].lower(), answers, n=1)
-    return f" Did you mean {answers[nearest[0]]}?" if nearest else ""
+    nearest = nearest_name(word, answers)
+    return f" Did you mean {answers[nearest]}?" if nearest else ""

@@ -3,12 +3,12 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from ipaddress import ip_address
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.numbers import AmbiguousNumber, BadNumber, as_number, read_number
+from scheduler_core.model.spelling import nearest_name
 from scheduler_core.model.text import plain_text
 
 MAX_DEPTH = 16
@@ -102,8 +102,8 @@ def _shown(term: Any) -> str:
 
 
 def _did_you_mean(word: str, known: list[str]) -> str:
-    close = get_close_matches(word[:60].lower(), known, n=1)
-    return f' Did you mean "{close[0]}"?' if close else ""
+    close = nearest_name(word, known)
+    return f' Did you mean "{close}"?' if close else ""
 
 
 def _parse(raw: Any, spot: str) -> Query:

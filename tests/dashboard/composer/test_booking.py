@@ -8,7 +8,6 @@ import time_machine
 
 from dashboard.accounts.models import Project
 from dashboard.catalog.models import MachineTemplate
-from dashboard.composer.models import SavedQuery
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 
@@ -119,10 +118,8 @@ def test_limits_are_those_of_the_bookings_own_time(compose, take, limits, said):
     assert ("Over a limit" in page.text) == bool(said) == (not press(page, "launch_all"))
 
 
-def test_nothing_that_is_kept_has_a_start(compose):
+def test_an_export_has_no_start(compose):
     page = compose(f"{START}&max_run_duration=2d")
-    assert "without “Book from”" in page.submit(save="", query_name="mine").text
-    assert SavedQuery.objects.get().request == {"scheduling": {"max_run_duration": 172_800}}
     assert "2030" not in page.submit(export="").response.context["json_text"]
 
 

@@ -46,10 +46,6 @@ def test_typing_on_one_page_does_not_push_out_another_pages_script(compose):
     assert reopened(first.client, address_of(first)).value("startup_script") == SCRIPT
 
 
-def test_a_saved_query_says_what_it_leaves_out(compose):
-    assert "Saved as mine, without “Machines”." in compose("count=2").submit(query_name="mine", save="").text
-
-
 def test_choosing_a_template_that_locks_the_script_says_that_it_took_yours_out(compose):
     MachineTemplate.objects.create(name="fixed", request={}, locked=["machine.startup_script"])
     MachineTemplate.objects.create(name="open", request={"machine": {"startup_script": "echo theirs"}})

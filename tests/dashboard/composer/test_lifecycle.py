@@ -5,7 +5,6 @@ import time_machine
 
 from dashboard.accounts.models import Project
 from dashboard.catalog.models import MachineTemplate
-from dashboard.composer.models import SavedQuery
 from dashboard.inventory.models import Source
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
@@ -110,14 +109,12 @@ def test_a_limit_and_an_end_together_are_refused_beside_both(compose):
     assert page.errors("until") == page.errors("max_run_duration") == "Give “Time limit” or “Until”, not both."
 
 
-def test_the_end_is_not_saved_and_no_suggestion_turns_it_into_a_limit(compose, admin):
+def test_the_end_goes_into_no_template_and_no_suggestion_turns_it_into_a_limit(compose, admin):
     MachineTemplate.objects.create(name="day", request={"scheduling": {"max_run_duration": "1d"}})
     page = compose(f"template=day&{UNTIL}", admin)
-    page.submit(save="", query_name="mine")
-    assert SavedQuery.objects.get().request == {"template": "day"}
     assert page.submit(save_as_template="").response.context["adminform"].form.initial["max_run_duration"] == "1 d"
-    refused = compose(f"{UNTIL}&instance_termination_action=DELETE").submit(save="", query_name="needs-an-end")
-    assert "“Until” is not saved" in refused.text
+    refused = compose(f"{UNTIL}&instance_termination_action=DELETE", admin).submit(save_as_template="")
+    assert "A template has no “Until”" in refused.text
     assert compose(f"gpus=8&{UNTIL}").response.context["suggestions"][0].edits == "gpus=4"
 
 

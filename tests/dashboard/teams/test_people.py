@@ -9,6 +9,8 @@ from django.utils import timezone
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import Project, User
 from dashboard.inventory.models import Source
+from dashboard.machines.actions.launch import LaunchRequest, launch
+from tests.fixtures import host
 
 
 @pytest.fixture
@@ -144,3 +146,14 @@ def test_renaming_a_user_says_first_that_their_personal_folder_changes(visitor, 
     form = {"username": "renamed", "role": "member", "is_active": "on"}
     question = visitor.post(f"/admin/accounts/user/{member.pk}/change/", form)
     assert ("folder renamed instead of member" in question.text, User.named("renamed")) == (True, None)
+
+
+def test_deleting_a_user_who_has_launched_offers_to_disable_them(visitor, member, load):
+    load("lab", host("n0"))
+    launch(member, LaunchRequest({}))
+    path = f"/admin/accounts/user/{member.pk}/delete/"
+    page = visitor.post(path, {"post": "yes"}).text
+    assert f'href="/people/{member.pk}/disable/"' in page
+    assert "in use by" not in page
+    visitor.post(f"/people/{member.pk}/disable/")
+    assert "already disabled" in visitor.get(path).text

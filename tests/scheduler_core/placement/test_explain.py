@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler_core.placement.explain import blocker_of, dropped, near_misses, reasons, verdict
+from scheduler_core.placement.explain import blocker_of, narrowing, near_misses, reasons, verdict
 from scheduler_core.placement.schedule import Scope, capacity_for, count_matches
 from scheduler_core.placement.suggest import suggest
 from tests.scheduler_core.placement.fleets import SOURCES, ask, changed, fleet_of, host
@@ -64,7 +64,7 @@ def test_the_verdict_names_the_blocker(fleet, parts, sentence):
 def test_the_closest_miss_comes_first_and_stands_for_its_step(fleet):
     request = ask(gpus=4, gpu_models=["H100"])
     assert [view.node.name for view, _ in near_misses(fleet, request)] == ["h100-02", "h100-01", "h100-03", "a100-01"]
-    assert dropped(fleet, request)["resources.gpus"] == "h100-02: needs 4 GPUs, 3 free"
+    assert narrowing(fleet, request)[-1].why == "h100-02: needs 4 GPUs, 3 free"
 
 
 def suggested(fleet, locked=(), **parts):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from scheduler_core.placement.explain import dropped, near_misses, reasons, verdict
+from scheduler_core.placement.explain import blocker_of, narrowing, near_misses, reasons, verdict
 from scheduler_core.placement.schedule import capacity_for, count_matches, plan, schedule
 from scheduler_core.placement.suggest import suggest
 from scheduler_core.reports import totals
@@ -70,8 +70,9 @@ def test_a_node_has_reasons_exactly_when_it_does_not_match(dice):
         assert {view.id for view, why in misses if why and all(it.text for it in why)} == set(range(40)) - matched
         assert not any(reasons(fleet, request, node_id, scope) for node_id in list(matched)[:3])
         assert bool(verdict(fleet, request, scope)) == (not matched)
-        steps = zip(result.funnel, result.funnel[1:], strict=False)
-        assert set(dropped(fleet, request, scope)) == {b.requirement for a, b in steps if a.remaining > b.remaining}
+        steps = narrowing(fleet, request, scope)
+        assert steps[-1].remaining == result.count == 40 - sum(step.dropped for step in steps if step.why)
+        assert next((step.requirement for step in steps if not step.remaining), "") == blocker_of(fleet, request, scope)
 
 
 def test_a_batch_is_what_single_launches_would_have_been(dice):

@@ -125,6 +125,7 @@ def test_only_the_first_block_of_hints_is_read_and_a_bad_value_costs_only_itself
     assert read(text).request == {"hints": {"queries": [">=", "$free_ram_mb", 1024]}}
     places = {"flavorName", "schedulerHints.group", "schedulerHints.differentCells", "schedulerHints[1]"}
     assert left_out(text).keys() == places
+    assert "Did you mean" not in left_out(text)["schedulerHints.differentCells"]
 
 
 def test_a_shell_variable_that_pulumi_would_refuse_is_explained():

@@ -63,6 +63,8 @@ def test_a_value_is_put_in_its_one_spelling(path, written, value):
         ("machine.image", "docker-archive:/tmp/image.tar", "must name an image"),
         ("machine.metadata", {"": "a"}, "Each key"),
         ("machine.startup_script", "secret-é" * 8000, "65,536 bytes"),
+        pytest.param("machine.startup_script", "secret" * 200_000, r"65,536 bytes \(64 KiB\)", id="a megabyte"),
+        ("machine.command", "secret\ud800", "must be text"),
         ("machine.startup_script", "secret-\0", "NUL"),
         ("machine.ssh_private", ["secret-key"], "must be text"),
     ],
@@ -83,6 +85,12 @@ def test_a_bad_value_is_refused_by_its_path_and_never_repeated(path, written, wo
 def test_an_unknown_field_is_answered_with_the_nearest(document, meant):
     with pytest.raises(InvalidInput, match=rf"Did you mean {meant}\?"):
         parse_request(document)
+
+
+@pytest.mark.parametrize("name", ["differentCells", "different_cells", "differentcells", "same_rack"])
+def test_a_field_with_another_meaning_is_not_offered_as_the_nearest(name):
+    with pytest.raises(InvalidInput, match=rf"^There is no field hints.{name}\.$"):
+        parse_request({"hints": {name: ["a"]}})
 
 
 def test_a_null_part_is_an_empty_one():
