@@ -124,7 +124,7 @@ class Draft:
         if page is None:
             return exact
         cleared, fair = (read_ids(",".join(page.get(name, []))) for name in ("clear", "fair"))
-        return cls.of(user, exact.given | texts_of(page), cleared, fair)
+        return cls.of(user, exact.given | texts_of(page), (exact.cleared - FAIR_FIELDS).union(cleared), fair)
 
     @classmethod
     def from_form(cls, user: User, posted: QueryDict) -> Self:
@@ -169,7 +169,9 @@ class Draft:
 
     @property
     def beside_request(self) -> Texts:
-        return {name: texts for name, texts in self.params.lists() if name not in CONTROLS}
+        """What its document cannot hold. That does say which of a template's values were emptied."""
+        params = replace(self, cleared=self.cleared & FAIR_FIELDS).params
+        return {name: texts for name, texts in params.lists() if name not in CONTROLS}
 
     @property
     def live_params(self) -> QueryDict:

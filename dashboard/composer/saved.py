@@ -46,10 +46,10 @@ def save_query(user: User, name: str, document: dict[str, Any], page: Texts | No
 @writing()
 def overwrite_query(query: SavedQuery, document: dict[str, Any], page: Texts) -> None:
     _refuse_secrets(document)
-    before, after = query.request | {"page": query.page}, document | {"page": page}
-    if record_change("saved query", query.name, before, after):
-        query.request, query.page = document, page
-        query.save(update_fields=["request", "page"])
+    before, after = query.request | (query.page or {}), document | page
+    record_change("saved query", query.name, before, after)
+    query.request, query.page = document, page
+    query.save(update_fields=["request", "page"])
 
 
 @writing()

@@ -31,7 +31,7 @@ def test_a_rows_buttons_are_in_view_at_any_width(page_as, admin):
     page = page_as(admin)
     page.goto("/people/")
     invite(page, "alexandra.van-den-berg@example.org")
-    for width in (1440, 1381, 1280, 1024, 800, 390):
+    for width in (1440, 1381, 1280, 1001, 768, 390):
         page.set_viewport_size({"width": width, "height": 900})
         assert page.locator(".table-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0, width
 

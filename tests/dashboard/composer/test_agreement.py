@@ -1,6 +1,7 @@
 """The verdict, the counts, the buttons and the explanations of one page say the same."""
 
 import json
+from uuid import uuid4
 
 import pytest
 
@@ -62,8 +63,9 @@ def test_a_ranked_node_also_fits_when_it_is_asked_about(listed, cloud, compose):
 
 
 def test_a_node_is_called_full_only_when_it_lacks_capacity(compose, load):
-    load("lab", host("n0", workloads=(Workload("theirs", cpus=1),)))
-    assert "Not available right now" in compose("different_hosts=theirs").text
+    theirs = str(uuid4())
+    load("lab", host("n0", workloads=(Workload(theirs, cpus=1),)))
+    assert "Not available right now" in compose(f"different_hosts={theirs}").text
     assert "Full right now" in compose("cpus=32").text
 
 

@@ -164,7 +164,7 @@ def test_a_node_that_takes_no_launch_does_not_hide_the_wait(compose, hold, load)
 def test_what_our_machines_do_not_block_is_offered_no_wait(compose, load, query):
     load("other", host("busy", gpus=2, model="H100", workloads=(Workload("theirs", gpus=1),)))
     page = compose(query)
-    assert "There is no line to join" in page.text
+    assert "would not fit on the nodes that take this launch, even if every machine" in page.text
     assert not page.buttons("launch_when_free")
 
 
