@@ -6,6 +6,7 @@ from uuid import uuid4
 import pytest
 
 from dashboard.accounts.models import Project
+from dashboard.catalog.models import MachineTemplate
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from scheduler_core.model.node import Workload
@@ -116,3 +117,9 @@ def test_the_request_as_json_launches_in_the_project_that_the_page_names(compose
     page = compose("sources=lab")
     assert "Project: default" in page.text
     assert json.loads(page.response.context["api_body"])["project"] == "default"
+
+
+def test_a_templates_idle_stop_is_not_left_standing_where_it_cannot_work(compose):
+    MachineTemplate.objects.create(name="idle", request={"scheduling": {"idle_timeout": "4h"}})
+    assert "“Stop when idle” has no effect here." in compose("template=idle").text
+    assert "has no effect" not in compose().text
