@@ -8,13 +8,13 @@ from django.utils.text import Truncator
 
 from dashboard.catalog.controls import Flag
 from dashboard.composer.draft import LIMIT, START, UNTIL
-from dashboard.composer.forms import ComposerForm, ShownField
+from dashboard.composer.forms import ComposerForm
 
 _MOST_CHARACTERS = 40
 
 
 class FoldedValue(NamedTuple):
-    field: ShownField
+    field: forms.BoundField
     text: str  # empty where the label says it all, or where the value is long or secret
     moment: datetime | None
 
@@ -33,11 +33,11 @@ def folded_values(form: ComposerForm) -> list[FoldedValue]:
     ]
 
 
-def _text_of(field: ShownField, texts: list[str]) -> str:
+def _text_of(field: forms.BoundField, texts: list[str]) -> str:
     control = field.field
     if field.name == START or isinstance(control, Flag) or isinstance(control.widget, forms.Textarea):
         return ""
     labels = dict(control.widget.choices) if isinstance(control.widget, forms.Select) else {}
-    text = ", ".join(labels.get(one, one) for one in texts)
+    text = ", ".join(str(labels.get(one, one)) for one in texts)
     unit = getattr(control, "unit", "") if text.rstrip()[-1].isdigit() and "$" not in text else ""
     return Truncator(f"{text} {unit}".strip()).chars(_MOST_CHARACTERS)

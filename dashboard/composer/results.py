@@ -84,7 +84,7 @@ def _launches(fleet: Fleet, form: ComposerForm, result: Result) -> dict[str, Any
     return found
 
 
-def _counts(fleet: Fleet, form: ComposerForm, result: Result) -> dict[str, int]:
+def _counts(fleet: Fleet, form: ComposerForm, result: Result) -> dict[str, Any]:
     """Of the nodes that fit."""
     if not result.count:
         return dict.fromkeys(["simulated", "offers", "hosts", "launchable"], 0)
