@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from dashboard import data_folder
 from dashboard.base.installation import require_own_key
 from dashboard.base.refusals import Refusal
+from dashboard.base.transactions import unhurried
 from dashboard.logs import first_line
 from scheduler_core.model.errors import InvalidInput
 
@@ -19,7 +20,7 @@ MIGRATION_LOCK = int.from_bytes(b"migrates")
 
 
 def migrate_if_needed() -> None:
-    with _only_migrator():
+    with _only_migrator(), unhurried():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)

@@ -25,6 +25,7 @@ T = TypeVar("T")
 Row = TypeVar("Row", bound=Model)
 
 _DELETED_AT_ONCE = 2000  # so that no launch waits long for SQLite's one writer
+_UNHURRIED_SECONDS = 3600
 
 
 class NeedsFleetLock(Exception):
@@ -33,6 +34,7 @@ class NeedsFleetLock(Exception):
 
 class _Open(threading.local):
     kind: Kind | None = None
+    is_unhurried = False
 
 
 _open = _Open()
@@ -42,6 +44,21 @@ _turn = threading.RLock()  # the hooks of a commit run before the turn ends, and
 def open_kind() -> Kind | None:
     """Of this thread's transaction."""
     return _open.kind
+
+
+def allowed_ms(usual_seconds: float) -> int:
+    """How long this thread's transaction may be silent, or wait for a lock, before PostgreSQL ends it."""
+    return round(1000 * (_UNHURRIED_SECONDS if _open.is_unhurried else usual_seconds))
+
+
+@contextmanager
+def unhurried() -> Iterator[None]:
+    """For migrations and a start's set-up, which a slow computer could never finish within the usual limits."""
+    outer, _open.is_unhurried = _open.is_unhurried, True
+    try:
+        yield
+    finally:
+        _open.is_unhurried = outer
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from django.utils.text import slugify
 from dashboard.accounts.first_users import ensure_admin
 from dashboard.background.computers import this_computer
 from dashboard.base.installation import installation
-from dashboard.base.transactions import writing
+from dashboard.base.transactions import unhurried, writing
 from dashboard.catalog.starters import install_starters
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import add_source
@@ -14,6 +14,7 @@ from dashboard.operations.backups import finish_restore
 from scheduler_core.providers.registry import THIS_COMPUTER
 
 
+@unhurried()
 def set_up_once() -> None:
     finish_restore()
     computer = this_computer()
@@ -32,6 +33,7 @@ def set_up_once() -> None:
         row.save(update_fields=["set_up"])
 
 
+@unhurried()
 def add_this_computer() -> None:
     computer = this_computer()
     with writing():

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.computers.guest.qemu import Guest, disk_of
 from tests.computers.guest.site import PUBLIC_URL, await_health, behind_the_proxy
 from tests.computers.manual import commands_in
@@ -18,7 +20,8 @@ SET_UP = """
 mount -L clone /mnt && mount --bind --mkdir /mnt/docker /var/lib/docker && systemctl start docker
 install -D /mnt/docker-compose /usr/local/lib/docker/cli-plugins/docker-compose
 """
-IN_SITE = "docker compose -f /mnt/deploy/compose.yaml exec -T site"
+COMPOSE = "docker compose -f /mnt/deploy/compose.yaml"
+IN_SITE = f"{COMPOSE} exec -T site"
 
 
 def clone_with_images(folder):
@@ -29,10 +32,18 @@ def clone_with_images(folder):
     return disk_of(clone, "clone")
 
 
-def test_the_site_signs_in_and_its_worker_runs_a_simulated_machine(tmp_path):
-    disk, commands = clone_with_images(tmp_path), commands_in("deploying.md")[-1].replace(" --build", "")
-    with Computer() as computer, computer.used(), Guest(tmp_path, disks=[disk]) as guest, guest.forwarded(8000) as port:
+@pytest.fixture
+def guest(tmp_path):
+    disk = clone_with_images(tmp_path)
+    with Computer() as computer, computer.used(), Guest(tmp_path, disks=[disk]) as guest:
         guest.run(SET_UP)
+        yield guest
+        print(guest.run(f"{COMPOSE} logs --timestamps --tail 40"))
+
+
+def test_the_site_signs_in_and_its_worker_runs_a_simulated_machine(guest):
+    commands = commands_in("deploying.md")[-1].replace(" --build", "")
+    with guest.forwarded(8000) as port:
         assert f"{PUBLIC_URL}/" in guest.run(f"cd /mnt\n{commands}")
         await_health(port)
         admin = behind_the_proxy(port, guest.run(f"{IN_SITE} nodeyard token admin"))

@@ -20,7 +20,7 @@ from django.db.backends import utils
 from django.db.backends.postgresql import base, operations
 from psycopg.types.json import Jsonb
 
-from dashboard.base.transactions import open_kind
+from dashboard.base.transactions import allowed_ms, open_kind
 
 FLEET_LOCK = int.from_bytes(b"nodeyard")
 LOCK_WAIT_SECONDS = 60
@@ -123,7 +123,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _begin(self) -> None:
         """The server ends the session of a writer that freezes or is cut off."""
-        silence_ms = round(settings.WRITER_SILENCE_SECONDS * 1000)
+        silence_ms = allowed_ms(settings.WRITER_SILENCE_SECONDS)
         lock = "" if open_kind() == "recording" else f"SELECT pg_advisory_xact_lock({FLEET_LOCK})"
         try:
             with self.wrap_database_errors:
@@ -132,7 +132,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                     "BEGIN ISOLATION LEVEL READ COMMITTED;"
                     f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms};"
                     f"SET LOCAL tcp_user_timeout = {silence_ms};"
-                    f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000};{lock}"
+                    f"SET LOCAL lock_timeout = {allowed_ms(LOCK_WAIT_SECONDS)};{lock}"
                 )
         except BaseException:
             self.close()

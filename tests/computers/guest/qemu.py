@@ -9,7 +9,7 @@ from tests.programs import need
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import until
 
-SLOW_SECONDS = 900  # for anything that an emulated processor does
+SLOW_SECONDS = 1800  # for anything that an emulated processor does
 ADDRESS = "10.0.2.15"
 # With random addresses, QEMU translates a program's code anew at each of its starts.
 KERNEL_LINE = "root=/dev/vda rw console=ttyS0 quiet apparmor=0 mitigations=off norandmaps"

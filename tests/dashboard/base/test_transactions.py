@@ -10,6 +10,7 @@ from django.db.models import F
 from dashboard.base.bulk import insert_many
 from dashboard.base.transactions import NeedsFleetLock, recording, writing
 from dashboard.inventory.models import FleetState, Node, Source
+from dashboard.operations.first_start import set_up_once
 from dashboard.servers import POOL_CONNECTIONS
 from tests.connections import in_threads, only_on_postgres
 
@@ -73,6 +74,19 @@ def test_a_frozen_writer_loses_its_transaction_and_holds_up_nobody(transactional
         overtaken.set()
 
     assert in_threads(freeze, overtake)[0] == ["next"]
+
+
+@only_on_postgres
+def test_the_first_start_is_not_cut_off_for_being_slow(transactional_db, settings):
+    def slowly(execute, *statement):
+        time.sleep(0.05)
+        return execute(*statement)
+
+    settings.WRITER_SILENCE_SECONDS = 0.02
+    with connection.execute_wrapper(slowly):
+        set_up_once()
+    settings.WRITER_SILENCE_SECONDS = 0
+    assert Source.objects.get().kind == "local"
 
 
 @only_on_postgres
