@@ -32,15 +32,15 @@ def make_welcome_link(user: User) -> str:
     return _make(user, kind, "accounts:welcome", lifetime)
 
 
-@writing()
 def _make(user: User, kind: str, route: str, lifetime: timedelta) -> str:
-    require_active(user)
-    now = timezone.now()
-    SignInLink.objects.filter(expires_at__lte=now).delete()
-    secret = new_secret()
-    user.sign_in_links.create(digest=digest_of(secret), expires_at=now + lifetime)
-    record(f"made {kind} for", user.username)
-    return site_url() + reverse(route, args=[secret])
+    secret, now = new_secret(), timezone.now()
+    path = reverse(route, args=[secret])  # in a command this imports every view, which must not hold the fleet's lock
+    with writing():
+        require_active(user)
+        SignInLink.objects.filter(expires_at__lte=now).delete()
+        user.sign_in_links.create(digest=digest_of(secret), expires_at=now + lifetime)
+        record(f"made {kind} for", user.username)
+    return site_url() + path
 
 
 def _working(secret: str) -> QuerySet[SignInLink]:
