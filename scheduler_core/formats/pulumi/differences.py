@@ -7,6 +7,7 @@ from typing import Any
 from scheduler_core.formats.pulumi import resources
 from scheduler_core.formats.pulumi.iterative import machine_differences
 from scheduler_core.formats.pulumi.resources import Fields, Note, ResourceType
+from scheduler_core.model.countries import country_name
 from scheduler_core.model.requests.query import Comparison, Logic, Query, Variable, parse_query
 
 _NETWORK_FLAGS = ("ipv4", "ipv6", "domain", "ygg", "wireguard")
@@ -31,6 +32,8 @@ def _scheduler(fields: Fields) -> Iterator[str]:
         yield "Given rented without gpu_available, the provider keeps only nodes with a busy GPU. Nodeyard keeps all."
     if fields.get("sru") or fields.get("hru"):
         yield "On create, the provider checks sru against hard disks and hru against SSDs. Nodeyard does not swap them."
+    if (name := country_name(country := fields.get("country") or "")).casefold() != country.casefold():
+        yield f"The Grid matches only a country's English name, such as {name}. Nodeyard also takes {country}."
     if not any(fields.get(flag) for flag in _NETWORK_FLAGS):
         yield "With no network flag, such as ygg, the provider finds light nodes only. Nodeyard finds classic ones too."
 

@@ -64,6 +64,7 @@ def test_spot_gets_the_settings_that_compute_engine_demands():
         ("ignores gpu_available", {"gpu_available": True}, {"gpu_available": True, "rented": True}),
         ("busy GPU", {"rented": True}, {"gpu_available": True, "rented": True}),
         ("sru against hard disks", {"sru": 10}, {"mru": 10}),
+        ("English name, such as Belgium", {"country": "BE"}, {"country": "belgium"}),
         ("light nodes only", {"mru": 1}, {"ygg": True}),
         ("No resource applies filters.mru", {"mru": 1.5}, {"mru": 2}),
         ("enables SameHostFilter", {"same_hosts": ["0" * 32]}, {"group": "0" * 32}),
