@@ -1,6 +1,5 @@
 """What an admin does to the team's alert channels."""
 
-import re
 from collections.abc import Collection
 
 from django.urls import reverse
@@ -12,16 +11,16 @@ from dashboard.alerts.models import Alert, Channel, Topic
 from dashboard.alerts.services import checked_address
 from dashboard.background.models import start_when_due
 from dashboard.base.encryption import encrypt
-from dashboard.base.refusals import Conflict, Invalid, NotFound
+from dashboard.base.names import is_name, require_name
+from dashboard.base.refusals import Conflict, NotFound
 from dashboard.base.transactions import lock_row, recording
 from dashboard.live.topics import publish
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 MAX_CHANNELS = 20
 
 
 def channel_named(name: str) -> Channel:
-    if NAME.fullmatch(name) and (channel := Channel.objects.filter(name__iexact=name).first()):
+    if is_name(name) and (channel := Channel.objects.filter(name__iexact=name).first()):
         return channel
     raise NotFound(f"There is no alert channel named {name[:63]}.")
 
@@ -39,11 +38,8 @@ def sealed(address: str) -> dict[str, str]:
 
 def add_channel(name: str, address: dict[str, str], topics: Collection[str]) -> Channel:
     """`address` is `sealed`."""
-    if not NAME.fullmatch(name := name.strip().removeprefix("#")):
-        raise Invalid(
-            "A channel's name is up to 63 letters, digits, hyphens and underscores, and starts with a letter or digit.",
-            fields=["name"],
-        )
+    name = name.strip().removeprefix("#")
+    require_name(name, of="channel")
     with recording("alert channels"):
         if taken := Channel.objects.filter(name__iexact=name).first():
             raise Conflict(f"There is a channel named {taken} already.", fields=["name"])

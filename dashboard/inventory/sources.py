@@ -1,6 +1,5 @@
 """Adding, changing and deleting sources. The page, the API and the command line all come here."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
@@ -14,6 +13,7 @@ from dashboard.accounts.audit import State, record, record_addition, record_chan
 from dashboard.accounts.models import Project
 from dashboard.background.computers import this_computer
 from dashboard.base.fingerprints import require_unchanged
+from dashboard.base.names import is_name
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.base.stored_requests import who_names
 from dashboard.base.transactions import recording, writing
@@ -29,7 +29,6 @@ from scheduler_core.providers.protocol import ACCOUNT_PIN, HOST_KEY_PIN
 from scheduler_core.providers.registry import KINDS
 
 DEMO_NAME = "demo"
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_\-]{0,62}"  # browsers check it too
 MIN_SYNC_SECONDS, MAX_SYNC_SECONDS = 5, 7 * 24 * 3600
 _SHOWN_IN_AUDIT = ("allow_launch", "projects", "sync_seconds")
 
@@ -41,7 +40,7 @@ def source_named(name: str) -> Source:
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(NAME_PATTERN, name):
+    if not is_name(name):
         raise Invalid(
             f"A source's name is 1 to 63 letters, digits, hyphens or underscores, such as lab-2. “{name[:80]}” is not.",
             fields=["name"],

@@ -3,11 +3,12 @@ from pathlib import Path
 from django import forms
 from django.utils.text import slugify
 
+from dashboard.base.names import NAME_PATTERN
 from dashboard.base.refusals import Refusal
 from dashboard.inventory import uploads
 from dashboard.inventory.importing import can_replace, source_to_replace
 from dashboard.inventory.models import Source
-from dashboard.inventory.sources import NAME_PATTERN, check_name, free_name
+from dashboard.inventory.sources import check_name, free_name
 
 
 class NameField(forms.CharField):

@@ -3,7 +3,6 @@
 Each is a change to the fleet, so that no launch passes between the check and the write, and the queue looks again.
 """
 
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,29 +11,26 @@ from django.template.defaultfilters import pluralize
 
 from dashboard.accounts.audit import State, record, record_addition, record_change
 from dashboard.accounts.models import Project, User
+from dashboard.base.names import is_name, require_name
 from dashboard.base.refusals import Conflict, Invalid, NotFound
 from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
 from scheduler_core.model.durations import MINUTE, duration_text, parse_duration
 from scheduler_core.model.errors import InvalidInput
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 MAX_LIMIT = 1e12
 DURATIONS = ("max_lifetime", "max_idle", "max_booking_ahead")  # stored in seconds
 
 
 def project_named(name: str) -> Project:
-    if NAME.fullmatch(name) and (project := Project.objects.filter(name__iexact=name).first()):
+    if is_name(name) and (project := Project.objects.filter(name__iexact=name).first()):
         return project
     raise NotFound(f"There is no project named {name[:63]}.")
 
 
 def add_project(name: str, limits: Mapping[str, Any], members: Collection[str]) -> Project:
-    if not NAME.fullmatch(name := name.strip()):
-        raise Invalid(
-            "A project's name is up to 63 letters, digits, hyphens and underscores, and starts with a letter or digit.",
-            fields=["name"],
-        )
+    name = name.strip()
+    require_name(name, of="project")
     with changing_fleet():
         Project.default()  # so that nobody takes its name in other letters
         if taken := Project.objects.filter(name__iexact=name).first():
