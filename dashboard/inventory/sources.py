@@ -147,16 +147,9 @@ def change_source(
     """
     with changing_fleet():
         source.refresh_from_db()
-        plain, before, audited = source.config, source.readable_settings, state_of(source)
+        audited = state_of(source)
         require_unchanged(posted or {}, audited)
-        if config is not None:
-            configure(source, config)
-            # Where its old secrets cannot be read, the other settings still say where it pointed.
-            before = (
-                before
-                or Source(kind=source.kind, config=plain, encrypted_secrets=source.encrypted_secrets).readable_settings
-            )
-            _keep_machines_in_reach(source, before)
+        before = source.readable_settings if config is None else _reconfigure(source, config)
         if allow_launch is not None:
             source.allow_launch = allow_launch
         if sync_seconds is not None:
@@ -174,6 +167,16 @@ def change_source(
         _withdraw_nodes_left_behind(source, before)
     with changing_fleet():
         request_sync(source)
+
+
+def _reconfigure(source: Source, changes: Mapping[str, Any]) -> SourceConfig | None:
+    """Returns the settings that it had."""
+    plain, before = source.config, source.readable_settings
+    configure(source, changes)
+    if before is None:  # its old secrets cannot be read, but the other settings still say where it pointed
+        before = Source(kind=source.kind, config=plain, encrypted_secrets=source.encrypted_secrets).readable_settings
+    _keep_machines_in_reach(source, before)
+    return before
 
 
 def _withdraw_nodes_left_behind(source: Source, before: SourceConfig) -> None:
