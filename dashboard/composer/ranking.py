@@ -45,25 +45,38 @@ class RankedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
-    """A launch that leaves the nodes to Nodeyard: one of several machines, or a booking."""
+class Placed:
+    """Where each machine of one launch would go."""
+
+    placements: list[Match]
+
+    @property
+    def node_names(self) -> list[str]:
+        return list({placement.node_id: placement.entry.node.name for placement in self.placements}.values())
+
+    @property
+    def nodes(self) -> int:
+        return len(self.node_names)
+
+    @property
+    def simulated(self) -> int:
+        return sum(placement.source.simulated for placement in self.placements)
+
+
+@dataclass(frozen=True)
+class Batch(Placed):
+    """A launch that leaves the nodes to Nodeyard: one of several machines, or a booking.
+
+    It has no placements unless all fit.
+    """
 
     wanted: int
     capacity: int  # up to the most that one launch takes
-    placements: list[Match]  # empty unless all fit
     terms: Terms | None
 
     @property
     def capacity_is_exact(self) -> bool:
         return self.capacity < MAX_COUNT
-
-    @property
-    def nodes(self) -> int:
-        return len({placement.node_id for placement in self.placements})
-
-    @property
-    def simulated(self) -> int:
-        return sum(placement.source.simulated for placement in self.placements)
 
 
 def matches_needed(fleet: Fleet) -> int:
@@ -113,8 +126,8 @@ def batch_of(fleet: Fleet, form: ComposerForm, scope: Scope) -> Batch | None:
     chosen = plan(fleet, request, wanted, scope)
     capacity = min(capacity_for(fleet, request, scope), MAX_COUNT)
     if chosen is None:
-        return Batch(wanted, capacity, [], None) if capacity else None
-    return Batch(wanted, capacity, chosen.placements, form.terms(chosen.placements))
+        return Batch([], wanted, capacity, None) if capacity else None
+    return Batch(chosen.placements, wanted, capacity, form.terms(chosen.placements))
 
 
 def bare_runtimes(matches: list[Match]) -> dict[str, Traits]:

@@ -10,26 +10,18 @@ from django.utils.http import urlencode
 from dashboard.composer.draft import LIMIT, START, UNTIL
 from dashboard.composer.forms import ComposerForm
 from dashboard.composer.paying import burst_for
+from dashboard.composer.ranking import Placed
 from dashboard.machines.models import Machine
 from dashboard.search.terms import Terms, free_at, terms_of
 from scheduler_core.model.requests.scheduling import is_spot
 from scheduler_core.placement.fleet.fleet import Fleet
-from scheduler_core.placement.schedule import Match, Scope, capacity_for, count_matches, plan
+from scheduler_core.placement.schedule import Scope, capacity_for, count_matches, plan
 from scheduler_core.planning.forecast import forecast, latest_end, next_bookable, sources_ever
 
 
 @dataclass(frozen=True)
-class Way:
-    placements: list[Match]
+class Way(Placed):
     terms: Terms
-
-    @property
-    def node_names(self) -> list[str]:
-        return list({placement.node_id: placement.entry.node.name for placement in self.placements}.values())
-
-    @property
-    def simulated(self) -> int:
-        return sum(placement.source.simulated for placement in self.placements)
 
 
 @dataclass(frozen=True)
