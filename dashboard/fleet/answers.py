@@ -17,6 +17,7 @@ from scheduler_core.model.durations import MINUTE, moment_text
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.resolve import Resolved
+from scheduler_core.model.requests.scheduling import TIME_LIMIT
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import counted
 from scheduler_core.placement.schedule import Match, Result, Scope, capacity_for, count_matches, schedule
@@ -123,7 +124,7 @@ def ending_sooner(fleet: Fleet, resolved: Resolved, scope: Scope, machines: int 
     if (end := latest_end(fleet, resolved.request, machines, scope)) is None:
         return None
     minutes = int(end - max(scope.starts_at or 0, fleet.now + MINUTE)) // MINUTE
-    shorter = resolved.changed({"scheduling.max_run_duration": minutes * MINUTE})
+    shorter = resolved.changed({TIME_LIMIT: minutes * MINUTE})
     try:
         count = count_matches(fleet, resolve_request(shorter).request, replace(scope, ends_at=end))
     except InvalidInput:  # its template locks the time limit

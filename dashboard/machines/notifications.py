@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.urls import reverse
 
 from dashboard.accounts.models import MailTopic, User
-from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
+from dashboard.machines.models import ACTIVE, Machine
 from dashboard.notifications.mentions import News, tell
 from dashboard.notifications.models import MOMENT, Mention
 from dashboard.notifications.sending import admin_ids
@@ -15,6 +15,7 @@ from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.notices import Notice, given_notice
 from scheduler_core.lifecycle.progress import Progress, has_fixed_limit
 from scheduler_core.lifecycle.states import ENDED, Reason, State
+from scheduler_core.model.requests.scheduling import TIME_LIMIT
 
 REMINDERS = (timedelta(days=1), timedelta(hours=1))
 # A reminder that would come this soon after the limit was set tells its owner nothing new.

@@ -16,12 +16,10 @@ from scheduler_core.model.durations import HOUR, duration_text
 from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.requests.request import Request
 from scheduler_core.model.requests.resolve import Resolved
-from scheduler_core.model.requests.scheduling import derive_scheduling, is_spot
+from scheduler_core.model.requests.scheduling import TIME_LIMIT, derive_scheduling, is_spot
 from scheduler_core.placement.fleet.usage import Amounts
 from scheduler_core.placement.schedule import Match
 from scheduler_core.planning.forecast import Forecast
-
-_TIME_LIMIT = "scheduling.max_run_duration"
 
 
 class ProjectLimits(Protocol):
@@ -133,7 +131,7 @@ def terms_of(
         is_delayed=any(placement.awaits for placement in placements),
         purchases=purchases,
         lifetime_of=lifetime_of,
-        renews_locked_limit=_TIME_LIMIT in resolved.locked and stoppable[0] and not (until or lifetime_of),
+        renews_locked_limit=TIME_LIMIT in resolved.locked and stoppable[0] and not (until or lifetime_of),
         idle_length=duration_text(idle_seconds) if idle_seconds and not other else "",
         refusal=limits.refusal(request, placements, endings[0].end_from(limits.now)) if limits else "",
         offer_id=placements[0].node_id if one_offer else None,

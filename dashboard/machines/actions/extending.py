@@ -10,7 +10,7 @@ from dashboard.base.refusals import Conflict, Invalid, Locked
 from dashboard.inventory.models import FleetState
 from dashboard.machines.access import managed_machine
 from dashboard.machines.actions.lifecycle import check_limits_until, record_on, tell_owner
-from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
+from dashboard.machines.models import ACTIVE, Machine
 from dashboard.machines.scheduling.booking import check_booking_caps
 from dashboard.machines.scheduling.longer_runs import make_room_until
 from dashboard.machines.scheduling.placing import claiming, deciding
@@ -19,6 +19,7 @@ from dashboard.machines.scheduling.queue import admit_when_changed
 from scheduler_core.lifecycle.progress import has_fixed_limit
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.durations import duration_text
+from scheduler_core.model.requests.scheduling import TIME_LIMIT
 
 LONGEST_RUN = timedelta(days=120)
 

@@ -37,7 +37,7 @@ from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import Request, ShownOffer
 from scheduler_core.model.requests.resolve import Resolved
-from scheduler_core.model.requests.scheduling import derive_scheduling
+from scheduler_core.model.requests.scheduling import TIME_LIMIT, derive_scheduling
 from scheduler_core.placement.schedule import Search, capacity_for, plan
 from scheduler_core.planning.giving_way import notices_due
 
@@ -89,7 +89,7 @@ def launch(user: User, launch_request: LaunchRequest) -> list[Machine]:
     if repeated := _first_answer(user, launch_request):
         return repeated
     if launch_request.until and launch_request.until <= timezone.now():
-        raise Invalid("That time has already passed. Choose a later one.", fields=["scheduling.max_run_duration"])
+        raise Invalid("That time has already passed. Choose a later one.", fields=[TIME_LIMIT])
     if starts_at := launch_request.starts_at:
         booking.check_start(starts_at, launch_request.until)
     resolved = resolve_request(with_deadline(launch_request.request, launch_request.until, starts_at))

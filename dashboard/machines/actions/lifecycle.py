@@ -18,7 +18,7 @@ from dashboard.machines.actions.shutting_out import why_shut_out
 from dashboard.machines.changes import MachineChange, save_changes
 from dashboard.machines.idleness import take_work
 from dashboard.machines.logging_in import why_keys_stay
-from dashboard.machines.models import ACTIVE, TIME_LIMIT, Machine
+from dashboard.machines.models import ACTIVE, Machine
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.scheduling import limits
 from dashboard.machines.scheduling.explaining import no_capacity_to_start
@@ -33,6 +33,7 @@ from scheduler_core.lifecycle.jobs import JobState
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.lifecycle.steps import drain_stops
 from scheduler_core.model.requests.field_types import MAX_RUN_DAYS
+from scheduler_core.model.requests.scheduling import TIME_LIMIT
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-from dashboard.machines.models.launches import FURTHEST_BOOKING, TIME_LIMIT, Launch
+from dashboard.machines.models.launches import FURTHEST_BOOKING, Launch
 from dashboard.machines.models.logs import Log, LogChunk
 from dashboard.machines.models.machines import ACTIVE, Attempt, Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.models.queue import LimitUse, QueueState
@@ -7,7 +7,6 @@ from dashboard.machines.models.usage import GpuDay, Run, Shortage, Spend
 __all__ = [
     "ACTIVE",
     "FURTHEST_BOOKING",
-    "TIME_LIMIT",
     "Attempt",
     "Event",
     "GpuDay",

@@ -11,7 +11,6 @@ from dashboard.base.stored_requests import holds_requests
 from scheduler_core.model.requests.request import Request, SizedRequest
 
 FURTHEST_BOOKING = timedelta(days=120)
-TIME_LIMIT = "scheduling.max_run_duration"
 
 
 class Launch(models.Model):

@@ -8,12 +8,12 @@ from math import ceil
 from django.utils import timezone
 
 from dashboard.base.refusals import Conflict, Invalid
-from dashboard.machines.models import FURTHEST_BOOKING, TIME_LIMIT, Machine
+from dashboard.machines.models import FURTHEST_BOOKING, Machine
 from dashboard.machines.runs import HOUR
 from dashboard.machines.scheduling.limits import OverLimit
 from scheduler_core.model.durations import MINUTE, duration_text, moment_text
 from scheduler_core.model.requests.request import Request
-from scheduler_core.model.requests.scheduling import is_spot
+from scheduler_core.model.requests.scheduling import TIME_LIMIT, is_spot
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import figure
 from scheduler_core.placement.schedule import Search, count_matches

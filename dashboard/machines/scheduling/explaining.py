@@ -9,10 +9,11 @@ from dashboard.base.refusals import Conflict, Forbidden, Locked
 from dashboard.fleet.answers import Alternative, Answer, alternatives
 from dashboard.fleet.cache import current_fleet
 from dashboard.inventory.models import Source
-from dashboard.machines.models import FURTHEST_BOOKING, TIME_LIMIT, Machine
+from dashboard.machines.models import FURTHEST_BOOKING, Machine
 from scheduler_core.model.durations import moment_text
 from scheduler_core.model.requests.request import size_lock_of
 from scheduler_core.model.requests.resolve import Resolved
+from scheduler_core.model.requests.scheduling import TIME_LIMIT
 from scheduler_core.placement.explain import verdict
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.units import listed

@@ -9,14 +9,14 @@ from django.template.defaultfilters import pluralize
 
 from dashboard.accounts.models import Project, User
 from dashboard.base.refusals import Forbidden
-from dashboard.machines.models import TIME_LIMIT, Holding, Launch, Machine
+from dashboard.machines.models import Holding, Launch, Machine
 from dashboard.machines.runs import HOUR, month_of, spent_by
 from dashboard.machines.scheduling.project_uses import DIGITS, Amendment, Counting, ProjectUses, sums_of
 from scheduler_core.lifecycle.progress import Rules
 from scheduler_core.model.durations import duration_text, moment_text
 from scheduler_core.model.requests.query import MAX_TERMS, count_terms
 from scheduler_core.model.requests.request import Request
-from scheduler_core.model.requests.scheduling import derive_scheduling
+from scheduler_core.model.requests.scheduling import TIME_LIMIT, derive_scheduling
 from scheduler_core.placement.schedule import Match
 
 NAMED_USERS = 5  # of a limit, in its refusal

@@ -6,10 +6,10 @@ from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.kinds import KindFacts, facts_of
 from scheduler_core.model.requests.request import Request, Scheduling
 
+TIME_LIMIT = "scheduling.max_run_duration"
 _MODEL = "scheduling.provisioning_model"
 _PREEMPTIBLE = "scheduling.preemptible"
 _ACTION = "scheduling.instance_termination_action"
-_LIMIT = "scheduling.max_run_duration"
 _MAINTENANCE = "scheduling.on_host_maintenance"
 _AFFINITIES = "scheduling.node_affinities"
 _MIN_CPUS = "scheduling.min_node_cpus"
@@ -72,7 +72,7 @@ def _spot_clashes(given: Scheduling, facts: KindFacts) -> Iterator[_Clash]:
     if given.on_host_maintenance == "MIGRATE":
         yield _MAINTENANCE, spot, "a machine that can be reclaimed is stopped for maintenance, not moved"
     if given.max_run_duration and spot == _PREEMPTIBLE:
-        yield _LIMIT, spot, "the older preemptible kind has a fixed limit of 24 hours; use spot to choose your own"
+        yield TIME_LIMIT, spot, "the older preemptible kind has a fixed limit of 24 hours; use spot to choose your own"
     if given.node_affinities and not facts.spot_on_sole_tenant:
         yield _AFFINITIES, spot, "Google Cloud runs no reclaimable machines on sole-tenant nodes"
 
@@ -82,7 +82,7 @@ def _clashes(request: Request) -> Iterator[_Clash]:
     if given.on_host_maintenance == "MIGRATE" and request.resources.gpus:
         yield _MAINTENANCE, "resources.gpus", "a machine with a GPU cannot be moved while it runs"
     if given.instance_termination_action and not _ends_by_itself(request):
-        yield _ACTION, _LIMIT, "without a time limit, spot or a command, nothing would set off the action"
+        yield _ACTION, TIME_LIMIT, "without a time limit, spot or a command, nothing would set off the action"
     if (least := given.min_node_cpus) is None:
         return
     if not given.node_affinities:
