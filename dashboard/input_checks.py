@@ -1,7 +1,6 @@
 """Refuses what Django would answer with a bare 400, and text that the two databases would not treat alike."""
 
 import codecs
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,8 +16,7 @@ from dashboard.base.api_errors import API_PATH, MAX_PATH_CHARACTERS, error_reply
 from dashboard.base.refusals import Invalid, Refusal, TooLarge, as_refusal, with_status_of
 from dashboard.body_limit import over_limit_text
 from scheduler_core.model.errors import InvalidInput
-
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+from scheduler_core.model.text import UNSTORABLE
 
 
 class RefusalMiddleware(MiddlewareMixin):
@@ -56,7 +54,7 @@ def _check(request: HttpRequest) -> None:
         raise TooLarge(f"A form or an address may have at most {most}.") from None
     for part in parts:
         for path in _unstorable_in(part):
-            field = _UNSTORABLE.sub("?", ".".join(path))[:MAX_PATH_CHARACTERS]
+            field = UNSTORABLE.sub("?", ".".join(path))[:MAX_PATH_CHARACTERS]
             detail = f"{field or 'The request'} must be text, without NUL characters or half a surrogate pair."
             raise Invalid(detail, fields=[field] if field else [])
 
@@ -70,7 +68,7 @@ def _json_with_nul(request: HttpRequest) -> Any:
 
 
 def _unstorable_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    if isinstance(value, str) and _UNSTORABLE.search(value):
+    if isinstance(value, str) and UNSTORABLE.search(value):
         yield path
     elif isinstance(value, list):
         for item in value:

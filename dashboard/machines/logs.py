@@ -32,11 +32,15 @@ def read_log(machine_id: UUID, offset: int = 0, only: Program | None = None) -> 
     return Part(b"".join(bytes(chunk.data)[max(start - chunk.start, 0) :] for chunk in wanted), start, end)
 
 
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 def plain_end(machine_id: UUID) -> str:
     """For a page without scripts: no colours, and of a line that was drawn again only its last state."""
     size = Log.objects.filter(machine=machine_id).values_list("size", flat=True).first() or 0
     text = read_log(machine_id, max(size - CHUNK_BYTES, 0)).data.decode(errors="replace")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in _ESCAPES.sub("", text).split("\n"))
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in without_escapes(text).split("\n"))
 
 
 def take_output(log: Log, program: Program, output: Output) -> None:

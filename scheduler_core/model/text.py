@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # in PostgreSQL, or in UTF-8
 # What comes along when text is pasted from a page. Joiners stay, since they change how Persian and emoji look.
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dashboard.gateway.routes import Route, Unreachable
+from dashboard.machines.logs import without_escapes
 from scheduler_core.model.requests.apps import App
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ SCRIPT_SECONDS = 20
 MAX_REPORT_BYTES = 64 * 1024
 # A login may print anything first.
 _REPORT = re.compile(r"^nodeyard-app (\w+) (?:([1-9][0-9]{0,4}) ([0-9a-f]{48}))?\n", re.MULTILINE)
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 
 
 @dataclass(frozen=True)
@@ -87,5 +87,5 @@ async def _run_script(connection: "SSHClientConnection", app: App, command: str,
         was_started=state == "started",
         is_running=state in ("started", "running"),
         exit_code=int(state) if re.fullmatch("[0-9]{1,3}", state) else None,
-        output=_COLOURS.sub("", said[report.end() :]),
+        output=without_escapes(said[report.end() :]),
     )

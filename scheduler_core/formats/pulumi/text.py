@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from scheduler_core.model.errors import InvalidInput
+from scheduler_core.model.text import UNSTORABLE
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -18,7 +19,6 @@ KEY_MARK = "private key removed"
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
-_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w\s+/=\\:,]|-(?!----))*+(?:-----END [A-Z ]*-----)?"
 )
@@ -45,7 +45,7 @@ class Budget:
 
     def spend_all(self, value: Any, depth: int = 0) -> None:
         self.spend(value, depth)
-        if isinstance(value, str) and _NOT_TEXT.search(value):
+        if isinstance(value, str) and UNSTORABLE.search(value):
             raise InvalidInput("This holds an escape, such as \\u0000, that stands for no character of text.")
         parts = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
         for part in parts:
