@@ -268,6 +268,9 @@ class NodeGroup(Mirrored):
     def is_billed(self) -> bool:
         return self.billed_nodes is not None
 
+    def node_ids(self) -> set[int]:
+        return set(self.members.values_list("node", flat=True))
+
     def nodes(self) -> models.QuerySet[Node]:
         return Node.objects.filter(pk__in=self.members.values("node")).order_by("pk")
 

@@ -69,7 +69,7 @@ def change_group(
         group = group_named(name)
         before = extent_of(group)
         # A reply holds both, and may be sent back with one of them edited.
-        present = set(group.members.values_list("node", flat=True))
+        present = group.node_ids()
         if group.makes_nodes and nodes is not None and set(nodes) != present:
             raise Invalid(f"nodes: the group {name} makes its own nodes. Change its size instead.", fields=["nodes"])
         if not group.makes_nodes and size not in (None, len(present if nodes is None else set(nodes)), len(present)):
@@ -85,7 +85,7 @@ def change_group(
 
 def extent_of(group: NodeGroup) -> State:
     """All that a change to it can alter."""
-    node_ids = set(group.members.values_list("node", flat=True))
+    node_ids = group.node_ids()
     if group.makes_nodes:
         return {"size": len(node_ids) if group.billed_nodes is None else group.billed_nodes}
     return {"nodes": node_ids}
@@ -101,13 +101,13 @@ def delete_group(name: str) -> None:
             _require_empty_enough(group, 0)
             provider_requests.ask(group, Status.DELETING)
             return
-        _let_go(state, group, list(group.nodes().values_list("pk", flat=True)))
+        _let_go(state, group, group.node_ids())
         group.delete()
 
 
 def follow_provider(state: FleetState, group: NodeGroup, node_names: Collection[str]) -> None:
     """Make these its nodes. One that the source has not read yet joins after the next reading."""
-    present = set(group.members.values_list("node", flat=True))
+    present = group.node_ids()
     wanted = set(group.source.nodes.filter(name__in=node_names).values_list("pk", flat=True))
     _release(state, group, present - wanted)
     _take(state, group, wanted - present)
@@ -115,7 +115,7 @@ def follow_provider(state: FleetState, group: NodeGroup, node_names: Collection[
 
 def busy_nodes(group: NodeGroup) -> set[str]:
     """By name, those with a machine of ours, even a stopped one, or with anybody's that runs."""
-    node_ids = list(group.members.values_list("node", flat=True))
+    node_ids = list(group.node_ids())
     ours = _machines_on(node_ids).values_list("node__name", flat=True)
     # A reading still shows our machines for a while after they are deleted.
     others = (
@@ -140,7 +140,7 @@ def _set_nodes(state: FleetState, group: NodeGroup, size: int | None, nodes: Seq
     if group.makes_nodes and size is not None:
         _resize(state, group, size)
     elif not group.makes_nodes and nodes is not None:
-        present = set(group.members.values_list("node", flat=True))
+        present = group.node_ids()
         new = [node_id for node_id in dict.fromkeys(nodes) if node_id not in present]
         _check_adoptable(group, new)
         _let_go(state, group, present.difference(nodes))
@@ -153,7 +153,7 @@ def _resize(state: FleetState, group: NodeGroup, size: int) -> None:
             f"size: the source {group.source.name} is not simulated, so it cannot make nodes. Adopt some of its own.",
             fields=["size"],
         )
-    present = list(group.nodes().values_list("pk", flat=True))
+    present = group.node_ids()
     if size > len(present):
         template, node_type = group.node_template.as_core(), group.node_template.node_type.as_core()
         nodes = [make_node(name, template, node_type) for name in _new_names(group, size - len(present))]
