@@ -58,6 +58,24 @@ JumpHost = Annotated[
     _matching(_JUMP, "Enter a host as ssh -J takes it, such as gate.example.org or lab@gate.example.org:2222."),
     Field(title="Jump host", description="People's ssh lines go through this host. Empty for none."),
 ]
+DefaultCpus = Annotated[
+    float,
+    Field(
+        gt=0,
+        title="Default CPUs",
+        description="Held by a machine whose request leaves CPUs out.",
+        json_schema_extra=RARE,
+    ),
+]
+DefaultMemoryGib = Annotated[
+    float,
+    Field(
+        gt=0,
+        title="Default memory (GiB)",
+        description="Held by a machine whose request leaves memory out.",
+        json_schema_extra=RARE,
+    ),
+]
 WebAddress = Annotated[
     str,
     _matching(

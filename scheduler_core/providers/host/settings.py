@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from scheduler_core.model.requests.request import Request
-from scheduler_core.providers.config import RARE, JumpHost, SourceConfig
+from scheduler_core.providers.config import RARE, DefaultCpus, DefaultMemoryGib, JumpHost, SourceConfig
 from scheduler_core.providers.host.containers.binds import binds_for
 from scheduler_core.providers.host.containers.images import DEFAULT_IMAGE, AllowedImages, ImageName
 from scheduler_core.providers.mounts import Mounts
@@ -46,20 +46,8 @@ class HostConfig(SourceConfig):
         json_schema_extra=RARE,
     )
     allowed_images: AllowedImages = ()
-    default_cpus: float = Field(
-        default=1,
-        gt=0,
-        title="Default CPUs",
-        description="Held by a machine whose request leaves CPUs out.",
-        json_schema_extra=RARE,
-    )
-    default_memory_gib: float = Field(
-        default=1,
-        gt=0,
-        title="Default memory (GiB)",
-        description="Held by a machine whose request leaves memory out.",
-        json_schema_extra=RARE,
-    )
+    default_cpus: DefaultCpus = 1
+    default_memory_gib: DefaultMemoryGib = 1
     reserved_cpus: float = Field(
         default=1,
         ge=0,

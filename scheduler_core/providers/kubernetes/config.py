@@ -10,7 +10,16 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from scheduler_core.formats.kubernetes.nodes import read_toleration
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.requests.request import Request
-from scheduler_core.providers.config import PASTED, RARE, HostName, JumpHost, SourceConfig, Words
+from scheduler_core.providers.config import (
+    PASTED,
+    RARE,
+    DefaultCpus,
+    DefaultMemoryGib,
+    HostName,
+    JumpHost,
+    SourceConfig,
+    Words,
+)
 from scheduler_core.providers.host.containers.binds import check_apart
 from scheduler_core.providers.host.containers.images import (
     DEFAULT_IMAGE,
@@ -95,20 +104,8 @@ class KubernetesConfig(SourceConfig):
         json_schema_extra=RARE,
     )
     allowed_images: AllowedImages = ()
-    default_cpus: float = Field(
-        default=1,
-        gt=0,
-        title="Default CPUs",
-        description="Held by a machine whose request leaves CPUs out.",
-        json_schema_extra=RARE,
-    )
-    default_memory_gib: float = Field(
-        default=2,
-        gt=0,
-        title="Default memory (GiB)",
-        description="Held by a machine whose request leaves memory out.",
-        json_schema_extra=RARE,
-    )
+    default_cpus: DefaultCpus = 1
+    default_memory_gib: DefaultMemoryGib = 2
     default_disk_gib: float = Field(
         default=20,
         gt=0,
