@@ -65,7 +65,7 @@ class Wants:
     """One request's Thresholds on each row of a fleet as it is now."""
 
     def __init__(self, fleet: Fleet, request: Request, footprint: Footprint) -> None:
-        self._fleet, self._need = fleet, footprint
+        self._fleet, self._footprint = fleet, footprint
         self._filters = 0, round((request.filters.mru or 0) * GIB), round((request.filters.sru or 0) * GIB)
         self._card_sets = fleet.categorical["card_set"]
         self._by_card_set: dict[tuple[int, Shape | None], Thresholds] = {}
@@ -73,7 +73,7 @@ class Wants:
         self._accepted: dict[Shape | None, list[bool]] = {}
 
     def at(self, row: int) -> Thresholds:
-        code, footprint = self._card_sets.codes.item(row), self._need
+        code, footprint = self._card_sets.codes.item(row), self._footprint
         if footprint.shaped:
             entry = self._fleet.entries[row]
             footprint = footprint.on_node(entry.source, entry.node)

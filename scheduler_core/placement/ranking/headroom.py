@@ -95,7 +95,7 @@ class Headroom:
 
     def __init__(self, table: FleetView, footprint: CardFootprint) -> None:
         demand = table.fleet.demand
-        self._need = footprint
+        self._footprint = footprint
         self._gpu_per_cpu = (demand.gpus + CARD) / (demand.cpus + _PRIOR_CPUS)
         self._gpu_per_memory = (demand.gpus + CARD) / (demand.memory + _PRIOR_MEMORY)
         self._waste = _waste_by_free_part(demand.settled_shares)
@@ -113,7 +113,7 @@ class Headroom:
 
     def card_cost(self, free_part: Any, scarcity: Any, idle: Any, empty: Any) -> Any:
         """Of taking cards with this part free, on a node with `idle` GPU in all and `empty` empty cards."""
-        footprint = self._need
+        footprint = self._footprint
         empty_after = empty - footprint.count * (free_part == CARD)
         risk_before, risk_after = self._risk.take(empty, mode="clip"), self._risk.take(empty_after, mode="clip")
         return (
@@ -125,13 +125,13 @@ class Headroom:
     def card_costs(self, table: FleetView) -> Floats:
         """For each card set, the cost of its best cards."""
         card_groups = table.fleet.card_groups
-        if not self._need.count:
+        if not self._footprint.count:
             return np.zeros(card_groups.size)
         pressure = np.zeros(len(card_groups.kinds.values))
         for accepted, amount in self._pressures:
             pressure += amount * accepted.kinds(card_groups)
         scarcity = np.minimum(pressure, _HIGHEST_PRESSURE) ** 2
-        at = np.flatnonzero(self._need.card_groups(table))
+        at = np.flatnonzero(self._footprint.card_groups(table))
         costs = self.card_cost(
             card_groups.usable[at],
             scarcity[card_groups.kind[at]],

@@ -140,7 +140,7 @@ class OfferOrder:
     """Of offers among themselves, which is the same under every policy. Hosts have the lowest keys."""
 
     def __init__(self, fleet: Fleet, footprint: Footprint, matching: Ints) -> None:
-        self._fleet, self._need, self._matching = fleet, footprint, matching
+        self._fleet, self._footprint, self._matching = fleet, footprint, matching
 
     def before_price(self) -> list[Key]:
         return [self._idle_gpus, self._repeats]
@@ -155,7 +155,7 @@ class OfferOrder:
         return np.where(self._fleet.number("offer").take(rows) > 0, np.fmin(values, np.inf), -1)
 
     def _idle_gpus(self, rows: Ints) -> Mask:
-        if self._need.cards.count:
+        if self._footprint.cards.count:
             return np.zeros(len(rows), bool)
         table = FleetView(self._fleet, rows)
         return table.number("offer") * table.number("total_gpus") > 0
@@ -177,7 +177,7 @@ class OfferOrder:
         return repeats
 
     def _prices(self, rows: Ints) -> Floats:
-        return self._of_offers(rows, self._need.offer_prices(FleetView(self._fleet, rows)))
+        return self._of_offers(rows, self._footprint.offer_prices(FleetView(self._fleet, rows)))
 
     def _figure(self, name: str, rows: Ints) -> Floats:
         return self._of_offers(rows, self._fleet.number(name).take(rows))

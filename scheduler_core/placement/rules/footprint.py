@@ -42,7 +42,7 @@ class Footprint:
     cards: CardFootprint
     spot: bool = False
     shape: Shape | None = None  # that these amounts are from
-    # For each source that has shapes: the need in those that fit, smallest first. A host takes the first that it can.
+    # For each source that has shapes: one in each that fits, smallest first. A host takes the first that it can.
     shaped: Mapping[str, tuple["Footprint", ...]] = field(default_factory=dict)
     always_shares: bool = False
 
@@ -100,11 +100,11 @@ class Footprint:
         return bool(self.shape and self.shape.gpus and not self.shape.gpu_model)
 
     def each(self, table: FleetView, read: Callable[["Footprint"], NDArray[Any]]) -> NDArray[Any]:
-        """A column in which each row is read for the need that `on_node` gives it."""
+        """A column in which each row is read for the footprint that `on_node` gives it."""
         values = read(self)
-        for source, needs in self.shaped.items():
+        for source, footprints in self.shaped.items():
             unshaped = OneOf("source", [source]).mask(table) & (table.number("offer") == 0)
-            for footprint in needs if unshaped.any() else ():
+            for footprint in footprints if unshaped.any() else ():
                 here = unshaped & footprint.cards.mask(FleetView(table.fleet, table.rows, emptied=True))
                 if footprint.may_get_any_card:
                     here &= footprint.cards.filter.busy_or_not().accepts_all(table)
