@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import sub
 from typing import Literal, NamedTuple
 
 from scheduler_core.model.gpu_names import gpu_label, gpu_memory_gib, gpu_vendor
@@ -171,10 +172,8 @@ def usage_of(entry: Entry) -> Usage:
     used = cpus, memory, disk = _sums(holding)
     idle = free_parts = [CARD] * len(node.gpus)
     if holding and (entry.holds or any(claim.reserved for claim in entry.claims)):
-        using, promised = (
-            [work for work in holding if not work.reserved],
-            promised_parts(len(idle), holding, entry.holds),
-        )
+        using = [work for work in holding if not work.reserved]
+        promised = promised_parts(len(idle), holding, entry.holds)
         used, in_use = _sums(using), iter(assign_cards(node.gpus, idle, using, promised))
         free_parts = list(idle)
         reserved = iter(assign_cards(node.gpus, free_parts, [work for work in holding if work.reserved]))
@@ -185,26 +184,34 @@ def usage_of(entry: Entry) -> Usage:
         later = entry.kept.beside(entry.claims)
         cpus, memory, disk = cpus + later.cpus, memory + later.memory, disk + later.disk
         free_parts = [max(free_part - part, 0) for free_part, part in zip(free_parts, later.parts, strict=True)]
-    ours = [0] * len(free_parts)
-    for at in range(len(holding) - len(entry.claims), len(holding)) if holding else ():
-        for index in () if holding[at].reserved else cards[at]:
-            ours[index] = min(ours[index] + share_of(holding[at]), CARD)
-    kept = (
-        (0,) * len(free_parts)
-        if free_parts is idle
-        else tuple(was - now for was, now in zip(idle, free_parts, strict=True))
-    )
-    left_cpus = _left(node.cpus, node.reserved_cpus, cpus, CPU)
+    kept = (0,) * len(idle) if free_parts is idle else tuple(map(sub, idle, free_parts))
+    ours = _parts_in_use(entry.claims if holding else (), cards, len(idle))
+    left = _left_of(node, cpus, memory, disk)
+    return Usage(workloads, cards, *used, *left, tuple(free_parts), ours, kept, _reach(node, left[0], left[1]))
+
+
+def _parts_in_use(claims: Sequence[Workload], cards: Sequence[tuple[int, ...]], card_count: int) -> tuple[int, ...]:
+    """Of each card. `cards` ends with those of the claims."""
+    parts = [0] * card_count
+    for at, claim in enumerate(claims, len(cards) - len(claims)):
+        for index in () if claim.reserved else cards[at]:
+            parts[index] = min(parts[index] + share_of(claim), CARD)
+    return tuple(parts)
+
+
+def _left_of(node: Node, cpus: int, memory: int, disk: int) -> tuple[int, int | None, int | None]:
     left_memory = None if node.memory_gib is None else _left(node.memory_gib, node.reserved_memory_gib, memory, GIB)
     left_disk = None if node.disk_gib is None else _left(node.disk_gib, node.reserved_disk_gib, disk, GIB)
     if _is_rented_out(node):
-        left_cpus, left_memory, left_disk = 0, left_memory and 0, left_disk and 0
-    # The Grid books more CPUs than a node has, so there a card is never short of them.
-    reach: Reach = "open" if (left_cpus or node.grid) and left_memory != 0 else "starved"
+        return 0, left_memory and 0, left_disk and 0
+    return _left(node.cpus, node.reserved_cpus, cpus, CPU), left_memory, left_disk
+
+
+def _reach(node: Node, left_cpus: int, left_memory: int | None) -> Reach:
     if node.status != "up":
-        reach = "draining" if node.status == "draining" else "offline"
-    left = left_cpus, left_memory, left_disk
-    return Usage(workloads, cards, *used, *left, tuple(free_parts), tuple(ours), kept, reach)
+        return "draining" if node.status == "draining" else "offline"
+    # The Grid books more CPUs than a node has, so there a card is never short of them.
+    return "open" if (left_cpus or node.grid) and left_memory != 0 else "starved"
 
 
 def _is_rented_out(node: Node) -> bool:
