@@ -107,15 +107,19 @@ def _earliest_capacity(
         if most >= count:
             then = window.at(start)
             for place in [place for place, (at, _, _) in opened.items() if at != start]:
-                node_id = nodes[place][1]
-                free = (timeline := board.timeline(node_id, window.is_spot)).free_during(then)
-                slots = 0 if timeline.maintenance_in(then) else candidates.thresholds(node_id).slots(free, count)
-                opened[place] = start, slots, free
+                opened[place] = start, *_capacity_during(board, candidates, nodes[place][1], then, count)
             if (most := sum(slots for _, slots, _ in opened.values())) >= count:
                 having = [(nodes[place][1], *opened[place][1:]) for place in sorted(opened) if opened[place][1]]
                 return Slot(start, _tightest(board, candidates, having, then, count))
         for place, following in passed:
             read_on(place, following)
+
+
+def _capacity_during(board: Board, candidates: Candidates, node_id: int, window: Window, most: int) -> tuple[int, Free]:
+    """How many such machines the node takes for all of the window, and what is free on it."""
+    timeline = board.timeline(node_id, window.is_spot)
+    free = timeline.free_during(window)
+    return 0 if timeline.maintenance_in(window) else candidates.thresholds(node_id).slots(free, most), free
 
 
 def _tightest(
