@@ -56,7 +56,10 @@ def booked_from(machine: Json) -> datetime | None:
     return start if (start := datetime.fromisoformat(machine["starts_at"])) > datetime.now(UTC) else None
 
 
+def state_text(machine: Json) -> str:
+    return f"booked from {clock_text(start)}" if (start := booked_from(machine)) else str(machine["state"])
+
+
 def standing(machine: Json) -> str:
     verb = "has" if machine["state"] == "failed" else "is"
-    state = f"booked from {clock_text(start)}" if (start := booked_from(machine)) else machine["state"]
-    return one_line(f"{machine['name']} {verb} {state}. {with_clocks(machine['message'])}")
+    return one_line(f"{machine['name']} {verb} {state_text(machine)}. {with_clocks(machine['message'])}")

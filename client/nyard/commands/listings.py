@@ -8,7 +8,7 @@ import typer
 
 from nyard.api import Api, Json
 from nyard.commands.parameters import AsJson
-from nyard.machines import booked_from
+from nyard.machines import state_text
 from nyard.terminal import say_json, say_table, tell
 from nyard.times import clock_text
 
@@ -74,8 +74,8 @@ def say_machines(found: Sequence[Json], as_json: bool) -> None:
 
 
 def _machine_row(machine: Json) -> list[str]:
-    first = f"booked from {clock_text(start)}" if (start := booked_from(machine)) else machine["state"]
-    state = ", ".join([first, *(mark.replace("_", " ") for mark in ("in_doubt", "simulated") if machine[mark])])
+    marks = [mark.replace("_", " ") for mark in ("in_doubt", "simulated") if machine[mark]]
+    state = ", ".join([state_text(machine), *marks])
     node = machine["node"]["name"] if machine["node"] else "-"
     amounts = [_figure(machine["resources"].get(name) or None) for name in ("cpus", "memory_gib", "gpus")]
     ends = clock_text(datetime.fromisoformat(at)) if (at := machine["expires_at"]) else "-"
