@@ -6,9 +6,8 @@ from urllib.request import urlopen
 from dashboard.accounts.models import ApiToken
 from dashboard.accounts.tokens import make_token
 from dashboard.gateway.guests import add_guest
-from dashboard.machines.models import Machine
-from scheduler_core.model.ssh_keys import generate_key
 from tests.programs import need
+from tests.rigs.gateway.real_machines import expect_another_host_key
 from tests.rigs.ports import free_port
 
 
@@ -45,9 +44,7 @@ def test_ssh_and_forward_need_only_a_token_for_the_owner_and_a_guest(
         assert "The API token is not valid." in tunnel.stderr.read()
 
 
-def test_after_ssh_config_plain_tools_reach_a_machine_launched_later(
-    real_machine, new_laptop, site, admin, monkeypatch
-):
+def test_after_ssh_config_plain_tools_reach_a_machine_launched_later(real_machine, new_laptop, site, admin):
     laptop, config = new_laptop, new_laptop.home / ".ssh" / "config"
     laptop.output_of("login", site, input=make_token(admin, "laptop"))
     config.parent.mkdir()
@@ -73,9 +70,7 @@ def test_after_ssh_config_plain_tools_reach_a_machine_launched_later(
     assert "You have no machine named other." in unknown.stderr
     assert "resolve" not in unknown.stderr
 
-    address = Machine.objects.get().ssh
-    another = type(address)(address.host, address.port, address.login, host_key=generate_key()[1])
-    monkeypatch.setattr("dashboard.gateway.api.require_running", lambda machine: another)
+    expect_another_host_key(machine)
     assert "Host key verification failed" in laptop.run(*ssh, "later.nyard", "true").stderr
 
 

@@ -5,16 +5,17 @@ from contextlib import ExitStack
 import pytest
 from django.contrib.sessions.models import Session
 from django.db import InterfaceError
+from django.db.backends.utils import CursorWrapper
 from websockets.exceptions import InvalidStatus
 
-from dashboard.gateway import guests, passes
+from dashboard.gateway import guests
 from dashboard.gateway.passes import Limit
 from dashboard.gateway.terminal import recent_output, shells
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.actions.lifecycle import stop_machine
 from dashboard.machines.models import Machine
-from scheduler_core.model.ssh_keys import generate_key
 from tests.fixtures import host
+from tests.rigs.gateway.real_machines import expect_another_host_key
 from tests.rigs.gateway.terminal import Terminal
 from tests.rigs.waiting import until
 
@@ -102,14 +103,15 @@ def test_losing_the_right_closes_shown_and_unshown_shells(terminal, machine, adm
 
 
 def test_one_check_that_fails_does_not_end_the_watch(terminal, monkeypatch):
-    shell, faults, lapsed = terminal(), [InterfaceError("connection already closed")], passes._lapsed
+    shell, faults, execute = terminal(), [InterfaceError("connection already closed")], CursorWrapper.execute
+    shell.run("true")  # so that the watch is all that still reads sessions
 
-    def fails_once(permits):
-        if faults:
+    def fails_once(cursor, sql, *more):
+        if faults and Session._meta.db_table in sql:
             raise faults.pop()
-        return lapsed(permits)
+        return execute(cursor, sql, *more)
 
-    monkeypatch.setattr(passes, "_lapsed", fails_once)
+    monkeypatch.setattr(CursorWrapper, "execute", fails_once)
     until(lambda: not faults)
     Session.objects.all().delete()
     assert shell.end() == ("refused", "You are signed out.")
@@ -152,14 +154,11 @@ def test_one_user_has_only_so_many_and_a_forgotten_one_is_hung_up(terminal, monk
     assert kept.run("echo on") == "on"
 
 
-def test_it_stays_out_of_a_machine_with_another_host_key_and_ends_with_the_machine(
-    terminal, machine, admin, monkeypatch, visits
-):
+def test_it_stays_out_of_a_machine_with_another_host_key_and_ends_with_the_machine(terminal, machine, admin, visits):
     shell = terminal()
-    with monkeypatch.context() as patch:
-        impostor = machine.ssh.__class__(**machine.ssh_address | {"host_key": generate_key()[1]})
-        patch.setattr(Machine, "ssh", impostor)
-        assert "another host key" in terminal().end()[1]
+    shell.run("true")
+    expect_another_host_key(machine)
+    assert "another host key" in terminal().end()[1]
     assert visits() == ["admin opened a terminal in box of admin"]
     stop_machine(admin, machine.id)
     assert shell.end()[0] == "exited"
