@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 import time_machine
+from botocore.client import BaseClient
 from django.utils import timezone
 
 from dashboard.background.leases import LEASE
@@ -13,7 +14,6 @@ from dashboard.inventory.models import Source
 from dashboard.inventory.sync import sync_source
 from dashboard.machines.reconciling.orphan_scan import scan_for_orphans
 from dashboard.machines.reconciling.reconcile import reconcile
-from scheduler_core.providers.aws.api import Ec2
 from tests.fixtures import orphan_scan
 from tests.rigs.clouds.moto_ec2 import ec2_rig, error, hide, lose_reply, lose_request
 from tests.rigs.clouds.moto_server import GPU_IMAGE, moto_client
@@ -111,17 +111,17 @@ def test_a_size_with_a_gpu_that_is_not_offered_is_not_launched_without_it(rig, c
 
 
 def test_a_worker_killed_between_create_and_its_record_leaves_one_instance(rig, cloud, monkeypatch):
-    request_id, call = str(uuid.uuid4()), Ec2.call
+    request_id, call = str(uuid.uuid4()), BaseClient._make_api_call
     machine = cloud.launch(request_id=request_id)
 
-    def die_after_the_launch(ec2, operation, **parameters):
-        reply = call(ec2, operation, **parameters)
-        if operation == "run_instances":
+    def die_after_the_launch(client, operation, parameters):
+        reply = call(client, operation, parameters)
+        if operation == "RunInstances":
             raise SystemExit
         return reply
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ec2, "call", die_after_the_launch)
+        patch.setattr(BaseClient, "_make_api_call", die_after_the_launch)
         with pytest.raises(SystemExit):
             cloud.after(3, machine)
     assert cloud.launch(request_id=request_id)["id"] == machine["id"]
@@ -202,28 +202,20 @@ def test_a_full_zone_leads_to_the_next_with_a_new_token(rig, cloud):
     assert [pin.name for pin in Source.objects.get(name="aws").pins.all()] == ["account"]
 
 
-@pytest.fixture
-def launch_calls(monkeypatch):
-    """The region and the parameters of each RunInstances."""
-    calls, call = [], Ec2.call
-
-    def note(ec2, operation, **parameters):
-        if operation == "run_instances":
-            calls.append((ec2.region, parameters))
-        return call(ec2, operation, **parameters)
-
-    monkeypatch.setattr(Ec2, "call", note)
-    return calls
-
-
 @pytest.mark.parametrize("regions", [["us-east-1a", "us-west-2a"], ["us-east-1a", "us-east-1b"]])
-def test_a_late_instance_of_a_refused_attempt_is_removed_and_the_machine_runs_on(rig, cloud, launch_calls, regions):
+def test_a_late_instance_of_a_refused_attempt_is_removed_and_the_machine_runs_on(rig, cloud, regions):
+    unsent = []
+
+    def refuse_and_keep(send):
+        unsent.append(send)
+        return NO_CAPACITY(send)
+
     cloud.configure(regions=regions)
-    rig.answer("RunInstances", NO_CAPACITY, times=1)
+    rig.answer("RunInstances", refuse_and_keep, times=1)
     machine = cloud.run()
-    (refusing, parameters), (home, _) = launch_calls
-    refused_id = parameters["ClientToken"].removesuffix("-0")
-    moto_client(refusing).run_instances(**parameters)  # by a worker that was frozen until now
+    refused, accepted = rig.sent("RunInstances")
+    refused_id, refusing, home = refused["ClientToken"].removesuffix("-0"), refused["region"], accepted["region"]
+    unsent.pop()()  # by a worker that was frozen until now
     assert len(rig.instances(refused_id, refusing)) == 1
     orphan_scan()
     assert (rig.instances(refused_id, refusing), len(rig.instances(machine["attempt_id"], home))) == ([], 1)

@@ -48,6 +48,11 @@ def reword(old, new):
     return answer
 
 
+def console(text):
+    output = base64.b64encode(text.encode())
+    return lambda send: (200, b"<GetConsoleOutputResponse><output>%s</output></GetConsoleOutputResponse>" % output)
+
+
 def user_data_in(call):
     return base64.b64decode(call["UserData"])
 

@@ -5,13 +5,12 @@ from datetime import timedelta
 
 import pytest
 import time_machine
-from django.db import connection
+from django.db import connections
 
 from dashboard.catalog.tenancy.models import NodeGroup, NodeTemplate
 from dashboard.catalog.tenancy.node_templates import settle_templates
 from dashboard.catalog.tenancy.provider_changes import due_sources
 from dashboard.inventory.models import Source
-from scheduler_core.providers.gcp.api import Compute
 from tests.rigs.clouds.gce import gce_rig  # noqa: F401
 from tests.rigs.clouds.gce_cloud import PROJECT
 from tests.rigs.clouds.gce_source import google_source  # noqa: F401
@@ -22,15 +21,17 @@ FOR_THE_TEAM = {"node_affinities": [{"key": "team", "operator": "IN", "values": 
 
 
 @pytest.fixture
-def cloud(rig, google, monkeypatch):
+def cloud(rig, google):
     """Also holds every call to being made outside any transaction but the test's own."""
-    depth, call = len(connection.atomic_blocks), Compute.call
+    callers, answer = connections["default"], rig.answer  # the stand-in answers on another thread
+    depth = len(callers.atomic_blocks)
 
-    def watched(*args, **kwargs):
-        rig.faults += ["a call inside a transaction"] * (len(connection.atomic_blocks) > depth)
-        return call(*args, **kwargs)
+    def watched(*request):
+        if len(callers.atomic_blocks) > depth:
+            rig.faults.append("a call inside a transaction")
+        return answer(*request)
 
-    monkeypatch.setattr(Compute, "call", watched)
+    rig.answer = watched
     google.connect(instance_types=["n2-standard-2"], manage_firewall=False)
     return rig.cloud
 

@@ -8,7 +8,7 @@ from scheduler_core.model.ssh_keys import generate_key
 from scheduler_core.providers.aws.api import tag_list
 from scheduler_core.providers.protocol import AttemptSpec, Denied, ProviderError, Refused
 from scheduler_core.providers.tags import tags_of
-from tests.rigs.clouds.moto_ec2 import error, hide, lose_reply, lose_request, reword
+from tests.rigs.clouds.moto_ec2 import console, error, hide, lose_reply, lose_request, reword
 from tests.rigs.clouds.moto_server import UBUNTU
 from tests.scheduler_core.providers.contract import reach
 
@@ -240,10 +240,10 @@ def test_the_log_is_read_on_old_types_and_is_not_needed_to_run(rig):
     assert (seen.presence, seen.log) == ("running", None)
 
 
-def test_the_host_key_is_read_from_the_console(rig, monkeypatch):
+def test_the_host_key_is_read_from_the_console(rig):
     (attempt, _), host_key = running(rig), generate_key()[1]
-    console = f"-----BEGIN SSH HOST KEY KEYS-----\n{host_key} root@vm\n-----END SSH HOST KEY KEYS-----"
-    monkeypatch.setattr("scheduler_core.providers.aws.launcher._console_output", lambda *_: console)
+    printed = f"-----BEGIN SSH HOST KEY KEYS-----\r\n{host_key} root@vm\r\n-----END SSH HOST KEY KEYS-----"
+    rig.answer("GetConsoleOutput", console(printed))
     assert rig.launcher().observe(attempt).ssh.host_key == host_key
 
 
