@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from dataclasses import replace
-from types import SimpleNamespace
+import subprocess
 
 import pytest
 
-from scheduler_core.providers.host import disk, probe
+from scheduler_core.providers.host import disk
 from scheduler_core.providers.host.folder import MachineRecord
 from scheduler_core.providers.local.folder import MachineFolder
 from tests.scheduler_core.providers.gpu_tools import printing
@@ -17,19 +16,28 @@ from tests.scheduler_core.providers.local.bench import reach
 MIB = 2**20
 
 
+class Space:
+    """A df that gives the disk under `folder` 1000 MiB, of which `free_mib` are free, and leaves other disks alone."""
+
+    def __init__(self, program, folder):
+        df, self._file = shutil.which("df"), folder / "free-kib"
+        device, kib = subprocess.check_output([df, "-Pk", folder], text=True).splitlines()[1].split()[:2]
+        rule = f'$1 == "{device}" && $2 == {kib} {{ $2 = {1000 * 1024}; getline $4 < "{self._file}" }} 1'
+        program("df", f"{df} \"$@\" | awk '{rule}'")
+        self.leave(500)
+
+    def leave(self, free_mib):
+        self.free_mib = free_mib
+        self._file.write_text(f"{free_mib * 1024}\n")
+
+
 @pytest.fixture(autouse=True)
-def space(monkeypatch):
-    space = SimpleNamespace(total=1000 * MIB, free=500 * MIB)
-
-    def space_of(run, folder):
-        return replace(probe.space_of(run, folder), total_bytes=space.total, free_bytes=space.free)
-
-    monkeypatch.setattr(disk, "space_of", space_of)
+def space(program, tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "GIB", MIB)
     monkeypatch.setattr(disk, "WAIT_SECONDS", 60)
     monkeypatch.setattr(disk, "MEASURE_EVERY_SECONDS", 0)
     monkeypatch.setattr(disk, "MEASURE_EVERY_SECONDS_WHEN_FULL", 0)
-    return space
+    return Space(program, tmp_path)
 
 
 def reserved(bench):
@@ -38,7 +46,7 @@ def reserved(bench):
 
 def write(machine, space, path, mib):
     machine.run(f"dd if=/dev/urandom of={path} bs={MIB} count={mib}; sync {path}")
-    space.free -= mib * MIB
+    space.leave(space.free_mib - mib)
 
 
 def test_files_within_the_claim_are_not_reserved_too_running_or_stopped(plain, space):
@@ -86,7 +94,7 @@ def test_a_figure_is_kept_but_never_counts_files_that_may_be_gone(plain, space, 
     write(machine, space, "second", 2)
     assert reserved(plain) == 502
     machine.run("rm first second")
-    space.free += 6 * MIB
+    space.leave(500)
     assert reserved(plain) == 500
 
 
@@ -128,7 +136,7 @@ def test_a_reading_says_how_far_a_machine_is_over_whether_the_disk_is_nearly_ful
     machine = plain.launch(disk_gib=1)
     write(machine, space, "first", 4)
     assert use() == (3, False, False)
-    space.free = 40 * MIB
+    space.leave(40)
     assert use() == (3, True, False)
     write(machine, space, "second", 2)
     assert use() == (5, True, True)
