@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,7 @@ def test_a_bad_redis_address_is_refused(url):
 
 @pytest.mark.parametrize("read", [servers.redis_url, lambda url: servers.database(url, Path())])
 def test_a_missing_extra_names_the_install_command(monkeypatch, read):
-    monkeypatch.setattr(servers, "find_spec", lambda module: None)
+    for module in ("celery", "psycopg"):
+        monkeypatch.setitem(sys.modules, module, None)  # which Python takes for not installed
     with pytest.raises(SystemExit, match=r'pip install "\.\[scale\]"'):
         read("anything")

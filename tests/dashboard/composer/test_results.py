@@ -1,9 +1,8 @@
-from dataclasses import replace
-
 import pytest
 
 from dashboard.catalog.models import MachineTemplate
 from dashboard.inventory.models import Node, Source
+from dashboard.inventory.revisions import changing_fleet
 from dashboard.machines.models import Machine
 from scheduler_core.model.node import Workload
 from tests.fixtures import NO_SUCH_ID, host
@@ -43,16 +42,10 @@ def test_capacity_on_a_read_only_source_leads_an_admin_to_its_setting(compose, a
     assert 'href="/sources/lab/settings/#id_allow_launch"' in as_admin.response.text
 
 
-def test_a_plain_process_is_named_before_launch_and_closed_to_members(compose, admin, monkeypatch):
-    info = Source.info
-
-    def plain(source, now):
-        real = info(source, now)
-        return replace(
-            real, traits=replace(real.traits, runtime="Plain process", isolated=False, caveats=("No limits.",))
-        )
-
-    monkeypatch.setattr(Source, "info", plain)
+def test_a_plain_process_is_named_before_launch_and_closed_to_members(compose, admin):
+    plain = {"launches": True, "runtime": "Plain process", "isolated": False, "caveats": ["No limits."]}
+    with changing_fleet():
+        Source.objects.update(declared_traits=plain)
     assert "A machine on lab is a plain process. No limits." in compose("", admin).text
     assert not compose().buttons("launch")
 
