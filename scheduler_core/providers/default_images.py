@@ -50,6 +50,12 @@ def pairs_in(lines: Sequence[str]) -> list[tuple[str, str]]:
     return [(model.strip(), image.strip()) for model, _, image in (line.partition("=") for line in lines)]
 
 
+def named_images(config: ImageSettings, *more_settings: str) -> list[ImageChoice]:
+    """Every image that the settings name."""
+    defaults = [ImageChoice(getattr(config, setting), setting) for setting in (*_FOR_GPUS, *more_settings)]
+    return [*defaults, *(ImageChoice(image, "gpu_images") for _, image in pairs_in(config.gpu_images))]
+
+
 def _are_pairs(lines: tuple[str, ...]) -> tuple[str, ...]:
     if not all(map(all, pairs_in(lines))):
         raise ValueError("Write one a line, as MODEL = IMAGE.")

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from scheduler_core.model.text import UNSTORABLE
+
 MAX_VARIABLES = 100
 MAX_ENV_BYTES = 65_536
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
@@ -35,7 +37,7 @@ def _value(name: str, given: Any) -> str:
         return str(given).lower()
     if not isinstance(given, str):
         raise ValueError(f"must give {name} a text, in quotes")
-    if re.search("[\0\ud800-\udfff]", given):
+    if UNSTORABLE.search(given):
         raise ValueError(f"must give {name} a text without NUL or broken characters")
     return given
 

@@ -18,7 +18,7 @@ from scheduler_core.providers.aws.plan import InstanceSettings, run_parameters
 from scheduler_core.providers.aws.regions import region_of
 from scheduler_core.providers.cloud_config import cloud_traits
 from scheduler_core.providers.config import is_among
-from scheduler_core.providers.default_images import ImageChoice, default_for, pairs_in, with_images
+from scheduler_core.providers.default_images import ImageChoice, default_for, named_images, with_images
 from scheduler_core.providers.protocol import AttemptSpec, Denied, Finding, Json, Refused, Site
 from scheduler_core.providers.web import PAGE_SECONDS, patiently
 
@@ -59,8 +59,7 @@ class AwsReader:
         if not subnets:
             findings.append(Finding("warn", _NO_SUBNET.format(ec2.region), _LIST_SUBNETS))
         images = []
-        defaults = [(getattr(self.config, field), field) for field in ("default_image", "default_gpu_image")]
-        for name, field in (*defaults, *((name, "gpu_images") for _, name in pairs_in(self.config.gpu_images))):
+        for name, field in named_images(self.config):
             try:
                 images.append(find_image(ec2, self.config, name, X86, f"The setting {field}"))
                 findings.append(Finding("good", f"In {ec2.region}, {field} is {images[-1].get('Name')}."))

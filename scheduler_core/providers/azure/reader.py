@@ -12,7 +12,7 @@ from scheduler_core.providers.azure.names import ADDRESSES, DISKS, INTERFACES, N
 from scheduler_core.providers.azure.network import subnets_by_location
 from scheduler_core.providers.azure.offers import boots_usual_images, offers_of
 from scheduler_core.providers.cloud_config import cloud_traits
-from scheduler_core.providers.default_images import ImageChoice, pairs_in, with_images
+from scheduler_core.providers.default_images import ImageChoice, named_images, with_images
 from scheduler_core.providers.protocol import CHECK_SECONDS, Denied, Finding, ProviderError, Site
 from scheduler_core.providers.web import patiently
 
@@ -101,10 +101,7 @@ class AzureReader:
             if subnets and location not in subnets:
                 yield Finding("bad", f"None of the subnets is in {location}.", "Add one, or remove the location.")
         location = config.regions[0]
-        defaults = [
-            (getattr(config, name), name) for name in ("default_image", "default_gpu_image", "default_arm_image")
-        ]
-        for image, setting in (*defaults, *((image, "gpu_images") for _, image in pairs_in(config.gpu_images))):
+        for image, setting in named_images(config, "default_arm_image"):
             if find_image(arm, config, image, location) is None:
                 title = AzureConfig.model_fields[setting].title
                 yield Finding("bad", f"Azure has no image {image} in {location}.", f"Change {title}.")

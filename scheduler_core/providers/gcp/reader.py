@@ -9,7 +9,7 @@ from scheduler_core.model.node import Node, OfferFacts
 from scheduler_core.model.regions import region_matches
 from scheduler_core.model.source import Inventory, Shape
 from scheduler_core.providers.cloud_config import arch_labels, cloud_traits
-from scheduler_core.providers.default_images import default_for, pairs_in, with_images
+from scheduler_core.providers.default_images import default_for, named_images, with_images
 from scheduler_core.providers.gcp import firewall
 from scheduler_core.providers.gcp.api import Compute
 from scheduler_core.providers.gcp.config import GcpConfig
@@ -104,8 +104,7 @@ class GcpReader:
         trials: list[Callable[[], Iterator[Finding]]] = [
             partial(self._check_instances, api, zones[0]),
             partial(self._check_network, api),
-            *(partial(_check_image, api, getattr(config, it), it) for it in ("default_image", "default_gpu_image")),
-            *(partial(_check_image, api, name, "gpu_images") for _, name in pairs_in(config.gpu_images)),
+            *(partial(_check_image, api, name, setting) for name, setting in named_images(config)),
             partial(_check_global_quota, api),
             *(partial(_check_quota, api, region) for region in dict.fromkeys(map(region_of, zones))),
         ]
