@@ -270,7 +270,7 @@ def capacity_by_source(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> li
     """In the order of the sources. What offline nodes use is unknown, and left out of `used`."""
     selection = Selection(fleet, node_filter)
     census, selected = _Census(selection), selection.table()
-    free_parts = []
+    capacities = []
     for name, source in fleet.sources.items():
         card_sets = census.counts & card_sets_where(fleet, "source", name)
         if not census.selected[card_sets].any():
@@ -279,10 +279,10 @@ def capacity_by_source(fleet: Fleet, node_filter: NodeFilter = EVERY_NODE) -> li
         states = table.online(), ~table.spread("card_set", census.offline)
         if cpus := _meter(table, "cpus", CPU, *states):
             meters = _meter(table, "memory", GIB, *states), _meter(table, "disk", GIB, *states)
-            free_parts.append(
+            capacities.append(
                 SourceCapacity(name, source.simulated, len(table), cpus, *meters, source.traits.reports_holders)
             )
-    return free_parts
+    return capacities
 
 
 def allocation(fleet: Fleet) -> list[Allocation]:

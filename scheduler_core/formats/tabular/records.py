@@ -214,7 +214,7 @@ def quote(value: object) -> str:
 
 
 def shortened(text: str, most: int = 60) -> str:
-    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text[:most]) + "…" * (len(text) > most)
+    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text[:most]) + ("…" if len(text) > most else "")
 
 
 def some(names: Sequence[str], most: int = _MOST_NAMED) -> str:

@@ -1,4 +1,4 @@
-"""A node template's fields, each checked by itself. `node_template_types` checks how they go together."""
+"""A node template's fields, each checked by itself. `node_types` checks how they go together."""
 
 import re
 from typing import Annotated, Any, Literal
