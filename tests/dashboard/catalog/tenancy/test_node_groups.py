@@ -1,11 +1,11 @@
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from dashboard.base.refusals import Conflict
 from dashboard.catalog.tenancy.models import NodeGroup, NodeTemplate
 from dashboard.catalog.tenancy.node_templates import settle_templates
 from dashboard.inventory import readings
-from dashboard.inventory.web.import_views import preview_of
 from dashboard.overview.demo import add_demo, remove_demo
 from scheduler_core.model.source import Inventory
 from tests.fixtures import host
@@ -37,15 +37,16 @@ def test_made_nodes_have_the_templates_hardware_and_labels(api, add, load, nodes
     }
 
 
-def test_made_nodes_are_counted_outlast_imports_and_go_with_their_group(api, add, load, nodes):
+def test_made_nodes_are_counted_outlast_imports_and_go_with_their_group(api, add, load, nodes, client_as, admin):
     def count():
         assert api.get("/sources/lab").json()["node_count"] == len(nodes())
         return len(nodes())
 
-    lab = load("lab", host("a"))
+    load("lab", host("a"))
     made = add(size=2).json()["nodes"]
-    lab.refresh_from_db()
-    assert (count(), preview_of(Inventory([host("a")]), lab).dropped) == (3, 0)
+    preview = client_as(admin).post("/sources/import/", {"file": SimpleUploadedFile("lab.csv", b"name,cpus\na,8\n")})
+    assert count() == 3
+    assert "none will be removed" in preview.text
     load("lab", host("b"), host("c"))
     assert (count(), [api.get(f"/nodes/{pk}").json()["status"] for pk in made]) == (4, ["up", "up"])
     assert api.patch("/node-groups/g", json={"size": 100}).json()["nodes"][:2] == made
