@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.template.defaultfilters import pluralize
 from django.utils.text import capfirst
 
-from dashboard.base.templatetags.display import GPU_WORDS, card_look, limit_text, number, usd
+from dashboard.base.templatetags.display import GPU_WORDS, card_look, hourly, limit_text, number
 from scheduler_core.model.countries import country_name
 from scheduler_core.model.node import Hold, OfferFacts, Workload
 from scheduler_core.model.use import CardProcesses, CardUse
@@ -50,7 +50,7 @@ class CardRow(NamedTuple):
 
 
 def _price_words(usd_per_hour: float | None) -> str:
-    return "unknown" if usd_per_hour is None else usd(usd_per_hour)
+    return "unknown" if usd_per_hour is None else hourly(usd_per_hour)
 
 
 class ShownNode:

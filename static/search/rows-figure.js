@@ -39,7 +39,7 @@ function fitCells({ rows }) {
 
 function priceCells({ rows }) {
   const lowest = rows.map(({ values }) => Math.min(...values.filter((value) => value !== null)));
-  const usd = (value) => `$${value < 0.01 ? value.toPrecision(2) : value.toFixed(2)}`;
+  const usd = (value) => `$${value < 1 ? value.toPrecision(3).replace(/(?<=\.\d\d+)0+$/, "") : value.toFixed(2)}`;
   return {
     shade: (value, _x, y) => (value === null ? 0 : value === lowest[y] ? 3 : value < 1.5 * lowest[y] ? 2 : 1),
     label: (value) => (value === null ? "–" : usd(value)),

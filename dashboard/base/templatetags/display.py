@@ -17,6 +17,7 @@ from dashboard.base import static_files
 from dashboard.base.templatetags.icon_shapes import SHAPES
 from scheduler_core.model.durations import MOMENT_TEXT, moment_text
 from scheduler_core.model.use import CardUse
+from scheduler_core.placement.fleet.units import hourly_text
 from scheduler_core.placement.fleet.usage import Limited
 
 register = template.Library()
@@ -62,14 +63,15 @@ def number(value: float | str | None, places: int = 2) -> str:
 
 
 @register.filter
-def usd(value: float | str | None) -> str:
-    """`{{ 2.2|usd }}` is "$2.20". A price under a cent keeps two figures, so that it never reads as free."""
-    if value is None or value == "":
-        return "No price"
-    amount = float(value)
-    if 0 < amount < 0.01:
-        return f"${number(max(float(f'{amount:.2g}'), 1e-6), 7)}"
-    return f"${amount:,.2f}"
+def usd(amount: float) -> str:
+    """A sum: `{{ 2.2|usd }}` is "$2.20". It never reads as nothing unless it is."""
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+@register.filter
+def hourly(usd_per_hour: float | str | None) -> str:
+    """A price: `{{ 0.526|hourly }}` is "$0.526"."""
+    return "No price" if usd_per_hour is None or usd_per_hour == "" else hourly_text(float(usd_per_hour))
 
 
 @register.filter

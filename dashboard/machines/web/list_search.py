@@ -14,7 +14,7 @@ from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 
 from dashboard.base.refusals import Invalid
-from dashboard.base.templatetags.display import usd
+from dashboard.base.templatetags.display import hourly
 from dashboard.machines.models import MachineQuerySet
 from dashboard.machines.templatetags.machine_tags import held_text
 from scheduler_core.model.gpu_names import gpu_name
@@ -53,7 +53,7 @@ def _rows(machines: MachineQuerySet) -> Iterator[tuple[UUID, UUID | None, str]]:
     columns = ("pk", "attempt", "simulated", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS)
     for row in machines.order_by().values_list(*columns):
         machine_id, attempt_id, simulated, exit_code, price, node_id, resources, cards, asked_models, *texts = row
-        texts += [simulated and "simulated", exit_code and f"exit code {exit_code}", price and usd(price)]
+        texts += [simulated and "simulated", exit_code and f"exit code {exit_code}", price and hourly(price)]
         words = folded(" ".join(filter(None, texts)))
         yield machine_id, attempt_id, f"{words} {_size(resources, cards, asked_models if node_id is None else None)}"
 

@@ -43,8 +43,15 @@ def gib_text(gib: float) -> str:
     return f"{gib:,.2f}".rstrip("0").rstrip(".") + " GiB"
 
 
+def hourly_text(usd_per_hour: float) -> str:
+    """Under a dollar it keeps three figures, so that it never reads as free and multiplies to the sum beside it."""
+    if not 0 < usd_per_hour < 1:
+        return f"${usd_per_hour:,.2f}"
+    return "$" + f"{max(float(f'{usd_per_hour:.3g}'), 1e-6):.8f}".rstrip("0").ljust(4, "0")
+
+
 def price_text(usd_per_hour: float) -> str:
-    return f"${usd_per_hour:.3g}/h" if 0 < usd_per_hour < 0.1 else f"${usd_per_hour:,.2f}/h"
+    return f"{hourly_text(usd_per_hour)}/h"
 
 
 def listed(words: list[str], joiner: str = "or") -> str:

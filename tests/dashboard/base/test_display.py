@@ -20,11 +20,15 @@ def test_a_number_has_separators_and_no_trailing_zeros(value, text):
     assert render("{{ value|number }}", value=value) == text
 
 
-@pytest.mark.parametrize(
-    ("value", "text"), [(0, "$0.00"), (1240.5, "$1,240.50"), (0.00416, "$0.0042"), (None, "No price")]
-)
-def test_a_price_never_reads_as_free_unless_it_is(value, text):
+@pytest.mark.parametrize(("value", "text"), [(0, "$0.00"), (1240.5, "$1,240.50"), (1.3e-6, "&lt;$0.01")])
+def test_a_sum_is_in_cents_and_never_reads_as_nothing_unless_it_is(value, text):
     assert render("{{ value|usd }}", value=value) == text
+
+
+def test_an_hourly_price_has_the_figures_that_a_days_sum_needs():
+    expected = {0.8 / 24: "$0.0333", 3.2 / 24: "$0.133", 0.5: "$0.50", 0.99999: "$1.00", 32.7726: "$32.77"}
+    expected |= {0: "$0.00", 0.00416: "$0.00416", 1e-12: "$0.000001", None: "No price"}
+    assert {value: render("{{ value|hourly }}", value=value) for value in expected} == expected
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(-5, "0 s"), (130, "2 min"), (47 * 3600, "47 h"), (3 * 86400, "3 d")])
