@@ -11,22 +11,14 @@ from django.utils import timezone
 from dashboard.fleet.cache import current_fleet
 from dashboard.samples.present import cards_now
 from dashboard.search.forms import FACETS, SORTS, NodesForm, value_label
+from dashboard.search.left_out import left_out_by
 from dashboard.search.shown_node import ShownNode
 from scheduler_core.model.gpu_names import label_beside
 from scheduler_core.reports.browse import FacetValue, browse, facets
-from scheduler_core.reports.left_out import similar_models
 from scheduler_core.reports.node_filter import UNKNOWN_PLACE
-from scheduler_core.reports.search_terms import Clause, Gpus
 
 PAGE_ROWS = 25
 OPEN_OPTIONS, MOST_OPTIONS = 8, 60  # of one facet, apart from those that are ticked
-MOST_SIMILAR = 4
-_UNREPORTED = {
-    "gpu_memory_gib": "GPU memory",
-    "free_memory_gib": "memory",
-    "free_disk_gib": "disk",
-    "usd_per_hour": "price",
-}
 HEADS = {
     "name": "Node",
     "gpu": "GPU",
@@ -64,7 +56,7 @@ def table_context(form: NodesForm, username: str) -> dict[str, Any]:
         if number > (last := max(ceil(found.count / PAGE_ROWS), 1)):
             number = last
             found = browse(fleet, node_filter, form.shown_sort, (number - 1) * rows, rows)
-        fleet_size, similar = len(fleet), similar_models(fleet, node_filter)
+        fleet_size, left_out = len(fleet), left_out_by(form, fleet, found.unreported)
     uses = cards_now(found.views, timezone.now())
     shown = [ShownNode(view, username, uses[view.id]) for view in found.views]
     return {
@@ -72,12 +64,7 @@ def table_context(form: NodesForm, username: str) -> dict[str, Any]:
         "count": found.count,
         "totals": found.totals,
         "fleet_size": fleet_size,
-        "unreported": found.unreported,
-        "unreported_figures": [_UNREPORTED[name] for name in found.unreported.figures] if found.unreported else [],
-        "with_unknown_query": form.query(with_unknown="on"),
-        "similar": [
-            (family, form.query(q=_also_for(node_filter.clauses, family))) for family in similar[:MOST_SIMILAR]
-        ],
+        "left_out": left_out,
         "counts_free_gpus": any(it.count for clause in node_filter.clauses for it in clause.gpus),
         "heads": [_head(form, name, title) for name, title in HEADS.items()],
         "hosts": [it for it in shown if not it.is_offer],
@@ -85,15 +72,6 @@ def table_context(form: NodesForm, username: str) -> dict[str, Any]:
         "page": Paginator(range(found.count), PAGE_ROWS).page(number),
         "params": QueryDict(form.query().removeprefix("?")),
     }
-
-
-def _also_for(clauses: tuple[Clause, ...], family: str) -> str:
-    """The search, with this model as one more choice beside the one that its name starts with."""
-    typed = []
-    for clause in clauses:
-        beside = [it for it in clause.gpus if it.family and family.startswith(it.family)]
-        typed.append(Clause((*clause.terms, *(Gpus(family, count=it.count) for it in beside[:1]))).typed)
-    return " ".join(typed)
 
 
 def _head(form: NodesForm, name: str, title: str) -> Head:

@@ -10,6 +10,7 @@ from dashboard.accounts.models import User
 from dashboard.live.registry import fragment
 from dashboard.machines.scheduling.outlooks import put_in_words
 from dashboard.machines.scheduling.queue import QUEUE
+from dashboard.search.charts.model_rows import ModelRow, joined_note, model_rows
 from dashboard.timeline import listing
 from dashboard.timeline.forms import PlanForm
 from dashboard.timeline.lanes import NodeLanes
@@ -47,22 +48,35 @@ def waiting(user: User, params: QueryDict) -> dict[str, Any]:
 
 @fragment("plan-chart", "timeline/chart.html", TOPICS)
 def chart(user: User, params: QueryDict) -> dict[str, Any]:
-    models, until = listing.coming_week(PlanForm(params))
-    shown = [it for _, alike in groupby(models, lambda it: it.simulated) for it in list(alike)[:MOST_MODELS]]
+    ahead, until = listing.coming_week(PlanForm(params))
+    by_label = {(it.label, it.simulated): it for it in ahead}
+    models = model_rows(by_label)
+    drawn = [it for _, alike in groupby(models, lambda it: it.simulated) for it in list(alike)[:MOST_MODELS]]
+    shown = [_together(it, [by_label[label, it.simulated] for label in it.labels]) for it in drawn]
     since = (until - 7 * DAY) // MINUTE * MINUTE
     days = [since + day * DAY for day in range(7)]
     panels = [{"top": model.total, "steps": _thinned(model, since)} for model in shown]
     return {
         "models": shown,
         "days": [(day, [_fewest(model, day, day + DAY) for model in shown]) for day in days],
+        "joined": joined_note(drawn),
         "left_out": len(models) - len(shown),
         "figures": json.dumps({"kind": "ahead", "since": since, "until": since + 7 * DAY, "panels": panels}),
     }
 
 
+def _step_at(model: FreeGpus, moment: float) -> int:
+    return max(bisect_right(model.steps, moment, key=lambda step: step[0]) - 1, 0)
+
+
+def _together(row: ModelRow, parts: list[FreeGpus]) -> FreeGpus:
+    times = sorted({at for part in parts for at, _ in part.steps})
+    steps = [(at, sum(part.steps[_step_at(part, at)][1] for part in parts)) for at in times]
+    return FreeGpus(row.name, row.simulated, sum(part.total for part in parts), steps)
+
+
 def _fewest(model: FreeGpus, start: float, end: float) -> float:
-    first = max(bisect_right(model.steps, start, key=lambda step: step[0]) - 1, 0)
-    return min(free for at, free in model.steps[first:] if at < end)
+    return min(free for at, free in model.steps[_step_at(model, start) :] if at < end)
 
 
 def _thinned(model: FreeGpus, since: float) -> list[tuple[float, float]]:

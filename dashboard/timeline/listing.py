@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from dashboard.fleet.cache import current_fleet
 from dashboard.inventory.models import Hold
 from dashboard.machines.models import Holding, Machine, MachineQuerySet
+from dashboard.search.left_out import LeftOut, left_out_by
 from dashboard.timeline.forms import PERIOD_SECONDS, PlanForm
+from scheduler_core.reports.left_out import left_out_as_unreported
 from scheduler_core.reports.node_filter import Selection
 from scheduler_core.reports.occupancy import FreeGpus, Occupancy, free_gpus_ahead, host_rows, in_order, occupancy_of
 
@@ -17,6 +19,7 @@ class Listed:
     count: int
     nodes: list[Occupancy]
     offers: int  # that the filter matches, and that are left out
+    left_out: LeftOut
     now: float
 
 
@@ -31,7 +34,8 @@ def nodes_in(form: PlanForm, offset: int, limit: int, *, or_last_page: bool = Fa
         on_disk = Machine.objects.filter(node_id__in=[fleet.entries[row].id for row in rows], holding=Holding.DISK)
         stopped = set(map(str, on_disk.values_list("id", flat=True)))
         nodes = [occupancy_of(fleet, row, form.since, form.until, stopped) for row in rows]
-        return Listed(len(hosts), nodes, len(selection.rows) - len(hosts), fleet.now)
+        left_out = left_out_by(form, fleet, left_out_as_unreported(selection))
+        return Listed(len(hosts), nodes, len(selection.rows) - len(hosts), left_out, fleet.now)
 
 
 def coming_week(form: PlanForm) -> tuple[list[FreeGpus], float]:

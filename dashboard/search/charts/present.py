@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.template.defaultfilters import pluralize
 
 from dashboard.base.templatetags.display import number
+from dashboard.search.charts.model_rows import ModelRow, joined_note, model_rows
 from dashboard.search.forms import NodesForm
-from scheduler_core.model.gpu_names import gpu_name, label_beside, sized_labels
 from scheduler_core.placement.fleet.categorical import natural_key
 from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.reports.gpu_prices import lowest_gpu_prices
@@ -85,30 +85,8 @@ CAPACITY_COLUMNS = (
 )
 
 
-class ModelRow(NamedTuple):
-    name: str
-    simulated: bool
-    labels: tuple[str, ...]
-
-    def chart_row(self, note: str, values: Sequence[float | None]) -> ChartRow:
-        return ChartRow(self.name, note, self.simulated, values, ("gpu", *self.labels))
-
-
-def _model_rows(models: Iterable[tuple[str, bool]]) -> list[ModelRow]:
-    """From labels, each with whether it is simulated. Cards of unknown memory join their model's only size."""
-    listed, rows = list(models), dict[tuple[str, bool], ModelRow]()
-    for label, simulated in listed:
-        beside = [other for other, its in listed if its == simulated]
-        bare = gpu_name(label).family
-        if bare in beside and len(sized := sized_labels(bare, beside)) == 1:
-            rows[bare, simulated] = ModelRow(bare, simulated, (*sized, bare))
-        else:
-            rows[label, simulated] = ModelRow(label_beside(label, beside), simulated, (label,))
-    return list(rows.values())
-
-
-def _joined(rows: Iterable[ModelRow]) -> str:
-    return " ".join(f"{it.name} adds cards of unknown memory to {it.labels[0]}." for it in rows if len(it.labels) > 1)
+def _chart_row(model: ModelRow, note: str, values: Sequence[float | None]) -> ChartRow:
+    return ChartRow(model.name, note, model.simulated, values, ("gpu", *model.labels))
 
 
 def _sums(rows: Iterable[Iterable[float]]) -> list[float]:
@@ -122,17 +100,17 @@ def _by_column(model: ModelGpus) -> tuple[float, ...]:
 
 def models_chart(fleet: Fleet, form: NodesForm) -> Chart:
     counts = {(it.label, it.simulated): _by_column(it) for it in gpus_by_model(fleet, form.node_filter())}
-    models = _model_rows(counts)
+    models = model_rows(counts)
     drawn = {
         it: dict(zip(_ALL_GPU_COLUMNS, _sums(counts[label, it.simulated] for label in it.labels), strict=True))
         for it in models[:MOST_MODELS]
     }
     columns = [it for it in _ALL_GPU_COLUMNS if it in GPU_COLUMNS or any(sums[it] for sums in drawn.values())]
-    rows = [it.chart_row(_gpus_note(sums), [sums[at] for at in columns]) for it, sums in drawn.items()]
+    rows = [_chart_row(it, _gpus_note(sums), [sums[at] for at in columns]) for it, sums in drawn.items()]
     note = "Obtainable cards can be had now. Blocked ones are idle but out of reach, as on a draining node."
     if LIMITED_COLUMN in columns:
         note += " Those for a limited time can be had until a planned start, a booking or maintenance."
-    note = " ".join(filter(None, [note, _joined(drawn), _left_out(models, MOST_MODELS, "model")]))
+    note = " ".join(filter(None, [note, joined_note(drawn), _left_out(models, MOST_MODELS, "model")]))
     return Chart("GPUs by model", "counts", columns, rows, form, note, _why_empty(fleet, form.node_filter(), rows))
 
 
@@ -145,8 +123,8 @@ def _gpus_note(sums: Mapping[ChartColumn, float]) -> str:
 
 def fits_chart(fleet: Fleet, form: NodesForm) -> Chart:
     fits = {(it.label, it.simulated): it.fits.values() for it in fits_by_model(fleet, form.node_filter())}
-    models = _model_rows(fits)
-    rows = [it.chart_row("", _sums(fits[label, it.simulated] for label in it.labels)) for it in models[:MOST_MODELS]]
+    models = model_rows(fits)
+    rows = [_chart_row(it, "", _sums(fits[label, it.simulated] for label in it.labels)) for it in models[:MOST_MODELS]]
     note = "Machines that fit, one size at a time, by free cards alone."
     if fleet.holding:
         note += " Some may have to end before what is planned."
@@ -177,13 +155,13 @@ def capacity_chart(fleet: Fleet, form: NodesForm) -> Chart:
 def prices_chart(fleet: Fleet, form: NodesForm) -> Chart:
     """The models and providers that can be compared with the most others come first."""
     by_label = lowest_gpu_prices(fleet, form.node_filter())
-    prices = {it: _lowest(by_label[label] for label in it.labels) for it in _model_rows((it, False) for it in by_label)}
+    prices = {it: _lowest(by_label[label] for label in it.labels) for it in model_rows((it, False) for it in by_label)}
     models = sorted(prices, key=lambda it: (-len(prices[it]), natural_key(it.name)))
     shown = sorted(models[:MOST_MODELS], key=lambda it: -min(prices[it].values()))
     sellers = Counter(provider for model in shown for provider in prices[model])
     providers = sorted(sellers, key=lambda provider: (-sellers[provider], provider))
     drawn = providers[:MOST_PROVIDERS]
-    rows = [model.chart_row("", list(map(prices[model].get, drawn))) for model in shown]
+    rows = [_chart_row(model, "", list(map(prices[model].get, drawn))) for model in shown]
     note = "A whole machine's lowest list price on demand, divided by its GPUs. Solid blue is the lowest in its row."
     note = " ".join([note, _left_out(models, MOST_MODELS, "model"), _left_out(providers, MOST_PROVIDERS, "provider")])
     return Chart("Price per GPU-hour", "prices", list(map(ChartColumn, drawn)), rows, form, note.strip())

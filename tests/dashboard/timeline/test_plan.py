@@ -109,3 +109,22 @@ def test_a_bad_value_is_named(lab, api_as, client_as, member, query):
     reply = api_as(member).get(f"/plan?{query}")
     assert (reply.status_code, reply.json()["fields"]) == (422, [query.partition("=")[0]])
     assert "errorlist" in client_as(member).get(f"/plan/?{query}").text
+
+
+def test_it_says_what_a_search_leaves_out_and_links_to_itself(load, client_as, member):
+    load("lab", host("sized", 2, "H100"), host("bare", 4, "H100", None), host("near", 1, "A10G", 24))
+    reply = client_as(member).get("/plan/?q=80gb&period=day")
+    assert "1 more node may match, but its GPU memory is unknown." in words(reply)
+    wider = html.unescape(re.search(r'href="([^"]+)"><u>Include it', reply.text)[1])
+    assert (wider.startswith("/plan/?"), "period=day" in wider) == (True, True)
+    assert "bare H100" in words(client_as(member).get(wider))
+    assert "Another model has a similar name. Add A10G." in words(client_as(member).get("/plan/?q=a10"))
+
+
+def test_cards_of_unknown_memory_share_their_models_panel(launch, load, client_as, member):
+    launch("train", 3, "30h")
+    load("more", host("bare", 2, gpu_memory_gib=None))
+    page = words(client_as(member).get("/plan/"))
+    assert "A100, of 6" in page
+    assert "A100 adds cards of unknown memory to A100 80 GB." in page
+    assert "03 Mar, 08:00 UTC3 04 Mar, 08:00 UTC3 05 Mar, 08:00 UTC6" in page
