@@ -1,11 +1,12 @@
 from dashboard.machines.models.launches import FURTHEST_BOOKING, TIME_LIMIT, Launch
 from dashboard.machines.models.logs import Log, LogChunk
-from dashboard.machines.models.machines import ACTIVE, Attempt, Event, Holding, Machine, MachineQuerySet
+from dashboard.machines.models.machines import ACTIVE, BOOKED, Attempt, Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.models.queue import LimitUse, QueueState
 from dashboard.machines.models.usage import GpuDay, Run, Shortage, Spend
 
 __all__ = [
     "ACTIVE",
+    "BOOKED",
     "FURTHEST_BOOKING",
     "TIME_LIMIT",
     "Attempt",

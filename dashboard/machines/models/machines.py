@@ -28,6 +28,7 @@ from scheduler_core.model.requests.request import Resources, Scheduling
 from scheduler_core.model.source import PLAIN_PROCESS
 
 ACTIVE = (State.STARTING, State.RUNNING)
+BOOKED = Q(state=State.WAITING, has_run=False, starts_at__isnull=False)
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # SQLite takes an index for a range, and none for IS NOT NULL
 _PROGRESS_FIELDS = (
     "message",
@@ -75,7 +76,7 @@ class MachineQuerySet(LockingQuerySet["Machine"]):
 
     def booked(self) -> "MachineQuerySet":
         """Bookings that have yet to start."""
-        return self.filter(state=State.WAITING, has_run=False, starts_at__isnull=False)
+        return self.filter(BOOKED)
 
     def if_active(self) -> "MachineQuerySet":
         """For a few machines that another index finds. Put this way, SQLite leaves the index of states alone."""

@@ -28,7 +28,10 @@ TONES = {
 
 @register.inclusion_tag("machines/state.html")
 def machine_state(machine: Machine) -> dict[str, Any]:
-    return {"machine": machine, "tone": TONES[State(machine.state)]}
+    """A booking waits for nothing but its time, which calls for no attention unless it is in doubt."""
+    if machine.is_booked:
+        return {"machine": machine, "word": "booked", "tone": "warn" if machine.doubt else "accent"}
+    return {"machine": machine, "word": machine.state, "tone": TONES[State(machine.state)]}
 
 
 @register.inclusion_tag("machines/node_actions.html", takes_context=True)

@@ -13,7 +13,7 @@ from django.http import QueryDict
 from django.urls import reverse
 
 from dashboard.accounts.models import User
-from dashboard.machines.models import Machine, MachineQuerySet
+from dashboard.machines.models import BOOKED, Machine, MachineQuerySet
 from dashboard.machines.web.list_search import TEMPLATE, matching
 from scheduler_core.lifecycle.states import ENDED, State
 from scheduler_core.model.text import folded
@@ -21,11 +21,11 @@ from scheduler_core.placement.fleet.categorical import natural_key
 
 PAGE_ROWS = 50
 _CURRENT = [state for state in State if state not in ENDED]
-_BOOKED = Q(state=State.WAITING, has_run=False, starts_at__isnull=False)
 STATES: dict[str, tuple[str, Q]] = {
     "": ("Current", Q(state__in=_CURRENT)),
     **{state.value: (state.capitalize(), Q(state=state)) for state in _CURRENT},
-    "booked": ("Booked", _BOOKED),
+    "waiting": ("Waiting", Q(state=State.WAITING) & ~BOOKED),
+    "booked": ("Booked", BOOKED),
     "undecided": ("To decide", Q(state__in=_CURRENT) & ~Q(undecided="")),
     "ended": ("Ended", Q(state__in=ENDED)),
     **{state.value: (state.capitalize(), Q(state=state)) for state in State if state in ENDED},

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import TextField
+from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 
 from dashboard.base.refusals import Invalid
 from dashboard.base.templatetags.display import hourly
-from dashboard.machines.models import MachineQuerySet
+from dashboard.machines.models import BOOKED, MachineQuerySet
 from dashboard.machines.templatetags.machine_tags import held_text
+from scheduler_core.lifecycle.states import State
 from scheduler_core.model.gpu_names import gpu_name
 from scheduler_core.model.text import folded
 
@@ -28,6 +29,16 @@ _TEXTS = (
     *("name", "state", "problem", "message", "node_name", "source_name"),
     *("launch__owner__username", "launch__project__name", "launch__machine_id", TEMPLATE),
 )
+# What a row says without a column that holds those words.
+_SAID_WHEN = {
+    "simulated": Q(simulated=True),
+    "booked": BOOKED,
+    "in doubt": BOOKED & ~Q(doubt=""),
+    "in line": Q(state=State.WAITING) & ~BOOKED,
+    "idle": Q(idle_since__isnull=False),
+    "needs a decision": ~Q(undecided=""),
+}
+_SAID = [Case(When(condition, then=Value(words)), default=Value("")) for words, condition in _SAID_WHEN.items()]
 # As text, so that machines of one size share one wording.
 _ASKED_MODELS = KeyTextTransform("gpu_models", KeyTransform("resources", "launch__document"))
 _SIZE = (Cast("resources", TextField()), Cast("cards", TextField()), _ASKED_MODELS)
@@ -50,10 +61,10 @@ def matching(machines: MachineQuerySet, typed: str) -> set[UUID]:
 
 
 def _rows(machines: MachineQuerySet) -> Iterator[tuple[UUID, UUID | None, str]]:
-    columns = ("pk", "attempt", "simulated", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS)
+    columns = ("pk", "attempt", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS, *_SAID)
     for row in machines.order_by().values_list(*columns):
-        machine_id, attempt_id, simulated, exit_code, price, node_id, resources, cards, asked_models, *texts = row
-        texts += [simulated and "simulated", exit_code and f"exit code {exit_code}", price and hourly(price)]
+        machine_id, attempt_id, exit_code, price, node_id, resources, cards, asked_models, *texts = row
+        texts += [exit_code and f"exit code {exit_code}", price and hourly(price)]
         words = folded(" ".join(filter(None, texts)))
         yield machine_id, attempt_id, f"{words} {_size(resources, cards, asked_models if node_id is None else None)}"
 

@@ -1,7 +1,9 @@
 import re
+from datetime import timedelta
 from html import unescape
 
 import pytest
+from django.utils import timezone
 
 from dashboard.accounts.first_users import ensure_user
 from dashboard.accounts.models import Project
@@ -68,6 +70,18 @@ def test_a_search_finds_what_a_row_shows_whatever_its_case_and_accents(lab, clie
         **{typed: [] for typed in ("a10", "old", "%", ".*", "trainer south")},
     }
     assert {typed: names(client.get("/machines/", {"q": typed})) for typed in expected} == expected
+
+
+def test_a_booking_reads_as_booked_and_is_found_by_what_its_row_says(lab, client, member):
+    request = {"machine": {"name": "paper"}, "scheduling": {"max_run_duration": "1h"}}
+    [paper] = launch(member, LaunchRequest(request, starts_at=timezone.now() + timedelta(days=3)))
+    Machine.objects.filter(name="trainer").update(idle_since=timezone.now())
+    expected = {"q=booked": ["paper"], "q=in+line": ["queued"], "q=idle": ["trainer"], "q=doubt": []}
+    expected |= {"state=booked": ["paper"], "state=waiting": ["queued"]}
+    assert {query: names(client.get(f"/machines/?{query}")) for query in expected} == expected
+    page = client.get(paper.get_absolute_url()).text
+    assert '<span class="status is-accent">Booked</span>' in page
+    assert "<dt>Node</dt><dd>Settled when it starts</dd>" in page
 
 
 def test_a_search_that_is_too_long_is_refused(client):
