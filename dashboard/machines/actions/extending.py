@@ -66,7 +66,7 @@ def why_not_extend(machine: Machine) -> str:
         locked = f"The template {machine.launch.request.template} locks the time limit, so it cannot be extended."
         return f"{locked} {_renewal(machine)}".strip()
     if machine.state not in (State.WAITING, State.STARTING, State.RUNNING):
-        return f"{machine.name} is {machine.state}, so it has no time to extend."
+        return f"It is {machine.state}, so it has no time to extend."
     if machine.undecided:
         return "It needs a decision after a restore. Keep it first."
     if machine.is_unchecked:

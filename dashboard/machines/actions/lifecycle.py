@@ -86,9 +86,9 @@ def stop_machine(user: User, machine_id: UUID) -> Machine:
 
 def why_not_stop(machine: Machine) -> str:
     if machine.has_ended or machine.state == State.DELETING:
-        return f"{machine.name} is {machine.state}, so it cannot be stopped."
+        return f"It is {machine.state}, so it cannot be stopped."
     if machine.source is None or (machine.state == State.WAITING and not machine.has_run):
-        return f"{machine.name} has not started yet. Delete it to take it out of the queue."
+        return "It has not started yet. Delete it to take it out of the queue."
     if not machine.source.traits.can_stop:
         return f"Machines on {machine.source_name} cannot be stopped, only deleted."
     if not machine.can_be_stopped:

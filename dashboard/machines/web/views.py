@@ -230,6 +230,9 @@ def extend(request: UserRequest, machine_id: UUID) -> HttpResponse:
                 return redirect(machine)
             form.add_error(None, str(refusal))
     machine = managed_machine(request.user, machine_id)
-    context = {"machine": machine, "form": form, "obstacle": why_not_extend(machine), "lengths": USUAL_EXTENSIONS}
+    obstacle = why_not_extend(machine)
+    if delay and not request.user.is_admin and delay.extra["latest_end"] <= machine.expires_at:
+        obstacle = str(delay)  # every other length would be refused too
+    context = {"machine": machine, "form": form, "obstacle": obstacle, "lengths": USUAL_EXTENSIONS}
     status = delay.status if delay else 422 if form.errors else 200
     return render(request, "machines/extend.html", context | {"delay": delay}, status=status)

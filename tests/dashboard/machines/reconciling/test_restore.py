@@ -117,6 +117,11 @@ def test_a_kept_machine_ends_before_a_booking_of_its_card(
     assert states(machine, booking) == ["stopped", "running"]
 
 
+def test_the_button_promises_no_more_time_than_a_booking_may_leave(before_a_booking, client_as, member):
+    machine, _ = before_a_booking(AN_HOUR)
+    assert ">Keep it for up to 1 h</button>" in client_as(member).get(f"/machines/{machine['id']}/").text
+
+
 def test_a_booking_of_another_card_leaves_a_kept_machine_its_whole_limit(before_a_booking, act):
     machine, _ = before_a_booking(AN_HOUR, booked_gpus=1)
     act(machine, "keep")

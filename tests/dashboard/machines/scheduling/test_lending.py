@@ -68,6 +68,14 @@ def test_the_page_extends_to_that_end_in_one_click(lab, start, client, member, r
     assert read(borrower)["expires_at"] == lab[1]["expected_at"]
 
 
+def test_the_page_offers_no_other_length_when_none_would_do(lab, client_as, member, admin, read):
+    path, sent = f"/machines/{lab[0]['id']}/extend/", {"by": "1 h", "shown_end": read(lab[0])["expires_at"]}
+    page = client_as(member).post(path, sent)
+    assert (page.status_code, 'name="by"' in page.text, "Back to the machine" in page.text) == (409, False, True)
+    assert "That would delay large of member, which is planned to start at <time" in page.text
+    assert "Overrule" in client_as(admin).post(path, sent).text
+
+
 def test_an_admin_may_overrule_and_the_owner_hears_why_it_slipped(lab, act, api_as, admin, wait):
     def force(by):
         assert api_as(admin).post(f"/machines/{lab[0]['id']}/extend", json={"by": by, "force": True}).status_code == 202

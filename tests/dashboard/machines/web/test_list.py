@@ -84,6 +84,13 @@ def test_a_booking_reads_as_booked_and_is_found_by_what_its_row_says(lab, client
     assert "<dt>Node</dt><dd>Settled when it starts</dd>" in page
 
 
+def test_machines_that_are_left_for_one_reason_share_a_line(lab, client, member, wait):
+    stop_machine(member, Machine.objects.get(name="Übung").pk), wait()
+    ids = Machine.objects.filter(name__in=["job-2", "Übung"]).order_by("name").values_list("pk", flat=True)
+    question = client.get("/machines/selected/", {"action": "extend", "machine": list(ids)}).text
+    assert question.count("It is stopped, so it has no time to extend.") == 1
+
+
 def test_a_search_that_is_too_long_is_refused(client):
     reply = client.get("/machines/", {"q": "x" * 201})
     assert (reply.status_code, "at most 200 characters" in reply.text) == (422, True)
