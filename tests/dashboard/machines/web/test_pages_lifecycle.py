@@ -225,3 +225,9 @@ def test_a_refused_button_leads_back_to_its_page_and_names_no_raw_field(world, c
     assert told(address(stopped, "start/")) == told(address(stopped, "relaunch/")) == (address(stopped), over)
     assert told(address(deleted, "stop/"))[1].endswith("is deleted, so it cannot be stopped.")
     assert told(address(deleted, "relaunch/"))[1].startswith("The template whole locks “GPUs”.")
+
+
+def test_a_simulated_machine_says_where_its_terminal_would_be_why_it_has_none(load, client, start):
+    load("made-up", host("pretend"))
+    page = words(client.get(address(start())))
+    assert "There is nothing to log in to pretend is a simulated node" in page
