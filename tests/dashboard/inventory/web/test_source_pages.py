@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import asdict
 
 import pytest
 from django.core.management import call_command
@@ -7,6 +8,7 @@ from django.core.management import call_command
 from dashboard.accounts.models import Project
 from dashboard.inventory.models import Source
 from dashboard.inventory.sources import add_source
+from scheduler_core.providers.local.plain import plain_traits
 from scheduler_core.providers.protocol import ProviderError
 from scheduler_core.providers.registry import KINDS
 
@@ -134,3 +136,11 @@ def test_a_source_that_cannot_be_read_says_why_in_the_pages_words(connect, lab, 
     lab.error = ProviderError("It is not reached: [Errno 111] Connection refused.")
     connect()
     assert "It is not reached: Connection refused." in visitor.get("/sources/").text
+
+
+def test_only_admins_read_why_no_container_starts(connect, visitor, client_as, member):
+    connect()
+    Source.objects.update(declared_traits=asdict(plain_traits(["runc create failed."], has_mounts=False)))
+    assert "runc create failed." in visitor.get("/sources/").text
+    page = client_as(member).get("/sources/").text
+    assert ("runc" in page, "only admins may launch one" in page) == (False, True)
