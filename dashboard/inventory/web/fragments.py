@@ -37,9 +37,9 @@ def source_cards(user: User, params: QueryDict) -> dict[str, Any]:
 def source_kinds(user: User, params: QueryDict) -> dict[str, Any]:
     kinds = {name: kind for name, kind in KINDS.items() if kind.reader and not kind.only_one}
     return {
-        "own": {name: kind for name, kind in kinds.items() if kind.launcher and not kind.paid},
+        "own": {name: kind for name, kind in kinds.items() if not kind.paid and not kind.presets},
         "paid": {name: kind for name, kind in kinds.items() if kind.paid},
-        "public": {name: kind for name, kind in kinds.items() if not kind.launcher},
+        "public": {name: kind for name, kind in kinds.items() if kind.presets},
         "added": added_presets(),
         "has_local": Source.objects.filter(computer=this_computer()).exists(),
         "has_demo": Source.objects.filter(name=DEMO_NAME).exists(),

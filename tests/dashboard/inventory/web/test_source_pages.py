@@ -144,3 +144,10 @@ def test_only_admins_read_why_no_container_starts(connect, visitor, client_as, m
     assert "runc create failed." in visitor.get("/sources/").text
     page = client_as(member).get("/sources/").text
     assert ("runc" in page, "only admins may launch one" in page) == (False, True)
+
+
+def test_each_kind_stands_under_a_heading_that_is_true_of_it(visitor):
+    sections = visitor.get("/sources/add/").text.split('<div class="section-head">')[1:4]
+    own, for_rent, accounts = (set(re.findall(r'<h3 class="grow">([^<]+)', section)) for section in sections)
+    assert own >= {"Servers over SSH", "Kubernetes", "OpenStack", "Slurm"}
+    assert (for_rent, accounts) == ({"ThreeFold Grid", "Cloud prices"}, {"AWS", "Google Cloud", "Azure"})
