@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from tests.fixtures import host
+from tests.rigs.notifications import tell
 
 
 @pytest.fixture
@@ -91,3 +92,12 @@ def test_a_row_is_stopped_by_keyboard_and_declining_gives_the_focus_back(add, pa
     ask()
     question.get_by_role("button", name="Stop").press("Enter")
     expect(page.locator("[data-row] .status")).to_have_text("Stopped")
+
+
+def test_on_a_phone_no_notification_covers_the_buttons_for_ticked_rows(add, page_as, member):
+    add("job"), tell(member)
+    page = opened(page_as(member, viewport={"width": 390, "height": 800}), "/machines/")
+    expect(page.locator(".unread-card")).to_be_visible()
+    page.get_by_label("Select job").check()
+    page.locator("#ticked").get_by_role("button", name="Delete…").click()
+    expect(page.get_by_role("heading", name="Delete job?")).to_be_visible()
