@@ -73,8 +73,8 @@ class ExtendForm(LaterEndForm):
 
 
 class DrainForm(forms.Form):
-    starts_at = LocalTimeField(label="From", required=False, help_text="Empty for now.")
-    ends_at = LocalTimeField(label="Until", required=False, help_text="Empty for until an admin undrains it.")
+    starts_at = LocalTimeField(label="From", required=False, help_text="If empty, from now.")
+    ends_at = LocalTimeField(label="Until", required=False, help_text="If empty, until an admin undrains it.")
     note = forms.CharField(required=False, max_length=MAX_NOTE_LENGTH, help_text="Owners and the timeline show it.")
 
     def clean(self) -> None:

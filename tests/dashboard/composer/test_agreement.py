@@ -53,7 +53,7 @@ def test_a_verdict_is_not_good_news_where_nothing_can_be_launched(listed, compos
 
 def test_the_verdict_says_how_many_of_its_nodes_take_the_launch(listed, compose):
     page = compose("gpus=2")
-    assert "3 nodes fit now 2 of them Simulated Only 2 take this launch" in page.text
+    assert "3 nodes fit now 2 of them Simulated You can launch this on only 2" in page.text
     assert len(page.buttons("launch")) == 2
 
 

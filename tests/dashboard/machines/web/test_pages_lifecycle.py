@@ -189,10 +189,10 @@ def test_a_simulated_node_fails_and_recovers_even_while_it_drains(load, client_a
     client, upkeep = client_as(admin), f"/nodes/{Node.objects.get().pk}/maintenance/"
     actions = ("drain", "fail", "undrain", "recover")
     assert [buttons(client.post(upkeep, {"action": action}, follow=True))[2:] for action in actions] == [
-        ["Undrain", "Fail"],
+        ["Undrain", "Simulate a failure…"],
         ["Undrain", "Recover"],
         ["Drain…", "Recover"],
-        ["Drain…", "Fail"],
+        ["Drain…", "Simulate a failure…"],
     ]
 
 

@@ -76,7 +76,7 @@ def test_one_question_names_what_each_machine_loses_and_deletes_them_all(world, 
 def test_the_question_leaves_out_what_cannot_be_done_and_says_why(run, client):
     machines = run("holder", gpus=2), run("queued", gpus=1, wait=True), run("theirs", user=ensure_user("ada", "member"))
     question = ask(client, "stop", *machines, Machine(pk=uuid4()))
-    for said in ("Stop holder?", "queued has not started yet", "the owner of theirs, ada", "1 no longer exists."):
+    for said in ("Stop holder?", "It has not started yet", "the owner of theirs, ada", "1 no longer exists."):
         assert said in words(question)
     answer(client, question)
     assert states() == {"holder": "stopping", "queued": "waiting", "theirs": "running"}
