@@ -154,8 +154,10 @@ def _blocker(decision: Decision, step: int) -> str:
 
 def _passing(requirements: list[Requirement]) -> str:
     """Only a request's own fields are quoted. What a launch needs of a source is nothing that the reader wrote."""
-    labels = [f"“{it.label}”" for it in requirements if not it.path.startswith("launch.")]
-    verbs = ["takes this launch"] if len(labels) < len(requirements) else []
+    own = [it for it in requirements if not it.path.startswith("launch.")]
+    labels = [f"“{it.label}”" for it in own if not it.said_of_a_node]
+    verbs = ["takes this launch"] if len(own) < len(requirements) else []
+    verbs += [it.said_of_a_node for it in own if it.said_of_a_node]
     if len(labels) > _MOST_NAMED:
         verbs.append("meets the other requirements")
     elif labels:

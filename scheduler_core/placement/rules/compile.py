@@ -171,6 +171,7 @@ def _place_requirements(fleet: Fleet, request: Request, scope: Scope) -> Iterato
             f"On {listed(sorted(names))}",
             OnSource(lambda source: source.name in names),
             lambda view: f"is on {view.source.name}, not {listed(sorted(names))}",
+            said_of_a_node=f"is on {listed(sorted(names))}",
         )
     if machine.cloud:
         yield cloud_requirement(machine.cloud, scope)

@@ -35,3 +35,4 @@ class Requirement:
     # A GPU condition builds on those before it, as all must hold for one card. This is the condition by itself.
     alone: Condition | None = None
     remedy: str = ""  # how to suggest leaving the field out, where quoting the label would not do
+    said_of_a_node: str = ""  # such as "is on lab", for a verdict in which the quoted label would read badly

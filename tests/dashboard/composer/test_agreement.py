@@ -123,3 +123,8 @@ def test_a_templates_idle_stop_is_not_left_standing_where_it_cannot_work(compose
     MachineTemplate.objects.create(name="idle", request={"scheduling": {"idle_timeout": "4h"}})
     assert "“Stop when idle” has no effect here." in compose("template=idle").text
     assert "has no effect" not in compose().text
+
+
+def test_a_verdict_names_the_chosen_source_in_plain_words(load, compose):
+    load("few", host("f", gpus=1)), load("many", host("m", gpus=4))
+    assert "Nothing fits now: no node that is on few has 2 free GPUs" in compose("gpus=2&sources=few").text
