@@ -33,7 +33,7 @@ TONES = {
 def machine_state(machine: Machine) -> dict[str, Any]:
     """A booking waits for nothing but its time, which calls for no attention unless it is in doubt."""
     if machine.is_booked:
-        return {"machine": machine, "word": "booked", "tone": "warn" if machine.doubt else "accent"}
+        return {"machine": machine, "word": "booked", "tone": "warn" if machine.doubt else "booked"}
     return {"machine": machine, "word": machine.state, "tone": TONES[State(machine.state)]}
 
 

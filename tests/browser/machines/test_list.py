@@ -1,12 +1,16 @@
 """Ticks, filters and the question, on a list that is redrawn meanwhile."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from tests.fixtures import host
 from tests.rigs.notifications import tell
+from tests.rigs.waiting import until
 
 
 @pytest.fixture
@@ -101,3 +105,13 @@ def test_on_a_phone_no_notification_covers_the_buttons_for_ticked_rows(add, page
     page.get_by_label("Select job").check()
     page.locator("#ticked").get_by_role("button", name="Delete…").click()
     expect(page.get_by_role("heading", name="Delete job?")).to_be_visible()
+
+
+def test_the_rows_menus_stay_in_view_at_1280_px_beside_a_long_time(add, page_as, member):
+    [machine] = add("notebook-85fa")
+    until(lambda: Machine.objects.filter(state="running").exists(), "it runs")
+    later, scheduling = timezone.now() + timedelta(days=20), machine.scheduling | {"idle_timeout": 60}
+    Machine.objects.update(idle_since=later, idle_warned_at=later, scheduling=scheduling, usd_per_hour=0.00833)
+    page = opened(page_as(member, viewport={"width": 1280, "height": 800}), "/machines/")
+    expect(page.get_by_text("Idle; stops at")).to_be_visible()
+    assert page.locator("#machine-rows").evaluate("table => table.scrollWidth - table.clientWidth") == 0

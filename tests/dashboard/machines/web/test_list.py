@@ -80,7 +80,7 @@ def test_a_booking_reads_as_booked_and_is_found_by_what_its_row_says(lab, client
     expected |= {"state=booked": ["paper"], "state=waiting": ["queued"]}
     assert {query: names(client.get(f"/machines/?{query}")) for query in expected} == expected
     page = client.get(paper.get_absolute_url()).text
-    assert '<span class="status is-accent">Booked</span>' in page
+    assert '<span class="status is-booked">Booked</span>' in page
     assert "<dt>Node</dt><dd>Settled when it starts</dd>" in page
 
 
