@@ -203,11 +203,14 @@ class RemainingQuota:
         if spent + promised + wanted <= budget + _SLACK:
             return
         named = _largest(others.usd_by_name(*span, self.supposed), "${:,.2f}")
-        ahead = f", and its machines will spend ${promised:,.2f} more: {named}" if promised else ""
+        if now == others.now:
+            so_far = f"It has spent ${spent:,.2f}"
+            so_far += f", and its machines will spend ${promised:,.2f} more: {named}" if promised else ""
+        else:  # the Projects page has this month's figures, which are others
+            so_far = f"In {first:%B} its other machines will spend ${promised:,.2f}{f': {named}' if promised else ''}"
         until = "its end" if all(use.ends_at and use.ends_at < horizon for use in uses) else "the month's end"
         refusal = OverLimit(
-            f"{rule}. It has spent ${spent:,.2f}{ahead}. This would cost ${wanted:,.2f} until {until}; "
-            "a shorter time limit costs less.",
+            f"{rule}. {so_far}. This would cost ${wanted:,.2f} until {until}; a shorter time limit costs less.",
             limit="monthly_budget_usd",
         )
         hours = max(budget - spent - promised, 0) / sum(use.usd_per_hour or 0 for use in uses)

@@ -217,6 +217,8 @@ def test_a_booking_counts_against_the_budget_of_its_own_month(load, clock, ask):
     load("lab", host("n0", gpus=1, usd_per_hour=10))
     Project.objects.update(monthly_budget_usd=150)
     assert [ask(1, "10h", days * 24).status_code for days in (1, 2, 31, 32)] == [202, 403, 202, 403]
+    next_month = timezone.now() + timedelta(days=32)
+    assert f"In {next_month:%B} its other machines will spend $100.00" in ask(1, "10h", 32 * 24).json()["detail"]
 
 
 def test_a_project_caps_how_far_ahead_and_how_much_one_person_books(load, ask, act, api_as, admin, later):
