@@ -108,12 +108,12 @@ NODE_FIELDS = (
 )
 # Read only to notice that a row does not mean what it seems to.
 NODE_CHECKS = (
-    Field("other_cpus", vague=[*_CORES, "cpu"], is_aside=True, title="Not kept; only checks the CPU count"),
+    Field("other_cpus", vague=[*_CORES, "cpu"], is_aside=True, title="Not kept; checks the CPUs"),
     Field("other_status", vague=["state", *_POWER], is_aside=True, title="Status, where it is worse"),
     Field(
         "node_count",
         vague=["count", "qty", "quantity", "nodes", *_number_of("node", "server")],
         is_aside=True,
-        title="Not kept; only checks the node count",
+        title="Not kept; checks the names",
     ),
 )

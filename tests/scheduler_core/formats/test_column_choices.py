@@ -39,7 +39,7 @@ def test_each_column_is_reported_with_what_it_was_taken_for(examine):
     report = examine("Server name,CPU,Cores,RAM,GPU,No. of GPUs,Owner\n,,,MB,,,\na,2x Xeon,64,524288,H100,4,Ada")
     assert taken_for(report) == {
         "Server name": "Name",
-        "CPU": "Not kept; only checks the CPU count",
+        "CPU": "Not kept; checks the CPUs",
         "Cores": "CPUs",
         "RAM (MB)": "Memory, in MB",
         "GPU": "GPU model",

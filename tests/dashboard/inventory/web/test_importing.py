@@ -151,3 +151,10 @@ def test_only_an_admins_token_may_send_a_large_file(site, admin, member):
 
     assert upload(member).status_code == 413
     assert upload(admin).json()["source"]["node_count"] == 40
+
+
+def test_the_preview_says_when_a_source_would_stop_taking_simulated_machines(preview, command):
+    table, warning = "name,cpus\na,4\n", "take simulated machines now, and will no longer"
+    command(table, "--simulate")
+    assert warning in preview(table, source="lab").text
+    assert warning not in preview(table, source="lab", simulate="on").text
