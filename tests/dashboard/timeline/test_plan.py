@@ -124,7 +124,7 @@ def test_it_says_what_a_search_leaves_out_and_links_to_itself(load, client_as, m
 def test_cards_of_unknown_memory_share_their_models_panel(launch, load, client_as, member):
     launch("train", 3, "30h")
     load("more", host("bare", 2, gpu_memory_gib=None))
-    page = words(client_as(member).get("/plan/"))
+    page = words(reply := client_as(member).get("/plan/"))
     assert "A100, of 6" in page
     assert "A100 adds cards of unknown memory to A100 80 GB." in page
-    assert "03 Mar, 08:00 UTC3 04 Mar, 08:00 UTC3 05 Mar, 08:00 UTC6" in page
+    assert re.findall(r'<td class="num">(\d+)</td>', reply.text) == ["3", "3", "6", "6", "6", "6", "6"]
