@@ -115,3 +115,17 @@ def test_the_rows_menus_stay_in_view_at_1280_px_beside_a_long_time(add, page_as,
     page = opened(page_as(member, viewport={"width": 1280, "height": 800}), "/machines/")
     expect(page.get_by_text("Idle; stops at")).to_be_visible()
     assert page.locator("#machine-rows").evaluate("table => table.scrollWidth - table.clientWidth") == 0
+
+
+def test_a_sort_outlasts_a_redraw_that_comes_before_its_answer(add, page_as, member):
+    add("b"), add("c")
+    page, held = opened(page_as(member), "/machines/"), []
+    page.route("**/machines/?*sort=name*", lambda route: held.append(route), times=1)
+    page.get_by_role("link", name="Machine", exact=True).press("Enter")
+    with page.expect_event("console", lambda message: message.text == "pushed"):
+        page.evaluate("document.addEventListener('htmx:wsBeforeMessage', () => console.log('pushed'))")
+        add("a")
+    page.wait_for_timeout(1000)  # for the redraw, were it not held back
+    held[0].continue_()
+    expect(rows(page)).to_have_text(["a", "b", "c"])
+    expect(page.locator("#by-sort")).to_have_value("name")
