@@ -61,8 +61,8 @@ def matching(machines: MachineQuerySet, typed: str) -> set[UUID]:
 
 
 def _rows(machines: MachineQuerySet) -> Iterator[tuple[UUID, UUID | None, str]]:
-    columns = ("pk", "attempt", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS, *_SAID)
-    for row in machines.order_by().values_list(*columns):
+    columns = ("pk", "attempt", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS)
+    for row in machines.order_by().values_list(*columns, *_SAID):
         machine_id, attempt_id, exit_code, price, node_id, resources, cards, asked_models, *texts = row
         texts += [exit_code and f"exit code {exit_code}", price and hourly(price)]
         words = folded(" ".join(filter(None, texts)))
