@@ -12,6 +12,7 @@ from dashboard.catalog.models import MachineTemplate
 from dashboard.machines.actions.launch import LaunchRequest, launch
 from dashboard.machines.models import Machine
 from tests.fixtures import host
+from tests.programs import need
 from tests.rigs.ports import free_port
 
 MANIFEST = """
@@ -43,6 +44,7 @@ def test_a_machine_goes_through_its_life(laptop, load):
 
 
 def test_a_booking_is_made_and_shown_on_the_laptops_clock(laptop, load):
+    need("ssh")
     load("lab", host("a", gpus=1))
     start = (datetime.now(ZoneInfo("Asia/Tokyo")) + timedelta(days=3)).replace(hour=9, minute=0)
     shown, asked = f"{start:%a %b %d} 09:00", ["--gpus", "1", "--starts-at", f"{start:%A} 9:00", "--until", "18:00"]

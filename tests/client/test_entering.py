@@ -14,6 +14,7 @@ from tests.rigs.ports import free_port
 def test_ssh_and_forward_need_only_a_token_for_the_owner_and_a_guest(
     real_machine, laptop, laptop_of, admin, colleague, web_app
 ):
+    need("ssh")
     machine, theirs = real_machine(), laptop_of(colleague)
     done = laptop.nyard("ssh", "box", "--", "cat; exit 7", input="typed")
     assert (done.returncode, done.stdout) == (7, "typed"), done.stderr
@@ -75,6 +76,7 @@ def test_after_ssh_config_plain_tools_reach_a_machine_launched_later(real_machin
 
 
 def test_logs_follow_a_real_machine_until_it_stops(real_machine, laptop):
+    need("ssh")
     real_machine(startup_script=r"printf 'one \033]0;title\007\n'")
     with laptop.start_nyard("logs", "-f", "box") as logs:
         line = next(line for line in logs.stdout if line.startswith("one"))

@@ -10,6 +10,7 @@ from nyard.log_stream import Printer
 from nyard.manifest import read_manifest
 from nyard.ssh import config, options
 from nyard.terminal import harmless
+from tests.programs import need
 from tests.rigs.ports import free_port
 
 MACHINE_ID = "00000000-0000-0000-0000-000000000001"
@@ -48,6 +49,7 @@ def test_a_linked_ssh_configuration_keeps_its_link_mode_and_bytes(tmp_path):
 
 @pytest.mark.parametrize("told", [{"login": "a\n  LocalCommand x"}, {"host_key": "ssh-ed25519 A*"}])
 def test_a_servers_odd_words_never_become_ssh_options(told, tmp_path, monkeypatch):
+    need("ssh-keygen")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     usual = {"id": MACHINE_ID, "state": "running", "login": "a", "host_key": None}
 
