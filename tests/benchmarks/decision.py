@@ -103,7 +103,7 @@ def calls(fleet):
         "plan for 1,000 machines": lambda: plan(fleet, small, 1000),
         "suggestions": lambda: suggest(fleet, nothing, explain.ANYWHERE, lambda _: count_matches(fleet, small)),
         "verdict, drop-outs and near misses": lambda: [
-            call(fleet, nothing) for call in (explain.verdict, explain.dropped, explain.near_misses)
+            call(fleet, nothing) for call in (explain.verdict, explain.narrowing, explain.near_misses)
         ],
         "nodes page with a new search": page,
         "nodes page, unfiltered": lambda: (browse(fleet), facets(fleet), totals.totals(fleet)),
