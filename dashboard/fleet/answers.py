@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from dashboard.accounts.models import Project, User
+from dashboard.base.compiled import compiled
 from dashboard.base.timings import DECISION_SECONDS
 from dashboard.catalog.resolving import resolve_request
 from dashboard.fleet.cache import current_fleet
@@ -46,11 +47,15 @@ class Answer:
 
 def restricted_sources() -> dict[str, set[int]]:
     """By name, with the ids of the projects that may use them. A paid source starts closed."""
-    paid = Q(kind__in=[name for name, kind in KINDS.items() if kind.paid])
     open_to: dict[str, set[int]] = {}
-    for name, project_id in Source.objects.filter(Q(projects__isnull=False) | paid).values_list("name", "projects"):
+    for name, project_id in _given_or_paid([name for name, kind in KINDS.items() if kind.paid]):
         open_to.setdefault(name, set()).update([project_id] if project_id else [])
     return open_to
+
+
+@compiled
+def _given_or_paid(paid_kinds: list[str]) -> QuerySet[Source, tuple[str, int | None]]:
+    return Source.objects.filter(Q(projects__isnull=False) | Q(kind__in=paid_kinds)).values_list("name", "projects")
 
 
 def scope_for(

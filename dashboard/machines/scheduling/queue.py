@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterator
 from math import inf
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from dashboard.base.compiled import compiled
 from dashboard.base.transactions import writing
 from dashboard.inventory.models import FleetState
 from dashboard.inventory.revisions import fleet_state
 from dashboard.live.topics import publish
-from dashboard.machines.models import ACTIVE, Holding, Launch, Machine, QueueState
+from dashboard.machines.models import ACTIVE, Holding, Launch, Machine, MachineQuerySet, QueueState
 from dashboard.machines.node_conditions import condition_of
 from dashboard.machines.scheduling import concerns
 from dashboard.machines.scheduling.concerns import CLAIMS, EVERYTHING, news_for, on_draining_nodes, stored_concerns
@@ -50,7 +51,12 @@ def admit_when_changed() -> float | None:
 
 
 def queue_state() -> QueueState:
-    return QueueState.objects.filter(pk=1).first() or QueueState(pk=1)
+    return next(iter(_stored_state()), None) or QueueState(pk=1)
+
+
+@compiled
+def _stored_state() -> QuerySet[QueueState]:
+    return QueueState.objects.filter(pk=1)
 
 
 def skip_pass_for(state: FleetState) -> None:
@@ -101,11 +107,7 @@ def _pass(state: FleetState, passed: QueueState, only_affected: bool) -> None:
 
 def plan_queue(placer: Placer, affected: Collection[str] | None = None) -> Line:
     """All of it, or those with these stored concerns. Machines that the placer has changed count as they are there."""
-    chosen = Q() if affected is None else Q(concerns__in=affected) | Q(holding=Holding.RESERVED)
-    stored = [
-        *Machine.objects.waiting().filter(chosen).select_related(*RELATED),
-        *on_draining_nodes().select_related(*RELATED),
-    ]
+    stored = [*(_all_waiting() if affected is None else _waiting_with(list(affected))), *_on_draining_nodes()]
     known = {one.id: one for one in stored} | {key: change.machine for key, change in placer.changes.items()}
     waiting = [one for one in known.values() if one.state == State.WAITING and not (one.undecided or one.is_unchecked)]
     for machine in waiting:
@@ -127,6 +129,22 @@ def plan_queue(placer: Placer, affected: Collection[str] | None = None) -> Line:
     placer.give_notice(in_the_way)
     withdraw_needless_notices(placer, {*in_the_way, *(victim for one in waiting for victim in one.awaits)})
     return line
+
+
+@compiled
+def _all_waiting() -> MachineQuerySet:
+    return Machine.objects.waiting().select_related(*RELATED)
+
+
+@compiled
+def _waiting_with(affected: list[str]) -> MachineQuerySet:
+    chosen = Q(concerns__in=affected) | Q(holding=Holding.RESERVED)
+    return Machine.objects.waiting().filter(chosen).select_related(*RELATED)
+
+
+@compiled
+def _on_draining_nodes() -> MachineQuerySet:
+    return on_draining_nodes().select_related(*RELATED)
 
 
 def write_plan(state: FleetState, placer: Placer, line: Line) -> None:

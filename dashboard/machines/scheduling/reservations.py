@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from dashboard.base.compiled import compiled
 from dashboard.machines.held_claims import claim_for
-from dashboard.machines.models import Event, Holding, Machine
+from dashboard.machines.models import Event, Holding, Machine, MachineQuerySet
 from dashboard.machines.scheduling.placing import Placer
 from scheduler_core.lifecycle.states import Reason, State
 from scheduler_core.placement.fleet.ledger import Ledger, load_of
@@ -54,8 +55,13 @@ def _give_up(placer: Placer, machine: Machine, reason: Reason, cause: str) -> No
         change.leave_node()
 
 
+@compiled
+def _under_notice() -> MachineQuerySet:
+    return Machine.objects.under_notice().select_related("launch__owner")
+
+
 def withdraw_needless_notices(placer: Placer, awaited: Collection[str]) -> None:
     """A spot machine runs on if the machine that needed its capacity has been deleted or has gone elsewhere."""
-    for stored in Machine.objects.under_notice().select_related("launch__owner"):
+    for stored in _under_notice():
         if str(stored.id) not in awaited and (change := placer.change_to(stored)).machine.is_being_evicted:
             change.withdraw_notice("Its capacity is no longer needed.")
