@@ -113,8 +113,9 @@ def published(db, django_capture_on_commit_callbacks):
 
 
 @pytest.fixture
-def site(transactional_db, settings):
+def site(transactional_db, settings, monkeypatch):
     """The address of a running Nodeyard, background work included."""
+    monkeypatch.setattr("dashboard.gateway.passes.CHECK_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         settings.SITE_URL = f"http://127.0.0.1:{listener.getsockname()[1]}"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -38,7 +38,6 @@ def expect_another_host_key(machine):
 @pytest.fixture
 def real_machine(site, admin, monkeypatch):
     """`real_machine(**options)` is the admin's, and runs."""
-    monkeypatch.setattr("dashboard.gateway.passes.CHECK_SECONDS", 0.2)
     add_source("local", "local", {})
     until(Node.objects.exists)
 
@@ -47,6 +46,7 @@ def real_machine(site, admin, monkeypatch):
         return reach(launch(admin, LaunchRequest(request))[0], "running")
 
     yield real_machine
+    monkeypatch.setattr("scheduler_core.providers.local.processes.GRACE_SECONDS", 0)  # an open shell would use it all
     caretaker = ensure_user("caretaker", "admin")
     for machine in Machine.objects.alive():
         delete_machine(caretaker, machine.id)
