@@ -15,6 +15,7 @@ export AXE_SCRIPT ?= $(abspath $(wildcard $(RIGS)/axe/node_modules/axe-core/axe.
 help:
 	@echo "make run [PORT=8000] [ARGS=--demo]   Start Nodeyard and print a sign-in link"
 	@echo "make test [ARGS='-k nodes']          Run the tests on up to 8 cores; add -n0 to ARGS for one process"
+	@echo "make test SLOW=1                     Also those that run a whole Nodeyard or walk every route"
 	@echo "make test-computers                  Run the slow tests on a QEMU guest and on Slurm (needs root on Debian 12: see the README)"
 	@echo "make rigs                            Install Kubernetes, Nova, JupyterLab, code-server and axe (2 GB; needs micromamba and npm)"
 	@echo "make lint                            Check style, types, imports, migrations and JavaScript (needs npm)"
@@ -26,7 +27,7 @@ run: $(READY)
 
 # Without cached byte code, each worker and each of the tests' child processes would compile everything again.
 test: $(READY)
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -ra --numprocesses auto --maxprocesses 8 $(if $(SLOW),,-m "not slow") $(ARGS)
 
 test-computers: $(READY) $(addprefix $(RIGS)/,slurm docker guest tools kubernetes)
 	CI=true PYTHONDONTWRITEBYTECODE= SLURM_PACKAGES=$(abspath $(RIGS)/slurm) DOCKER_PACKAGES=$(abspath $(RIGS)/docker) \

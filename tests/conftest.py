@@ -29,6 +29,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: given by itself to every test that uses the database")
+    config.addinivalue_line("markers", "slow: runs a whole Nodeyard or walks every route, so only with SLOW=1")
 
 
 def pytest_collection_finish():
@@ -38,6 +39,8 @@ def pytest_collection_finish():
 def pytest_itemcollected(item):
     if {"db", "transactional_db"} & set(item.fixturenames) or item.get_closest_marker("django_db"):
         item.add_marker("database")
+    if "site" in item.fixturenames:
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,10 @@
 """The judge of a chaos run notices what it is there to notice."""
 
+import pytest
+
 from tests.chaos.provider import CPUS, Books
+
+pytestmark = pytest.mark.slow
 
 
 def attempt(name, node="node-0", cpus=1, cards=()):

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.chaos.run import chaos
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_machine_is_lost_doubled_or_leaked_under_one_fault_of_each_kind(tmp_path):

@@ -18,6 +18,8 @@ from tests.guards.walking import request
 from tests.guards.who_may import ROUTES
 from tests.guards.world import undone
 
+pytestmark = pytest.mark.slow
+
 NOT_AUDITED = {
     "accounts.AuditEntry": "the trail itself",
     "admin.LogEntry": "the admin's History, which is a record too",

@@ -24,6 +24,8 @@ from tests.guards.who_may import BODIES, FRAGMENTS, ROUTES
 from tests.guards.world import AWKWARD, StubProvider
 from tests.programs import need
 
+pytestmark = pytest.mark.slow
+
 TYPED = dict.fromkeys(("q", "gpu", "source", "region", "page", "sort", "user", "by", "next", "name", "why"), AWKWARD)
 OTHER_VIEWS = (
     "/nodes/?view=charts",

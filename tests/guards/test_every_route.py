@@ -8,6 +8,8 @@ from tests.guards.walking import send
 from tests.guards.who_may import ANYONE, FRAGMENTS, ROUTES, USERS
 from tests.guards.world import PEOPLE
 
+pytestmark = pytest.mark.slow
+
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 # These act on the caller's own things alone, whichever id the path has.
 OWN_THINGS = ("/notifications/{notification}/dismiss", "/accounts/profile/keys/{", "/accounts/profile/tokens/{")

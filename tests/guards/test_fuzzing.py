@@ -9,6 +9,7 @@ from collections import Counter
 from urllib.parse import quote
 
 import hypothesis
+import pytest
 import schemathesis
 from hypothesis import strategies
 from schemathesis.core import NotSet
@@ -18,6 +19,8 @@ from dashboard.api import api
 from scheduler_core.providers.registry import KINDS
 from tests.guards.world import undone
 from tests.rounds import rounds
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", rounds(6)))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))

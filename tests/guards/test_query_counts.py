@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from datetime import timedelta
 
+import pytest
 import time_machine
 from django.db import connection
 from django.utils import timezone
@@ -28,6 +29,8 @@ from tests.fixtures import host, work_a_round
 from tests.guards.walking import request
 from tests.guards.who_may import ROUTES
 from tests.guards.world import NODE_TEMPLATE, undone
+
+pytestmark = pytest.mark.slow
 
 # Files and forms; a node's page and its drain, which decide for each template or project; a scrape, for each source.
 NO_LISTS = re.compile(

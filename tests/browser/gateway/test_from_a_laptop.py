@@ -19,6 +19,8 @@ from tests.rigs.podman import IMAGE, rootless_podman
 from tests.rigs.sshd import Sshd, open_lab
 from tests.rigs.waiting import until
 
+pytestmark = pytest.mark.slow
+
 # Each exists only inside these namespaces.
 LAPTOP, SERVER, SERVER_INSIDE, HOST = "192.0.2.2", "192.0.2.1", "198.51.100.1", "198.51.100.2"
 

@@ -8,6 +8,8 @@ from environ import Env
 from dashboard.accounts.settings import access_settings, oidc_provider
 from tests.rigs.oidc import site_with_oidc
 
+pytestmark = pytest.mark.slow
+
 
 class Browser(httpx.Client):
     def __init__(self, site):

@@ -3,12 +3,15 @@
 import re
 
 import httpx
+import pytest
 
 from tests.rigs.gateway.terminal import Terminal
 from tests.rigs.installation import Installation, api_client
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
 from tests.rigs.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_shell_is_found_from_any_server_and_one_that_died_with_its_server_is_replaced(tmp_path):

@@ -7,6 +7,8 @@ import pytest
 from tests.rigs.installation import Installation
 from tests.rigs.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 STORE = """
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor

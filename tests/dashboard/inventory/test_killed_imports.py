@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import sys
@@ -11,6 +12,8 @@ import pytest
 
 from dashboard.inventory.readings import BATCH_ROWS
 from tests.rigs.installation import NODEYARD, Installation
+
+pytestmark = pytest.mark.slow
 
 ROWS = BATCH_ROWS + 500
 # Nodeyard's command, which signals itself once the first transaction that holds some statement has ended.
@@ -81,10 +84,18 @@ class Yard(Installation):
             return [database.execute(f"SELECT count(*) FROM inventory_{name}").fetchone()[0] for name in tables]
 
 
+@pytest.fixture(scope="module")
+def new_data_folder(tmp_path_factory):
+    """Copied for each test, since migrating takes longer than the test does."""
+    installation = Installation(tmp_path_factory.mktemp("new"))
+    installation.token()
+    return installation.settings["DATA_DIR"]
+
+
 @pytest.fixture
-def yard(tmp_path):
+def yard(new_data_folder, tmp_path):
+    shutil.copytree(new_data_folder, tmp_path / "data")
     with Yard(tmp_path) as installation:
-        installation.token()
         yield installation
 
 

@@ -9,6 +9,8 @@ import pytest
 from tests.rigs.installation import Installation
 from tests.rigs.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 # Starting takes far longer than any of these commands, so those of one installation share a process.
 IN_TURN = """
 import contextlib, io, json, sys

@@ -12,6 +12,8 @@ import pytest
 
 from tests.rigs.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def data_folder(tmp_path_factory):

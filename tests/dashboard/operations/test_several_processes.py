@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import pytest
 from websockets.sync.client import connect
 
 from tests.rigs.installation import Installation, api_client, health, update_in
@@ -14,6 +15,8 @@ from tests.rigs.ports import free_port
 from tests.rigs.postgres import Postgres
 from tests.rigs.redis_server import Redis
 from tests.rigs.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def import_a_node(nodeyard, name):

@@ -15,6 +15,8 @@ from tests.rigs.ports import free_port
 from tests.rigs.postgres import Postgres
 from tests.rigs.waiting import until
 
+pytestmark = pytest.mark.slow
+
 FORMAT_VERSIONS = {1: "3e5e7a7"}
 LISTS = ("/templates", "/projects", "/node-templates", "/server-groups", "/machines", "/audit")
 DERIVED = ("message", "expected_at")  # the queue words and estimates a wait anew

@@ -19,6 +19,8 @@ from tests.rigs.clouds.moto_ec2 import ec2_rig, error, hide, lose_reply, lose_re
 from tests.rigs.clouds.moto_server import GPU_IMAGE, moto_client
 from tests.scheduler_core.providers.contract import reach
 
+pytestmark = pytest.mark.slow
+
 NO_CAPACITY = error("InsufficientInstanceCapacity", 500)
 
 

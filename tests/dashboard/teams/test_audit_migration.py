@@ -8,6 +8,8 @@ import pytest
 from tests.rigs.installation import Installation
 from tests.rigs.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 STORE = """
 from datetime import timedelta
 from django.db import connection
