@@ -42,7 +42,7 @@ def examine_node_file(path: Path, choices: Choices = NO_CHOICES) -> FileReport:
     if _STARTS_AS_JSON.match(data):
         return FileReport(_read_json(data, faults), faults)
     if STARTS_AS_SLURM.search(data, 0, _HEAD_BYTES):
-        return FileReport(read_slurm(decode(data)), faults)
+        return FileReport(read_slurm(decode(data), faults), faults)
     try:
         table = Table(data, _NODE_TABLE, "nodes", MAX_NODES, choices)
     except InvalidInput:
@@ -64,7 +64,7 @@ def _read_json(data: bytes, faults: Faults) -> Inventory:
     document = parse_json(decode(data))
     refuse_slurm_json(document)
     if is_from_kubectl(document):
-        return read_kubectl(document)
+        return read_kubectl(document, faults)
     if not (isinstance(document, list) or (isinstance(document, dict) and "nodes" in document)):
         refuse_other_listing(data)
     return read_node_json(document, faults)

@@ -7,7 +7,8 @@ from scheduler_core.formats.kubernetes.nodes import gpu_warnings, read_kube_node
 from scheduler_core.formats.kubernetes.objects import KubeNode, KubePod, parsed
 from scheduler_core.formats.kubernetes.pods import BoundPod, holder_of
 from scheduler_core.formats.node_records import MAX_NODES
-from scheduler_core.formats.tabular.records import quote
+from scheduler_core.formats.tabular.faults import Faults
+from scheduler_core.formats.tabular.records import Fault, quote
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.source import Inventory, Traits
 
@@ -22,8 +23,8 @@ def is_from_kubectl(document: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(document, dict) and "nodes" not in document and ("items" in document or "kind" in document)
 
 
-def read_kubectl(document: dict[str, Any]) -> Inventory:
-    nodes, pods = _nodes_and_pods(document)
+def read_kubectl(document: dict[str, Any], faults: Faults) -> Inventory:
+    nodes, pods = _nodes_and_pods(document, faults)
     # Without --all-namespaces the file has one namespace's pods, which must not pass for all of them.
     has_all_pods = len({pod.metadata.namespace for pod in pods}) > 1
     holders: dict[str, list[BoundPod]] = defaultdict(list)
@@ -36,26 +37,28 @@ def read_kubectl(document: dict[str, Any]) -> Inventory:
     )
 
 
-def _nodes_and_pods(document: dict[str, Any]) -> tuple[list[KubeNode], list[KubePod]]:
+def _nodes_and_pods(document: dict[str, Any], faults: Faults) -> tuple[list[KubeNode], list[KubePod]]:
     items = document.get("items", [document])
     if not isinstance(items, list):
         raise InvalidInput(f"items: {quote(items)} is not a list.")
     nodes: dict[str, KubeNode] = {}
     pods = []
-    for index, item in enumerate(items):
+    for index, item in faults.up_to_limit(enumerate(items)):
         place = f"items[{index}]" if "items" in document else "node"
         # The API's own lists name the kind once, at the top.
         kind = (isinstance(item, dict) and item.get("kind")) or str(document.get("kind")).removesuffix("List")
         if kind == "Pod":
-            pods.append(parsed(KubePod, item, place))
-        elif kind in ("Node", "", "None"):
-            node = parsed(KubeNode, item, place)
+            if pod := parsed(KubePod, item, place, faults):
+                pods.append(pod)
+        elif kind not in ("Node", "", "None"):
+            value, fix = quote(kind), f"Save the output of {COMMAND}"
+            faults.add(Fault(f"{place}.kind: {value}", "is neither Node nor Pod", place=place, value=value, fix=fix))
+        elif node := parsed(KubeNode, item, place, faults):
             if nodes.setdefault(node.metadata.name, node) is not node:
-                raise InvalidInput(f"{place}: {quote(node.metadata.name)} is also the name of an earlier node.")
+                value = quote(node.metadata.name)
+                faults.add(Fault(f"{place}: {value}", "is also the name of an earlier node", place=place, value=value))
             if len(nodes) > MAX_NODES:
                 raise InvalidInput(f"The file has more than the limit of {MAX_NODES:,} nodes.")
-        else:
-            raise InvalidInput(f"{place}.kind: {quote(kind)} is neither Node nor Pod. Save the output of {COMMAND}.")
-    if not any("cpu" in node.status.capacity | node.status.allocatable for node in nodes.values()):
+    if not faults.count and not any("cpu" in it.status.capacity | it.status.allocatable for it in nodes.values()):
         raise InvalidInput(f"The file has no Kubernetes nodes with a status. Save the output of {COMMAND}.")
     return list(nodes.values()), pods

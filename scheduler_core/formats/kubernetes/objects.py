@@ -5,9 +5,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
 
-from scheduler_core.formats.tabular.records import quote
-from scheduler_core.model.errors import InvalidInput
+from scheduler_core.formats.tabular.faults import Faults
+from scheduler_core.formats.tabular.records import Fault, quote
 
 GIB = 2**30
 MAX_LABELS = 1000
@@ -134,17 +135,21 @@ class KubePod(_KubeModel):
 Object = TypeVar("Object", KubeNode, KubePod)
 
 
-def parsed(model: type[Object], document: object, place: str) -> Object:
+def parsed(model: type[Object], document: object, place: str, faults: Faults) -> Object | None:
+    """None for one with faults."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        raise InvalidInput(_first_fault(error, place)) from None
+        for detail in error.errors(include_url=False):
+            faults.add(_fault(detail, place))
+        return None
 
 
-def _first_fault(error: ValidationError, place: str) -> str:
-    fault = error.errors()[0]
-    path = ".".join([place, *(quote(part).strip('"') for part in fault["loc"])])
-    if fault["type"] == "missing":
-        return f"{path} is missing."
-    problem = fault["ctx"]["error"] if fault["type"] == "value_error" else "is not what Kubernetes writes there"
-    return f"{path}: {quote(fault['input'])} {problem}."
+def _fault(detail: ErrorDetails, place: str) -> Fault:
+    keys = [quote(part).strip('"') for part in detail["loc"]]
+    path = ".".join([place, *keys])
+    if detail["type"] == "missing":
+        return Fault(path, "is missing", headings=keys, place=place)
+    problem = detail["ctx"]["error"] if detail["type"] == "value_error" else "is not what Kubernetes writes there"
+    value = quote(detail["input"])
+    return Fault(f"{path}: {value}", str(problem), headings=keys, place=place, value=value)

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from scheduler_core.formats.slurm.jobs import read_allocations
 from scheduler_core.formats.slurm.nodes import SHARDS_OF, read_node
-from scheduler_core.formats.slurm.records import NodeFault, node_records
+from scheduler_core.formats.slurm.records import node_records
+from scheduler_core.formats.tabular.records import Fault
 from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.placement.fleet.units import counted
@@ -25,7 +26,7 @@ def read_cluster(nodes_text: str, jobs_text: str, partitions: Collection[str] | 
         try:
             nodes[name], is_counted = read_node(record, allocations.get(name, ()), partitions)
             uncounted += not is_counted
-        except NodeFault as fault:
+        except Fault as fault:
             unreadable[name] = f"cannot be read: {fault.problem}"
     warnings = []
     if unreadable:

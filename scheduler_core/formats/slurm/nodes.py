@@ -9,7 +9,8 @@ from scheduler_core.formats.slurm.cards import Cards
 from scheduler_core.formats.slurm.jobs import Allocation
 from scheduler_core.formats.slurm.records import Record, node_records
 from scheduler_core.formats.slurm.use import workloads_on
-from scheduler_core.formats.tabular.records import MAX_TEXT_LENGTH, quote
+from scheduler_core.formats.tabular.faults import Faults
+from scheduler_core.formats.tabular.records import MAX_TEXT_LENGTH, Fault, quote
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.gpu_names import gpu_name
 from scheduler_core.model.node import Gpu, Node, NodeStatus
@@ -43,14 +44,18 @@ def refuse_slurm_json(document: object) -> None:
             raise InvalidInput("This is Slurm's JSON. Save the output of scontrol show nodes instead, without --json.")
 
 
-def read_slurm(text: str) -> Inventory:
+def read_slurm(text: str, faults: Faults) -> Inventory:
     nodes: dict[str, Node] = {}
     uncounted = 0
-    for record in node_records(text):
-        node, is_counted = read_node(record)
+    for record in faults.up_to_limit(node_records(text)):
+        try:
+            node, is_counted = read_node(record)
+        except Fault as fault:
+            faults.add(fault)
+            continue
         uncounted += not is_counted
         if nodes.setdefault(node.name, node) is not node:
-            raise record.fault("an earlier node has the same name")
+            faults.add(record.fault("an earlier node has the same name"))
         if len(nodes) > MAX_NODES:
             raise InvalidInput(f"The file has more than the limit of {MAX_NODES:,} nodes.")
     warning = (

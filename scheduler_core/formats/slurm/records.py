@@ -6,20 +6,14 @@ from dataclasses import dataclass, field
 
 from scheduler_core.formats.node_records import MAX_LABELS_PER_NODE
 from scheduler_core.formats.slurm.gres import Gres, read_gres
-from scheduler_core.formats.tabular.records import MAX_TEXT_LENGTH, quote
+from scheduler_core.formats.tabular.records import MAX_TEXT_LENGTH, Fault, quote
 from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.text import plain_text
 
 _PAIR = re.compile(r"(?<!\S)(\w++)=(\S*)")
 _FREE_TEXT = re.compile(r"(?<!\S)(?:Reason|Comment|Extra)=", re.IGNORECASE)
-_SAVE_ALL = "Save the whole output of scontrol show nodes."
+_SAVE_ALL = "Save the whole output of scontrol show nodes"
 _UNSET = ("", "(null)", "n/a")
-
-
-class NodeFault(InvalidInput):
-    def __init__(self, place: str, problem: str, advice: str) -> None:
-        super().__init__(f"{place}: {problem}. {advice}".strip())
-        self.problem = problem
 
 
 @dataclass
@@ -27,8 +21,9 @@ class Record:
     line: int
     values: dict[str, str] = field(default_factory=dict)  # by key in lower case
 
-    def fault(self, problem: str, advice: str = "") -> NodeFault:
-        return NodeFault(f"Line {self.line} (node {quote(self.values['nodename'])})", problem, advice)
+    def fault(self, problem: str, fix: str = "") -> Fault:
+        start = f"Line {self.line} (node {quote(self.values['nodename'])}):"
+        return Fault(start, problem, place=f"line {self.line}", fix=fix)
 
     def text(self, key: str) -> str:
         value = self.values.get(key.lower(), "")

@@ -10,8 +10,8 @@ from lightkube.operators import not_in
 from scheduler_core.formats.kubernetes.nodes import gpu_warnings, read_kube_node, read_toleration
 from scheduler_core.formats.kubernetes.objects import KubeNode, KubePod, Object, parsed
 from scheduler_core.formats.kubernetes.pods import BoundPod, holder_of
+from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.model.durations import moment_text
-from scheduler_core.model.errors import InvalidInput
 from scheduler_core.model.node import Node
 from scheduler_core.model.source import Inventory, Traits
 from scheduler_core.providers.kubernetes.api import EVERY_NAMESPACE, PAGE_SIZE, Api, ClusterRejected
@@ -153,10 +153,10 @@ class KubernetesReader:
 
 
 def _parsed(model: type[Object], item: Json) -> Object:
-    try:
-        return parsed(model, item, str(item.get("metadata", {}).get("name")))
-    except InvalidInput as error:
-        raise ProviderError(f"The cluster's answer cannot be read. {error}") from None
+    faults = Faults()
+    if found := parsed(model, item, str(item.get("metadata", {}).get("name")), faults):
+        return found
+    raise ProviderError(f"The cluster's answer cannot be read. {faults.groups[0].first}")
 
 
 def _why_no_way_in(api: Api) -> str:

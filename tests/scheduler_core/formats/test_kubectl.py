@@ -294,3 +294,15 @@ def test_the_gpu_taint_keeps_only_cpu_work_away(read):
 )
 def test_a_fault_is_named_with_its_place(refusal, items, told):
     assert told in refusal(listing(*items))
+
+
+def test_the_faults_of_all_items_are_listed_at_once(refusal):
+    wrong = [node(allocatable={"cpu": cpu}) for cpu in ("many", "few")]
+    lines = refusal(listing(node(), *wrong, {"kind": "Pod"}, {"kind": "Job"}, node())).splitlines()
+    assert [line.partition(" Save ")[0] for line in lines] == [
+        'items[1].status.allocatable.cpu: "many" is not a Kubernetes quantity, such as 500m or 16Gi. '
+        'Also in items[2] ("few").',
+        "items[3].metadata is missing.",
+        'items[4].kind: "Job" is neither Node nor Pod.',
+        'items[5]: "n1" is also the name of an earlier node.',
+    ]

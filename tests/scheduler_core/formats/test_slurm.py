@@ -115,3 +115,12 @@ def test_cards_whose_use_the_file_does_not_tell_are_not_offered(saved, fields):
 )
 def test_a_fault_is_named_with_its_place(refusal, text, told):
     assert told in refusal(text)
+
+
+def test_the_faults_of_all_nodes_are_listed_at_once(refusal):
+    no_total = [listing(name).replace(" CPUTot=32", "") for name in ("g2", "g3")]
+    assert refusal("".join([listing(), *no_total, listing("g4", state="ASLEEP"), listing()])).splitlines() == [
+        'Line 15 (node "g2"): CPUTot is missing. Save the whole output of scontrol show nodes. Also in line 29.',
+        'Line 43 (node "g4"): "ASLEEP" is not a state that Slurm gives a node.',
+        'Line 57 (node "g1"): an earlier node has the same name.',
+    ]

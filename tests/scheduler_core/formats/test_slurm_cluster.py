@@ -4,6 +4,7 @@ import pytest
 
 from scheduler_core.formats.slurm.cluster import open_partitions, read_cluster
 from scheduler_core.formats.slurm.nodes import read_slurm
+from scheduler_core.formats.tabular.faults import Faults
 from scheduler_core.model.source import SourceInfo
 from scheduler_core.placement.fleet.usage import Entry, view_of
 from tests.rigs.slurm import LISTINGS, SUBMITTED_AT
@@ -86,7 +87,7 @@ def test_a_suspended_job_keeps_its_card_and_has_no_end():
     nodes = changed(NODES, "CPUAlloc=5 ", "CPUAlloc=0 ")
     view = cluster(nodes, changed(JOBS, "=RUNNING", "=SUSPENDED"))["gpu-2"]
     assert [(it.cpus, it.cards, it.ends_at) for it in view.workloads] == [(0, (0, 1), None), (0, (2,), None)]
-    assert free_shares(views(read_slurm(nodes))["gpu-2"]) == [0, 0, 0, 1]
+    assert free_shares(views(read_slurm(nodes, Faults()))["gpu-2"]) == [0, 0, 0, 1]
 
 
 def test_shards_hold_their_part_of_the_card_that_they_are_on():
@@ -113,7 +114,7 @@ def test_the_rest_of_a_card_is_free_only_if_no_hidden_job_can_have_it():
     ],
 )
 def test_a_file_shows_the_cards_in_use_that_slurm_names(used, free):
-    assert free_shares(views(read_slurm(changed(NODES, SHARED, used)))["shared-1"]) == free
+    assert free_shares(views(read_slurm(changed(NODES, SHARED, used), Faults()))["shared-1"]) == free
 
 
 def test_types_that_alternate_on_a_node_are_counted_by_type():
