@@ -36,6 +36,7 @@ class ShownMachine:
         self.can_launch_again = self.may_change and (machine.has_ended or state == State.STOPPED)
         self.can_delete = self.may_change and not self.why_not_delete()
         self.has_files = bool(machine.node_name) and not machine.simulated
+        self.shows_price = bool(machine.node_name) or (machine.is_booked and machine.usd_per_hour is not None)
         self.holds_capacity = machine.holding in (Holding.ALL, Holding.RESERVED)
         self.is_reserved = state == State.WAITING and machine.holding == Holding.RESERVED
         self.is_under_notice = state in ACTIVE and machine.reclaim_at is not None

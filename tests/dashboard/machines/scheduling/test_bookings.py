@@ -241,3 +241,12 @@ def test_deleting_its_source_warns_first_and_then_tells_its_owner(load, book, ap
     assert "1 booked machine" in effects_of_deleting(source)[0]
     api_as(admin).delete("/sources/lab"), wait()
     assert (read(booking)["in_doubt"], Hold.objects.count()) == (True, 0)
+
+
+def test_its_page_and_its_row_show_the_price_that_it_then_runs_at(load, book, live, read, client_as, member):
+    load("lab", host("n0", gpus=4, usd_per_hour=10))
+    booking, browser = book(2, "1h", 1), client_as(member)
+    assert "<dt>Price</dt><dd>$5.00 an hour of running</dd>" in browser.get(f"/machines/{booking['id']}/").text
+    assert ">$5.00</td>" in browser.get("/machines/").text
+    live(hours=1)
+    assert (read(booking)["state"], read(booking)["usd_per_hour"]) == ("running", 5)
