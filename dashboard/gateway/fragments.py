@@ -37,5 +37,6 @@ def guests(user: User, params: QueryDict) -> dict[str, Any]:
         "machine": machine,
         "guests": [(one, one in admitted, machine.is_managed_by(user) or one.pk == user.pk) for one in listed],
         "why_keys_stay": why_keys_stay(machine),
+        "typed": params.get("typed", ""),
         "may_add": machine.launch.owner_id == user.pk and user.may_launch and not machine.simulated,
     }

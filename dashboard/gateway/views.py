@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from asgiref.sync import async_to_sync
@@ -127,7 +127,9 @@ async def _home_folder(route: Route) -> str:
 
 @require_POST
 def add_guest(request: UserRequest, machine_id: UUID) -> HttpResponse:
-    return _change_guests(request, machine_id, guests.add_guest)
+    """A refused name goes back into its box."""
+    typed = urlencode({"guest": request.POST.get("username", "")[:150]})
+    return _change_guests(request, machine_id, guests.add_guest, if_refused=f"?{typed}")
 
 
 @require_POST
@@ -136,7 +138,7 @@ def remove_guest(request: UserRequest, machine_id: UUID) -> HttpResponse:
 
 
 def _change_guests(
-    request: UserRequest, machine_id: UUID, change: Callable[[User, UUID, str], Machine]
+    request: UserRequest, machine_id: UUID, change: Callable[[User, UUID, str], Machine], if_refused: str = ""
 ) -> HttpResponse:
     machine = find_machine(machine_id)
     try:
@@ -145,4 +147,5 @@ def _change_guests(
         if machine.launch.owner_id != request.user.pk:
             raise
         messages.warning(request, str(refusal))
+        return redirect(machine.get_absolute_url() + if_refused)
     return redirect(machine)
