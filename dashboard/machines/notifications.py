@@ -191,6 +191,11 @@ def of_admins_action(machine: Machine, admin_name: str, verb: str) -> MachineNot
     )
 
 
+def of_extension(machine: Machine, admin_name: str, added: str) -> MachineNotification:
+    title, text = f"{admin_name} extended {{names}}", f"By {added}, until {MOMENT}."
+    return MachineNotification(machine, title, text, moment=machine.expires_at, topic=MailTopic.PEOPLE)
+
+
 def of_hand_over(machine: Machine, admin: User, earlier_owner: User) -> list[MachineNotification]:
     heir = machine.launch.owner
     gained = f"{admin} handed it over from {earlier_owner}. Only your keys log in."

@@ -9,8 +9,9 @@ from dashboard.accounts.models import User
 from dashboard.base.refusals import Conflict, Invalid, Locked
 from dashboard.inventory.models import FleetState
 from dashboard.machines.access import managed_machine
-from dashboard.machines.actions.lifecycle import check_limits_until, record_on, tell_owner
+from dashboard.machines.actions.lifecycle import check_limits_until, record_on
 from dashboard.machines.models import ACTIVE, Machine
+from dashboard.machines.notifications import of_extension
 from dashboard.machines.scheduling.booking import check_booking_caps
 from dashboard.machines.scheduling.longer_runs import make_room_until
 from dashboard.machines.scheduling.placing import claiming, deciding
@@ -56,7 +57,8 @@ def _extend(state: FleetState, user: User, machine: Machine, more: timedelta | d
     machine.due_at = placer.now
     overruled = ", whoever it delays" if force else ""
     change.note("Extended", f"By {added}{overruled}, asked by {user.username}")
-    tell_owner(change, user, "extended")
+    if user.pk != machine.launch.owner_id:
+        change.notifications.append(of_extension(machine, user.username, added))
     placer.write(state)
     record_on(machine, "extended machine", f"By {added}{overruled}")
     return machine

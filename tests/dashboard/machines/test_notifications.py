@@ -1,6 +1,9 @@
 """The last notification about a machine is true of it, and whatever happens to it unasked reaches its owner."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from dashboard.notifications.models import Notification
 from scheduler_core.providers.protocol import Refused
@@ -94,6 +97,13 @@ def test_an_owners_own_actions_tell_nothing_and_an_admins_all_do(world, start, a
     api_as(admin).post(f"/machines/{machine['id']}/start"), wait()
     api_as(admin).post(f"/machines/{machine['id']}/extend", json={"by": "1h"}), end(machine)
     assert told() == ["admin started m", "admin extended m"]
+
+
+def test_an_admins_extension_is_told_with_its_length_and_the_new_end(world, start, api_as, admin, member):
+    machine = start(scheduling={"max_run_duration": "1h"})
+    api_as(admin).post(f"/machines/{machine['id']}/extend", json={"by": "3h"})
+    told = member.notifications.get()
+    assert (told.text, told.moment) == ("By 3 h, until {moment}.", timezone.now() + timedelta(hours=4))
 
 
 def test_a_script_that_was_cut_off_is_flagged(world, start, act, wait, read, told, client_as, member):
