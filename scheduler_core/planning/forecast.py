@@ -81,9 +81,14 @@ def cheapest_ever(fleet: Fleet, request: Request, count: int, scope: Scope) -> l
 
 def sources_ever(fleet: Fleet, request: Request, scope: Scope) -> set[str]:
     """Those with a node that would take one machine if it were up and everyone's work there had ended."""
-    decision = Decision(fleet, request, scope, heeds_holds=False)
+    return sources_ever_of(Decision(fleet, request, scope, heeds_holds=False))
+
+
+def sources_ever_of(decision: Decision) -> set[str]:
+    fleet = decision.fleet
     emptied, mask = decision.table.if_empty(), np.ones(len(fleet), bool)
     for requirement in decision.requirements:
         if requirement.about != "state" and requirement.path != OBSTACLE_PATH:  # a node that is down has an obstacle
             mask &= requirement.condition.mask(emptied)
-    return {fleet.entries[row].source for row in np.flatnonzero(mask).tolist()}
+    names, codes = emptied.column("source").pool.values, np.unique(emptied.codes("source")[mask])
+    return {str(names[code]) for code in codes.tolist()}

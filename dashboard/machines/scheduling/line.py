@@ -31,6 +31,7 @@ from scheduler_core.placement.fleet.fleet import Fleet
 from scheduler_core.placement.fleet.timeline import LONGEST_LOAN_S
 from scheduler_core.placement.schedule import Match, Plan, Search
 from scheduler_core.planning.candidates import Candidates
+from scheduler_core.planning.forecast import sources_ever_of
 from scheduler_core.planning.planner import Planner
 from scheduler_core.planning.reach import Reach, reach_of
 from scheduler_core.planning.waiting import Answer, Held, Waiting
@@ -63,6 +64,7 @@ class Line:
         self._ahead = defaultdict[int, list[Amendment]](list)  # by project, what has been promised
         self._prices: dict[Waiting, list[float | None]] = {}
         self._reaches: dict[Candidates, Reach] = {}
+        self._only_simulated: dict[Candidates, bool] = {}
         self.due: list[tuple[str, float]] = []  # the concerns that time alone changes, and when
 
     def plan(self) -> dict[Waiting, Answer]:
@@ -88,6 +90,7 @@ class Line:
             if waiting.booked_for:
                 self._keep_booked(waiting, answer)
             else:
+                self._mark_simulated(waiting, planner.known_candidates(waiting))
                 self._keep_waiting(waiting, answer, planner.place_in_line(waiting) if answer.held else None)
         return answers
 
@@ -174,6 +177,18 @@ class Line:
         self.due += [
             (f"{concerns.OWNER}{first.launch.owner_id}", at) for at in self._turning_points(waiting, candidates)
         ]
+
+    def _mark_simulated(self, waiting: Waiting, candidates: Candidates | None) -> None:
+        """While only simulated nodes could ever take it. One with a past keeps the mark of where it has been."""
+        if not (waiting.likeness and candidates):
+            return
+        if candidates not in self._only_simulated:
+            simulated = {name for name, source in self._placer.fleet.sources.items() if source.simulated}
+            possible = sources_ever_of(candidates.decision) if simulated else set()
+            self._only_simulated[candidates] = bool(possible) and possible <= simulated
+        for machine in self.units[waiting]:
+            if machine.simulated != self._only_simulated[candidates]:
+                self._placer.change_to(machine).machine.simulated = self._only_simulated[candidates]
 
     def _turning_points(self, waiting: Waiting, candidates: Candidates | None) -> Iterator[float]:
         """The moments, other than the starts of holds, from which it could start though nothing else has changed."""
