@@ -3,6 +3,7 @@
 It saves no stale form, and says what else a save would change before it makes it.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from django.contrib import admin
@@ -17,6 +18,11 @@ from dashboard.base.fingerprints import STALE, fingerprint, is_stale, seen_in
 from dashboard.base.transactions import writing
 
 Row = TypeVar("Row", bound=Model)
+
+
+def writing_if_posted(request: HttpRequest) -> AbstractContextManager[None]:
+    """A page that is only looked at neither waits for the fleet's lock nor holds up a launch."""
+    return nullcontext() if request.method in ("GET", "HEAD") else writing()
 
 
 class AuditedAdmin(admin.ModelAdmin[Row]):
@@ -74,9 +80,7 @@ class AuditedAdmin(admin.ModelAdmin[Row]):
         return row
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        if request.method != "POST":
-            return super().changelist_view(request, extra_context)
-        with writing():  # Django gives an action on a selection no transaction
+        with writing_if_posted(request):  # Django gives an action on a selection no transaction
             return super().changelist_view(request, extra_context)
 
     def log_addition(self, request: HttpRequest, obj: Row, message: Any) -> Any:

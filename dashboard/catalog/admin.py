@@ -9,9 +9,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from dashboard.accounts.audit import State
-from dashboard.accounts.audited_admin import AuditedAdmin
+from dashboard.accounts.audited_admin import AuditedAdmin, writing_if_posted
 from dashboard.base.stored_requests import follow_rename, who_names
-from dashboard.base.transactions import writing
 from dashboard.catalog import side_effects
 from dashboard.catalog.admin_numbers import TypedNumbers, figure
 from dashboard.catalog.machine_templates import delete_template, meaning_of, require_named_things, save_template
@@ -175,11 +174,11 @@ class RegionAdmin(NamedInRequestsAdmin[Region]):
         return side_effects.of_region(row)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        with writing():
+        with writing_if_posted(request):
             return super().changeform_view(request, *args, **kwargs)
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        with writing():
+        with writing_if_posted(request):
             return super().delete_view(request, *args, **kwargs)
 
 

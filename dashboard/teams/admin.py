@@ -5,9 +5,8 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.accounts import sign_in_links
 from dashboard.accounts.audit import State
-from dashboard.accounts.audited_admin import AuditedAdmin
+from dashboard.accounts.audited_admin import AuditedAdmin, writing_if_posted
 from dashboard.accounts.models import User
-from dashboard.base.transactions import writing
 from dashboard.teams.people import side_effects
 
 
@@ -33,7 +32,7 @@ class UserAdmin(AuditedAdmin[User], django_auth.UserAdmin[User]):
         return side_effects.of_change(stored, row) if stored else []
 
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> HttpResponse:
-        with writing():  # Django gives this page no transaction
+        with writing_if_posted(request):  # Django gives this page no transaction
             return super().user_change_password(request, id, form_url)
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:

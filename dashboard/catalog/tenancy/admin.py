@@ -12,7 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 
 from dashboard.accounts.audit import State
-from dashboard.accounts.audited_admin import AuditedAdmin
+from dashboard.accounts.audited_admin import AuditedAdmin, writing_if_posted
 from dashboard.base.refusals import Refusal, as_refusal
 from dashboard.base.transactions import writing
 from dashboard.catalog.admin_numbers import TypedNumbers, figure
@@ -63,7 +63,7 @@ class ActionAdmin(AuditedAdmin[Row]):
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
-            with writing():
+            with writing_if_posted(request):
                 return super().delete_view(request, *args, **kwargs)
         except Refusal as refusal:
             self.message_user(request, str(refusal), "error")
