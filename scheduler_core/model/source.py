@@ -116,3 +116,10 @@ class SourceInfo:
     @property
     def launchable(self) -> bool:
         return self.allow_launch and self.traits.launches
+
+
+def caveats_told(runtime: str, caveats: Sequence[str], *, to_admin: bool) -> Sequence[str]:
+    """Those of a plain process quote the engines that would not start, and only admins can launch one or mend that."""
+    if to_admin or runtime != PLAIN_PROCESS:
+        return caveats
+    return ("A plain process is not isolated, so only admins may launch one.",)

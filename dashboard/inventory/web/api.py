@@ -1,4 +1,5 @@
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -6,6 +7,7 @@ from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
 from dashboard.accounts.access import UserRequest, require_admin
+from dashboard.accounts.models import User
 from dashboard.base.api_puts import require_same_name
 from dashboard.base.api_schemas import Body
 from dashboard.base.paging import Listing, Window
@@ -15,6 +17,7 @@ from dashboard.inventory.configuring import try_connection
 from dashboard.inventory.models import Orphan, ServerGroup, Source
 from dashboard.inventory.stored_settings import secret_names
 from scheduler_core.model.node import GroupPolicy
+from scheduler_core.model.source import caveats_told
 from scheduler_core.providers.protocol import Finding
 
 router = Router(tags=["Sources and server groups"])
@@ -75,7 +78,7 @@ class FindingsOut(BaseModel):
     findings: list[Finding]
 
 
-def source_out(source: Source) -> SourceOut:
+def source_out(user: User, source: Source) -> SourceOut:
     settings, secrets = source.readable_settings, secret_names(source.provider.config)
     return SourceOut(
         name=source.name,
@@ -89,7 +92,7 @@ def source_out(source: Source) -> SourceOut:
         synced_at=source.synced_at,
         node_count=source.node_count,
         runtime=source.traits.runtime,
-        caveats=list(source.traits.caveats),
+        caveats=list(caveats_told(source.traits.runtime, source.traits.caveats, to_admin=user.is_admin)),
         sync_seconds=source.interval_seconds if source.reads_itself else None,
         progress=source.progress or None,
         warnings=source.warnings,
@@ -98,18 +101,18 @@ def source_out(source: Source) -> SourceOut:
 
 @router.get("/sources", response=Listing[SourceOut])
 def list_sources(request: UserRequest, window: Query[Window]) -> dict[str, Any]:
-    return window.of(Source.objects.prefetch_related("projects"), source_out)
+    return window.of(Source.objects.prefetch_related("projects"), partial(source_out, request.user))
 
 
 @router.post("/sources", response={201: SourceOut})
 def add_source(request: UserRequest, body: SourceIn) -> Status[SourceOut]:
     require_admin(request.user)
-    return Status(201, source_out(sources.add_source(**body.model_dump())))
+    return Status(201, source_out(request.user, sources.add_source(**body.model_dump())))
 
 
 @router.get("/sources/{name}", response=SourceOut)
 def read_source(request: UserRequest, name: str) -> SourceOut:
-    return source_out(sources.source_named(name))
+    return source_out(request.user, sources.source_named(name))
 
 
 @router.put("/sources/{name}", response={200: SourceOut, 201: SourceOut})
@@ -118,7 +121,7 @@ def put_source(request: UserRequest, name: str, body: WholeSource) -> Status[Sou
     require_admin(request.user)
     require_same_name(name, body.name)
     if not (source := Source.objects.filter(name=name).first()):
-        return Status(201, source_out(sources.add_source(name, **body.model_dump(exclude={"name"}))))
+        return Status(201, source_out(request.user, sources.add_source(name, **body.model_dump(exclude={"name"}))))
     if body.kind != source.kind:
         raise Invalid("A source's kind cannot change. Add a new source instead.", fields=["kind"])
     sources.change_source(
@@ -128,7 +131,7 @@ def put_source(request: UserRequest, name: str, body: WholeSource) -> Status[Sou
         projects=body.projects,
         sync_seconds=body.sync_seconds or 0,
     )
-    return Status(200, source_out(source))
+    return Status(200, source_out(request.user, source))
 
 
 @router.patch("/sources/{name}", response=SourceOut)
@@ -141,7 +144,7 @@ def change_source(request: UserRequest, name: str, body: SourceChange) -> Source
     sources.change_source(
         source, config=body.config, allow_launch=body.allow_launch, projects=body.projects, sync_seconds=interval
     )
-    return source_out(source)
+    return source_out(request.user, source)
 
 
 @router.delete("/sources/{name}", response={204: None})
@@ -156,7 +159,7 @@ def sync_source(request: UserRequest, name: str) -> Status[SourceOut]:
     require_admin(request.user)
     source = sources.source_named(name)
     sources.ask_for_reading(source)
-    return Status(202, source_out(source))
+    return Status(202, source_out(request.user, source))
 
 
 @router.post("/sources/{name}/test", response=FindingsOut)

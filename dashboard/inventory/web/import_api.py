@@ -44,4 +44,4 @@ def import_file(request: UserRequest, name: str, given: Query[ImportParameters])
         report = importing.examine_file(Path(file.name), options, replaces)
     source = importing.import_report(report, options)
     columns = {it.heading: (it.use and it.use.name) or None for it in report.table.columns} if report.table else {}
-    return ImportOut(source=source_out(source), columns=columns)
+    return ImportOut(source=source_out(request.user, source), columns=columns)

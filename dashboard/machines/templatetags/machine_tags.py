@@ -11,12 +11,11 @@ from scheduler_core.model.gpu_names import gpu_label
 from scheduler_core.model.node import Gpu
 from scheduler_core.model.requests.request import Request, Resources
 from scheduler_core.model.requests.summary import summary
-from scheduler_core.model.source import PLAIN_PROCESS, Traits
+from scheduler_core.model.source import Traits, caveats_told
 from scheduler_core.placement.fleet.usage import NodeView
 
 register = template.Library()
 
-ONLY_ADMINS = "A plain process is not isolated, so only admins may launch one."
 TONES = {
     State.WAITING: "warn",
     State.STARTING: "accent",
@@ -59,8 +58,7 @@ def held_text(resources: dict[str, Any], cards: list[dict[str, Any]], asked_mode
 
 @register.filter
 def caveats_for(runs: Machine | Traits, user: User) -> Sequence[str]:
-    """Those of a plain process quote the engines that would not start, and only admins can launch one or mend that."""
-    return runs.caveats if user.is_admin or runs.runtime != PLAIN_PROCESS else (ONLY_ADMINS,)
+    return caveats_told(runs.runtime, runs.caveats, to_admin=user.is_admin)
 
 
 @register.filter
