@@ -32,3 +32,8 @@ def test_the_mark_keeps_it_from_no_real_node(demo_holder, real_nodes, launch, wa
     waiting = launch(**ALL_CARDS, wait=True)
     real_nodes(host("n0", gpus=4)), wait(seconds=1)
     assert (read(waiting)["node"]["name"], read(waiting)["simulated"]) == ("n0", False)
+
+
+def test_its_page_says_what_it_runs_as_only_once_it_is_placed(demo_holder, launch, client_as, member):
+    pages = (client_as(member).get(f"/machines/{one['id']}/") for one in (demo_holder, launch(**ALL_CARDS, wait=True)))
+    assert ["<h3>Simulated</h3>" in page.text for page in pages] == [True, False]
