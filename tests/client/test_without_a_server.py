@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from nyard.commands.listings import _limit
+from nyard.commands.listings import _limit, _price
 from nyard.failures import Failure
 from nyard.log_stream import Printer
 from nyard.manifest import read_manifest
@@ -129,3 +129,8 @@ def test_a_nodes_row_says_how_many_gpus_are_free_only_for_a_time():
         f" (1.5 until {here})",
         " (1 for up to a day)",
     ]
+
+
+def test_a_small_price_keeps_three_figures():
+    prices = (None, 0, 0.000042, 0.008333, 0.53, 0.9999, 12.5)
+    assert list(map(_price, prices)) == ["-", "0", "0.000042", "0.00833", "0.53", "1", "12.5"]

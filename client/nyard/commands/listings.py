@@ -37,7 +37,7 @@ def _node_row(node: Json) -> list[str]:
     ]
     amounts[-1] += _limit(node["gpus"])
     models = ", ".join(dict.fromkeys(card["model"] for card in node["gpus"])) or "-"
-    status, price = ", ".join([node["status"], *marks]), _figure(node["usd_per_hour"])
+    status, price = ", ".join([node["status"], *marks]), _price(node["usd_per_hour"])
     return [str(node["id"]), node["name"], node["source"], status, *amounts, models, price]
 
 
@@ -80,6 +80,11 @@ def _machine_row(machine: Json) -> list[str]:
     amounts = [_figure(machine["resources"].get(name) or None) for name in ("cpus", "memory_gib", "gpus")]
     ends = clock_text(datetime.fromisoformat(at)) if (at := machine["expires_at"]) else "-"
     return [machine["name"], state, machine["owner"], node, *amounts, ends, machine["id"]]
+
+
+def _price(usd: float | None) -> str:
+    """Under a dollar it keeps three figures, as on the pages, so that it never reads as free."""
+    return f"{float(f'{usd:.3g}'):.8f}".rstrip("0").rstrip(".") if usd and usd < 1 else _figure(usd)
 
 
 def _figure(amount: float | None) -> str:
