@@ -11,11 +11,11 @@ from uuid import UUID
 
 from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Concat
 
 from dashboard.base.refusals import Invalid
 from dashboard.base.templatetags.display import hourly
-from dashboard.machines.models import BOOKED, MachineQuerySet
+from dashboard.machines.models import BOOKED, Holding, MachineQuerySet
 from dashboard.machines.templatetags.machine_tags import held_text
 from scheduler_core.lifecycle.states import State
 from scheduler_core.model.gpu_names import gpu_name
@@ -29,7 +29,7 @@ _TEXTS = (
     *("name", "state", "problem", "message", "node_name", "source_name"),
     *("launch__owner__username", "launch__project__name", "launch__machine_id", TEMPLATE),
 )
-# What a row says without a column that holds those words.
+# What a row says without a column that holds those words. Only their starts match: "old" is not in "holds".
 _SAID_WHEN = {
     "simulated": Q(simulated=True),
     "booked": BOOKED,
@@ -37,8 +37,13 @@ _SAID_WHEN = {
     "in line": Q(state=State.WAITING) & ~BOOKED,
     "idle": Q(idle_since__isnull=False),
     "needs a decision": ~Q(undecided=""),
+    "from a backup": Q(restored="unchecked"),
+    "capacity reserved": Q(state=State.WAITING, holding=Holding.RESERVED),
+    "holds only its disk": Q(holding=Holding.DISK),
+    "no limit": Q(state=State.RUNNING, expires_at=None),
+    "in a sweep": Q(launch__job_count__gt=1),
 }
-_SAID = [Case(When(condition, then=Value(words)), default=Value("")) for words, condition in _SAID_WHEN.items()]
+_SAID = Concat(*(Case(When(when, then=Value(f" {words}")), default=Value("")) for words, when in _SAID_WHEN.items()))
 # As text, so that machines of one size share one wording.
 _ASKED_MODELS = KeyTextTransform("gpu_models", KeyTransform("resources", "launch__document"))
 _SIZE = (Cast("resources", TextField()), Cast("cards", TextField()), _ASKED_MODELS)
@@ -49,24 +54,28 @@ def matching(machines: MachineQuerySet, typed: str) -> set[UUID]:
     """Those that have every word."""
     if len(typed) > MOST_CHARACTERS:
         raise Invalid(f"A search has at most {MOST_CHARACTERS} characters.")
-    tests = [(_test_for(word), _as_id(word)) for word in set(_with_amounts_joined(folded(typed)).split())]
+    words = set(_with_amounts_joined(folded(typed)).split())
+    tests = [(_test_for(word), f" {word}", _as_id(word)) for word in words]
     return {
         machine_id
-        for machine_id, attempt_id, text in _rows(machines)
+        for machine_id, attempt_id, text, said in _rows(machines)
         if all(
-            is_in(text) or (start and any(one and one.hex.startswith(start) for one in (machine_id, attempt_id)))
-            for is_in, start in tests
+            is_in(text)
+            or word_start in said
+            or (start and any(one and one.hex.startswith(start) for one in (machine_id, attempt_id)))
+            for is_in, word_start, start in tests
         )
     }
 
 
-def _rows(machines: MachineQuerySet) -> Iterator[tuple[UUID, UUID | None, str]]:
+def _rows(machines: MachineQuerySet) -> Iterator[tuple[UUID, UUID | None, str, str]]:
     columns = ("pk", "attempt", "exit_code", "usd_per_hour", "node_id", *_SIZE, *_TEXTS)
-    for row in machines.order_by().values_list(*columns, *_SAID):
-        machine_id, attempt_id, exit_code, price, node_id, resources, cards, asked_models, *texts = row
+    for row in machines.order_by().values_list(_SAID, *columns):
+        said, machine_id, attempt_id, exit_code, price, node_id, resources, cards, asked_models, *texts = row
         texts += [exit_code and f"exit code {exit_code}", price and hourly(price)]
         words = folded(" ".join(filter(None, texts)))
-        yield machine_id, attempt_id, f"{words} {_size(resources, cards, asked_models if node_id is None else None)}"
+        size = _size(resources, cards, asked_models if node_id is None else None)
+        yield machine_id, attempt_id, f"{words} {size}", said
 
 
 @lru_cache(maxsize=4096)

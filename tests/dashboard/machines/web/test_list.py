@@ -65,9 +65,10 @@ def test_a_search_finds_what_a_row_shows_whatever_its_case_and_accents(lab, clie
         **{typed: ["trainer"] for typed in (str(trainer.pk), str(trainer.pk)[:8].upper(), str(trainer.attempt_id))},
         **{typed: ["job-10"] for typed in ("emile", "vision", " running\xa0 l40s ")},
         "a100": ["queued", "trainer"],
-        "stopped": ["job-2"],
+        **{typed: ["job-2"] for typed in ("stopped", "only its disk")},
+        "no limit": ["Übung"],
         "south": ["job-10", "job-2"],
-        **{typed: [] for typed in ("a10", "old", "%", ".*", "trainer south")},
+        **{typed: [] for typed in ("a10", "old", "%", ".*", "trainer south", "sweep", "reserved", "backup")},
     }
     assert {typed: names(client.get("/machines/", {"q": typed})) for typed in expected} == expected
 
