@@ -53,7 +53,7 @@ def cpu_ms(work):
     files = []
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute("ANALYZE")  # as autovacuum would have by now
+            cursor.execute("VACUUM ANALYZE")  # as autovacuum would have by now
             files.append(Path(f"/proc/{connection.connection.info.backend_pid}/schedstat"))
 
     def once():
