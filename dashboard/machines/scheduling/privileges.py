@@ -1,9 +1,6 @@
 """What is settled before a launch looks for capacity: its project, and the sources that would let it have its way."""
 
-from django.db.models import QuerySet
-
 from dashboard.accounts.models import Project, User
-from dashboard.base.compiled import compiled
 from dashboard.base.refusals import Forbidden, Invalid
 from dashboard.catalog.resolving import resolve_request
 from dashboard.inventory.models import Source, all_sources
@@ -26,18 +23,8 @@ def project_for(user: User, name: str | None, request: Request, node_id: int | N
 
 def projects_open_to(user: User) -> list[Project]:
     """`default` first, then by name."""
-    projects = _all_projects() if user.is_admin else _projects_of(user.pk)
+    projects = (Project.objects if user.is_admin else user.projects).order_by("name")
     return sorted(projects, key=lambda project: project.name != Project.DEFAULT_NAME)
-
-
-@compiled
-def _all_projects() -> QuerySet[Project]:
-    return Project.objects.order_by("name")
-
-
-@compiled
-def _projects_of(user_id: int) -> QuerySet[Project]:
-    return Project.objects.filter(members=user_id).order_by("name")
 
 
 def require_project(user: User, launch: Launch) -> None:
