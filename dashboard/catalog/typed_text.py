@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 
 from scheduler_core.model.text import plain_text
 
-_QUOTED = r'"(?:[^"]|"")*+"'
+_QUOTED = r'"(?>(?:[^"]|"")*)"'
 _OR = r"(?i: or |\||/(?= *[a-z]))"  # but not in a slice of a card, such as A10 1/6
 _ITEM = re.compile(rf'(?:{_QUOTED}|[^,;\n"])+')
 _PAIR = re.compile(rf'({_QUOTED}|[^="]+) *=(.*)', re.DOTALL)

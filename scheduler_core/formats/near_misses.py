@@ -8,7 +8,7 @@ from scheduler_core.model.errors import InvalidInput
 TERRAFORM = re.compile(
     r'^[ \t]*+(?:(?:resource|data|provider|module|variable)(?:[ \t]++"?[\w-]++"?){1,2}|terraform|locals)[ \t]*+\{'
     r'|"terraform_version"|"resource"\s*+:\s*+[\[{]'  # its state, and its JSON syntax
-    r"|\A(?:\s*+#.*+)*+\s*+\w++[ \t]++=[ \t]",  # the arguments alone, or a .tfvars file
+    r"|\A(?>(?:\s*+#.*+)*)\s*+\w++[ \t]++=[ \t]",  # the arguments alone, or a .tfvars file
     re.MULTILINE,
 )
 _NODE_LISTINGS = (

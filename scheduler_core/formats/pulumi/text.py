@@ -20,7 +20,7 @@ KEY_MARK = "private key removed"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
 _KEY_BLOCK = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w\s+/=\\:,]|-(?!----))*+(?:-----END [A-Z ]*-----)?"
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?>(?:[\w\s+/=\\:,]++|-(?!----))*)(?:-----END [A-Z ]*-----)?"
 )
 _FENCE = re.compile(r"\A\s*+```\w*\r?(\n.*\n)```\s*+\Z", re.DOTALL)  # as copied from a README or a chat
 # A page keeps its indentation with no-break spaces, which YAML would take for part of a key.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scheduler_core.formats.node_records import MAX_GPUS_PER_NODE
 
 _ITEM = re.compile(
-    r"(?:^|(?<=,))(gpu|shard|mps)((?::(?:\(null\)|[^:,()]*+))*+)(?:\(([^()]*+)\))?(?=,|$)", re.IGNORECASE
+    r"(?:^|(?<=,))(gpu|shard|mps)((?>(?::(?:\(null\)|[^:,()]*+))*))(?:\(([^()]*+)\))?(?=,|$)", re.IGNORECASE
 )
 _SPANS = re.compile(r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*")
 

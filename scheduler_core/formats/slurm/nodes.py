@@ -16,7 +16,7 @@ from scheduler_core.model.gpu_names import gpu_name
 from scheduler_core.model.node import Gpu, Node, NodeStatus
 from scheduler_core.model.source import Inventory
 
-STARTS_AS_SLURM = re.compile(rb"(?:\A\xef\xbb\xbf|^|\r)(?:[ \t]|\xc2\xa0)*+NodeName=", re.MULTILINE | re.IGNORECASE)
+STARTS_AS_SLURM = re.compile(rb"(?:\A\xef\xbb\xbf|^|\r)(?>(?:[ \t]|\xc2\xa0)*)NodeName=", re.MULTILINE | re.IGNORECASE)
 # The starts of labels.
 PARTITION = "partition/"
 SHARDS_OF = "shards/"  # then a card's GRES, as in shards/gpu:a100=4

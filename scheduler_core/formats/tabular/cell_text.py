@@ -16,12 +16,12 @@ _MONTH = (
 )
 _SAFE_ADDRESS = r"(?=.*\.\d\d?\b)\d{1,3}(?:\.\d{1,3}){3}$"
 _VALUE_PART = rf"[-+\d .,:/%$€£¥()]|(?<=[\d.])e|(?<=[\d ])[ap]m|{_MONTH}"
-_VALUE_AHEAD = rf"(?!{_SAFE_ADDRESS})(?=(?:true|false|(?=.*\d)(?:{_VALUE_PART})++)$)"
+_VALUE_AHEAD = rf"(?!{_SAFE_ADDRESS})(?=(?:true|false|(?=.*\d)(?>(?:{_VALUE_PART})+))$)"
 _RISKY = re.compile(f"{_CELL_START}{_FORMULA_AHEAD}|^(?=#)|^{_VALUE_AHEAD}", re.IGNORECASE)
 _DEFUSED = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}|^'(?=#)|^'{_VALUE_AHEAD}", re.IGNORECASE)
 
 _PLAIN = r'[^=,;"\r\n]*+'
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_QUOTED = r'"(?>(?:[^"\\]|\\.)*)"'
 _LABEL = re.compile(rf"({_QUOTED}|{_PLAIN}) *+= *+({_QUOTED}|{_PLAIN}) *+(?:[,;\r\n][,;\s]*+|$)")
 
 

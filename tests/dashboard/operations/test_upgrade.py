@@ -30,11 +30,11 @@ print(Source.objects.get(name="cloud").settings.secret_access_key.get_secret_val
 def released(request, tmp_path_factory):
     """The command of that commit, on today's dependencies."""
     folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run([need("git"), "archive", request.param], cwd=ROOT, capture_output=True)
+    archive = subprocess.run([need("git"), "archive", "--format=zip", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         missing(f"the commit {request.param} in git's history")
-    (folder / "code.tar").write_bytes(archive.stdout)
-    shutil.unpack_archive(folder / "code.tar", folder, filter="data")
+    (folder / "code.zip").write_bytes(archive.stdout)
+    shutil.unpack_archive(folder / "code.zip", folder)
     start = f"import sys; sys.path.insert(0, {str(folder)!r}); import dashboard.cli as cli"
     return [sys.executable, "-c", f"{start}; assert cli.__file__.startswith(sys.path[0]); cli.main()"]
 
