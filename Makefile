@@ -52,7 +52,7 @@ $(RIGS)/docker:
 rigs: $(RIGS)/kubernetes
 	test -x $(RIGS)/apps/bin/code-server || micromamba create --yes --quiet --prefix $(abspath $(RIGS))/apps \
 		--channel conda-forge code-server=4.114.0 jupyterlab=4.6.4 python=3.12
-	$(PYTHON) -m venv $(RIGS)/nova
+	test -x $(RIGS)/nova/bin/pip || $(PYTHON) -m venv $(RIGS)/nova
 	$(RIGS)/nova/bin/pip install --quiet --disable-pip-version-check --requirement tests/rigs/clouds/nova-requirements.txt
 	npm install --prefix $(RIGS)/axe --no-save --no-audit --no-fund axe-core@4.14.1
 
