@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 FORMAT_VERSIONS = {1: "3e5e7a7"}
 LISTS = ("/templates", "/projects", "/node-templates", "/server-groups", "/machines", "/audit")
-DERIVED = ("message", "expected_at")  # the queue words and estimates a wait anew
+DERIVED = ("message", "expected_at", "simulated")  # the queue works these out anew for a machine that waits
 SECRET = """
 from dashboard.inventory.models import Source
 print(Source.objects.get(name="cloud").settings.secret_access_key.get_secret_value())
@@ -72,7 +72,7 @@ def ssh(machine, key, command):
 
 
 def as_stored(row, fields):
-    return {name: row[name] for name in fields if name not in DERIVED}
+    return {name: row[name] for name in fields if row.get("state") != "waiting" or name not in DERIVED}
 
 
 def fill(nodeyard, admin):
