@@ -34,6 +34,8 @@ from scheduler_core.model.source import Inventory  # noqa: E402
 from scheduler_core.model.use import CardProcesses, CardUse, MachineUse  # noqa: E402
 
 HOSTS, CARDS = 125, 8
+# By then a fifth of the rows are dead, which starts autovacuum. It cannot keep up with a month that lasts minutes.
+READINGS_PER_VACUUM = 20
 END = datetime(2030, 3, 1, tzinfo=UTC)
 dice = random.Random(1)
 
@@ -77,7 +79,7 @@ def main():
     ]
     machines = [SimpleNamespace(id=uuid4(), source_id=source.pk, node_id=pk, cards=[card]) for pk, card in cards]
     empty_mb, of_cards, of_machines = database_mb(), [], []
-    for now in moments():
+    for number, now in enumerate(moments(), 1):
         readings = {node.name: list(map(card_use, node.gpus)) for node in nodes}
         of_cards.append(cpu_ms(record_cards, source, readings, now))
         uses = [(machine, MachineUse(dice.uniform(0, 16), dice.uniform(0, 128))) for machine in machines]
@@ -85,6 +87,8 @@ def main():
         if now.minute == 0 and now != END:
             with time_machine.travel(now):
                 prune()
+        if connection.vendor == "postgresql" and number % READINGS_PER_VACUUM == 0:
+            connection.cursor().execute("VACUUM")
     print(f"A month of {len(cards):,} cards, on {connection.vendor}: {database_mb() - empty_mb:.0f} MB", end=" ")
     print(f"in {Sample.objects.count():,} samples")
     print(f"Storing a reading of all cards: {statistics.median(of_cards):.0f} ms of CPU")
